@@ -1,0 +1,60 @@
+"""The exceptions. Each message gives the cause and, where there is one, the remedy."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class LmsstreamError(Exception):
+    """Base of every error that a user can cause."""
+
+
+class UsageError(LmsstreamError, ValueError):
+    """A wrong call: an unknown column, or options that do not go together."""
+
+
+class DataError(LmsstreamError, ValueError):
+    """The input cannot be read, or holds something that has no place in a table of numbers."""
+
+
+class NotExactError(UsageError):
+    """The coreset cannot give the answer that the full data would."""
+
+
+class RunError(LmsstreamError, RuntimeError):
+    """A run could not finish: a full disk, too little memory, a lost cluster."""
+
+
+class NumericalError(RunError):
+    """A computation failed its own check, so its result was withheld."""
+
+
+class RowError(DataError):
+    """A fault in one row. Each layer that knows more of where the row lies raises it anew."""
+
+    def __init__(self, row: int, column: str | None, cause: str) -> None:
+        super().__init__(row, column, cause)
+        self.row, self.column, self.cause = row, column, cause
+
+    def __str__(self) -> str:
+        return str(self.at(f"Row {self.row}"))
+
+    def moved(self, rows: int) -> "RowError":
+        return RowError(self.row + rows, self.column, self.cause)
+
+    def at(self, place: str) -> DataError:
+        column = "" if self.column is None else f", column {self.column!r}"
+        return DataError(f"{place}{column}: {self.cause}")
+
+
+def listed(names: Iterable[object], most: int = 12) -> str:
+    """Names for a message, quoted, and cut short where there are many."""
+    texts = [repr(str(name)) for name in names]
+    more = f" and {len(texts) - most:,} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + more
+
+
+def unknown(what: str, name: str, known: Iterable[str]) -> UsageError:
+    names = list(known)
+    close = difflib.get_close_matches(name, names, n=1)
+    hint = f" Did you mean {close[0]!r}?" if close else ""
+    return UsageError(f"There is no {what} {name!r}.{hint} The {what}s are {listed(names, 25)}.")

@@ -1,0 +1,1 @@
+"""Arrays to arrays: moments, whitening, elimination, the booster and the QR factor."""

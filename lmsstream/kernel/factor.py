@@ -1,0 +1,164 @@
+"""A table's weight, mean and centred QR factor: all that least squares sees of it.
+
+The mean is a fixed origin plus a remainder, because one float64 rounds it at the size of the
+values, which for timestamps is more than their spread can bear.
+"""
+
+import ctypes
+import functools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lmsstream.arrays import Floats, Ints
+from lmsstream.errors import NumericalError
+from lmsstream.kernel.selection import Selection
+
+DEPENDENT = 1e-12  # singular values of centred, scaled columns under this share count as zero
+_BLOCK_NUMBERS = 1 << 16
+_SAMPLE = 256
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    weight: float
+    origin: Floats
+    remainder: Floats
+    centred: Floats  # its Gram matrix is that of `√w·(rows - mean)`
+
+    @property
+    def mean(self) -> Floats:
+        return self.origin + self.remainder
+
+    @classmethod
+    def of(cls, rows: Selection) -> "Factor":
+        """Blocked Householder QR of `√w·[1, row - origin]`."""
+        dims = rows.width + 1
+        block_rows = min(max(_BLOCK_NUMBERS // dims, 16 * dims), rows.size)
+        memory, upper = np.empty((dims + block_rows) * dims), np.zeros((0, dims))
+        with np.errstate(all="ignore"):
+            origin = _near_mean(rows)
+            for start in range(0, rows.size, block_rows):
+                places = slice(start, start + block_rows)
+                block = rows.rows(places)
+                stacked = memory[: (len(upper) + len(block)) * dims].reshape(dims, -1).T
+                stacked[: len(upper)], fresh = upper, stacked[len(upper) :]
+                fresh[:, 0] = 1.0
+                for first in range(0, len(block), 256):  # a transposition that stays in the cache
+                    fresh[first : first + 256, 1:] = block[first : first + 256] - origin
+                if rows.weights is not None:
+                    fresh *= np.sqrt(rows.weights[places])[:, None]
+                upper = triangle(stacked, overwrite=True)
+        if not np.isfinite(upper).all():
+            rows.require_finite()
+            raise NumericalError("The values overflow float64 when summed. Rescale the columns.")
+        weight = float(rows.size if rows.weights is None else rows.weights.sum())
+        return cls(weight, origin, upper[0, 1:] / upper[0, 0], upper[1:, 1:])
+
+    @classmethod
+    def merged(cls, factors: Sequence["Factor"]) -> "Factor":
+        if len(factors) == 1:
+            return factors[0]
+        weights = np.array([factor.weight for factor in factors])
+        heaviest = factors[int(weights.argmax())]
+        gaps = np.array([factor.mean_from(heaviest) for factor in factors])
+        moved = weights / weights.sum() @ gaps
+        between = (gaps - moved) * np.sqrt(weights)[:, None]
+        centred = triangle(np.vstack([*(factor.centred for factor in factors), between]))
+        origin = heaviest.origin + (heaviest.remainder + moved)
+        remainder = (heaviest.origin - origin) + heaviest.remainder + moved
+        return cls(float(weights.sum()), origin, remainder, centred)
+
+    def mean_from(self, other: "Factor") -> Floats:
+        """This mean less the other's, without rounding either."""
+        return (self.origin - other.origin) + (self.remainder - other.remainder)
+
+    def select(self, columns: Sequence[int] | Ints) -> "Factor":
+        """The given columns, in that order; -1 stands for a column of zeros."""
+
+        def take(array: Floats) -> Floats:
+            return np.where(np.asarray(columns) >= 0, array[..., columns], 0.0)
+
+        return Factor(self.weight, take(self.origin), take(self.remainder), take(self.centred))
+
+    def uncentred(self) -> Floats:
+        """Rows whose Gram matrix is that of `√w·rows`."""
+        return np.vstack([math.sqrt(self.weight) * self.mean, self.centred])
+
+    def norms(self) -> Floats:
+        """The root of each column's weighted sum of squares about its mean."""
+        return column_norms(self.centred)
+
+    def stand_ins(self, count: int = 0, spread: float | None = None) -> Floats:
+        """d + 1 made-up rows, or `count` if that is more, with this mean.
+
+        Given equal shares of the weight they have these moments too, unless `spread` is set: then
+        their scatter is `spread²` times the table's.
+        """
+        count = max(count, len(self.origin) + 1)
+        upper = np.zeros((count - 1, len(self.origin)))
+        square = triangle(self.centred)
+        upper[: len(square)] = square
+        # Helmert's contrasts: orthonormal, and orthogonal to a column of ones.
+        steps = np.arange(1.0, count)[:, None]
+        scaled = upper / np.sqrt(steps * (steps + 1))
+        rows = np.zeros((count, len(self.origin)))
+        rows[:-1] = np.cumsum(scaled[::-1], axis=0)[::-1]
+        rows[1:] -= steps * scaled
+        spread = math.sqrt(count / self.weight) if spread is None else spread
+        return self.origin + (self.remainder + spread * rows)
+
+
+def column_norms(matrix: Floats) -> Floats:
+    """Euclidean norms that neither overflow nor vanish."""
+    largest = np.abs(matrix).max(axis=0, initial=0.0)
+    return np.asarray(largest * np.linalg.norm(matrix / np.where(largest > 0, largest, 1.0), axis=0))
+
+
+def principal_axes(matrix: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+    """`(U, s, V', scales)` of the columns at unit length, without the dependent directions."""
+    norms = column_norms(matrix)
+    scales = np.where(norms > 0, norms, 1.0)
+    left, singular, right = np.linalg.svd(matrix / scales, full_matrices=False)
+    kept = singular > DEPENDENT * singular.max(initial=0.0)
+    return left[:, kept], singular[kept], right[kept] * (norms > 0), scales
+
+
+def _near_mean(rows: Selection) -> Floats:
+    """Measured from a real row, the mean of a constant column is that constant to the last bit."""
+    heaviest = 0 if rows.weights is None else int(rows.weights.argmax())
+    places = np.r_[heaviest, 0 : rows.size : rows.size // _SAMPLE + 1]
+    weights = np.ones(len(places)) if rows.weights is None else rows.weights[places]
+    sample = rows.rows(places)
+    return np.asarray(sample[0] + weights / weights.sum() @ (sample - sample[0]))
+
+
+def triangle(matrix: Floats, overwrite: bool = False) -> Floats:
+    """The R of a QR factorisation."""
+    from lmsstream.kernel.blas import single_thread
+
+    matrix = np.array(matrix, order="F", copy=None if overwrite else True)
+    count, width = matrix.shape
+    if matrix.size:
+        panel = min(count, width, 8 if width < 64 else 32 if width < 500 else 96)
+        reflectors, work = np.empty((2, panel * width))
+        height, columns, block, status = (ctypes.byref(ctypes.c_int(n)) for n in (count, width, panel, 0))
+        with single_thread():
+            _dgeqrt()(height, columns, block, matrix.ctypes, height, reflectors.ctypes, block, work.ctypes, status)
+    return np.triu(matrix[:width])
+
+
+@functools.cache
+def _dgeqrt() -> Any:
+    """Called through ctypes, which lets go of the GIL."""
+    from lmsstream.kernel.blas import routine_address
+
+    return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 9)(routine_address("dgeqrt"))
+
+
+def distortion_bound(condition: float) -> float:
+    """The promise, for the condition number of the weighted, centred, column-scaled table."""
+    return max(1e-11, 200 * float(condition) * 2.0**-52)

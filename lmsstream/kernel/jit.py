@@ -1,0 +1,72 @@
+"""How kernels are compiled: once for all widths, cached on disk, and free of the GIL.
+
+Entry points take arrays that Python allocated and hand raw pointers to the inner functions. So
+compiled code counts no references, which keeps it quick to run and quick to compile.
+"""
+
+import contextlib
+import functools
+import logging
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba import types
+from numba.core import event
+
+Pointer = Any  # a raw pointer; it exists only in compiled code
+
+MATRIX_IN = types.Array(types.float64, 2, "C", readonly=True)
+FLOATS_IN = types.Array(types.float64, 1, "C", readonly=True)
+INTS_IN = types.Array(types.int64, 1, "C", readonly=True)
+MATRIX, FLOATS, INTS = types.float64[:, ::1], types.float64[::1], types.int64[::1]
+INT, FLOAT, FLAG = types.int64, types.float64, types.boolean
+
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+# Numba's cache watches only an entry point's own file, not the files that it calls into.
+_SOURCES = zlib.crc32(b"".join(p.read_bytes() for p in sorted(Path(__file__).parent.glob("*.py"))))
+
+
+def inner(function: Callable[..., Any]) -> Any:
+    """Compile a function that only other compiled functions call."""
+    dispatcher: Any = numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+    # Left alone, Numba compiles a function again for each constant that it is called with.
+    resolve = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda kinds, named: resolve(tuple(map(types.unliteral, kinds)), named)
+    return dispatcher
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """As `inner`, for a large function with one caller: it is then optimised once, not twice."""
+    return numba.njit(inline="always", **_OPTIONS)(function)
+
+
+def entry(*argument_types: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Compile a function that Python calls, or load it from the cache."""
+
+    def build(function: Callable[..., Any]) -> Any:
+        function.__qualname__ += f"_{_SOURCES:08x}"
+        dispatcher: Any = numba.njit(**_OPTIONS)(function)
+        with contextlib.suppress(RuntimeError):  # no writable folder: compile in each process
+            dispatcher.enable_caching()
+        with event.install_listener("numba:compile", _Notice()), contextlib.suppress(OSError):
+            dispatcher.compile(argument_types)  # a full disk loses the cached copy alone
+        dispatcher.disable_compile()
+        return dispatcher
+
+    return build
+
+
+class _Notice(event.Listener):
+    def on_start(self, event: Any) -> None:
+        _say_once()
+
+    def on_end(self, event: Any) -> None:
+        pass
+
+
+@functools.cache
+def _say_once() -> None:
+    logging.getLogger("lmsstream").warning("Compiling the kernels for this machine; this is done once.")

@@ -1,0 +1,19 @@
+"""The quadratic expansion of a table."""
+
+import numpy as np
+
+from lmsstream.arrays import Floats
+
+_CACHED_ROWS = 2048
+
+
+def quadratic(values: Floats) -> Floats:
+    """The columns, then `x_i·x_j` for `i <= j`: scikit-learn's order."""
+    width = values.shape[1]
+    left, right = np.triu_indices(width)
+    expanded = np.empty((len(values), width + len(left)), values.dtype)
+    expanded[:, :width] = values
+    for start in range(0, len(values), _CACHED_ROWS):
+        columns = np.ascontiguousarray(values[start : start + _CACHED_ROWS].T)
+        expanded[start : start + _CACHED_ROWS, width:] = (columns[left] * columns[right]).T
+    return expanded

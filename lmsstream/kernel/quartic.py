@@ -1,0 +1,77 @@
+"""Moments up to the fourth: the second moments of the columns and their products.
+
+So the usual reduction, run on the quadratic expansion, keeps them. It counts `(ab)(cd)` and
+`(ac)(bd)` as two moments, and one last elimination at the root removes the rows that this costs.
+"""
+
+import itertools
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from lmsstream.arrays import Floats
+from lmsstream.errors import NumericalError
+from lmsstream.kernel.factor import Factor, column_norms, principal_axes
+from lmsstream.kernel.polynomial import quadratic
+from lmsstream.kernel.selection import Selection
+from lmsstream.kernel.sizes import coreset_size
+
+_FLOOR = 3e-7  # weaker directions are not magnified further: see `whitening.FLOOR`
+
+
+def keep_fourth_moments(
+    rows: Selection, limit: int, keep_second_moments: Callable[[Selection, int], Selection]
+) -> Selection:
+    index, _ = rows.explicit()
+    white = _whitened(rows)
+    features = quadratic(white)
+    size = coreset_size(features.shape[1])
+    places, weights = keep_second_moments(Selection(features, None, rows.weights), max(limit, size)).explicit()
+    if len(places) > limit:
+        kept, weights = _without_repeats(white[places], weights).explicit()
+        places = places[kept]
+    return Selection(rows.table, index[places], weights)
+
+
+def _whitened(rows: Selection) -> Floats:
+    """As many columns, uncorrelated, so that their products are as independent as they can be."""
+    factor = Factor.of(rows)
+    spreads = factor.norms() / np.sqrt(factor.weight)
+    spreads[spreads == 0] = 1.0
+    _, singular, right = np.linalg.svd(factor.centred / (spreads * np.sqrt(factor.weight)))
+    gains = np.ones(rows.width)
+    gains[: len(singular)] = 1 / np.maximum(singular, 1e-3)
+    return np.asarray((rows.rows() - factor.mean) / spreads @ (right.T * gains))
+
+
+def _without_repeats(white: Floats, weights: Floats) -> Selection:
+    from lmsstream.kernel.recombination import recombine
+
+    linear = np.column_stack([np.ones(len(white)), white])
+    shares = weights / weights.sum()
+    features = np.column_stack([linear[:, 0], quadratic(white)]) * np.sqrt(shares)[:, None]
+    left, singular, _, _ = principal_axes(features)
+    basis = left * np.minimum(singular / _FLOOR, 1.0)
+    tolerance = max(2e-12, 30 * np.finfo(float).eps * singular[0] / max(singular[-1], _FLOOR))
+    for terms in _coordinates(linear, shares, basis):
+        kept, factors = recombine(terms, len(terms))
+        error = (basis[kept] * factors[:, None]).T @ basis[kept] - basis.T @ basis
+        if np.linalg.norm(error, 2) <= tolerance:
+            return Selection(white, kept, weights[kept] * factors)
+    raise NumericalError("The fourth moments failed their accuracy check, so no coreset was made.")
+
+
+def _coordinates(linear: Floats, shares: Floats, basis: Floats) -> Iterator[Floats]:
+    """Each row's share of the distinct moments: cheaply, and then in a way that loses no digits."""
+    powers = np.array(list(itertools.combinations_with_replacement(range(linear.shape[1]), 4))).T
+    monomials = shares[:, None] * linear[:, powers[0]]
+    for columns in powers[1:]:
+        monomials *= linear[:, columns]
+    sizes = np.abs(monomials).sum(axis=0)
+    yield monomials / np.where(sizes > 0, sizes, 1.0)
+
+    first, second = np.triu_indices(basis.shape[1])
+    products = basis[:, first] * basis[:, second]
+    norms = np.maximum(column_norms(products.T), 1e-300)
+    _, _, right = np.linalg.svd(products / norms[:, None], full_matrices=False)
+    yield products @ right[: monomials.shape[1]].T

@@ -1,0 +1,91 @@
+"""Carathéodory's theorem in general: n weighted points in d dimensions to d + 1."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lmsstream.arrays import Floats, Ints
+from lmsstream.errors import DataError, NumericalError, UsageError
+from lmsstream.kernel.blas import single_thread
+from lmsstream.kernel.elimination import eliminate, workspace_size
+from lmsstream.kernel.factor import column_norms
+from lmsstream.kernel.jit import FLOAT, FLOATS, INT, MATRIX, entry
+from lmsstream.kernel.simd import address
+from lmsstream.kernel.vectors import padded
+
+
+def caratheodory(
+    points: ArrayLike, weights: ArrayLike | None = None, *, groups: int | None = None
+) -> tuple[Ints, Floats]:
+    """Choose at most d + 1 of n points, and weights with the same total and weighted sum.
+
+    `groups` is how many sums of points each round eliminates among: at least d + 2, and by default
+    2(d + 1). From n up it is the classical algorithm. Returns the ascending positions of the chosen
+    points and their positive weights.
+    """
+    values = _real(points, "points", 2)
+    masses = np.ones(len(values)) if weights is None else _real(weights, "weights", 1)
+    if len(masses) != len(values):
+        raise DataError(f"There are {len(values):,} points but {len(masses):,} weights.")
+    if (masses < 0).any():
+        raise DataError(f"Point {int((masses < 0).argmax())} has a negative weight.")
+    dims = values.shape[1] + 1
+    if groups is not None and groups <= dims:
+        raise UsageError(f"groups must be at least {dims + 1} for points in {dims - 1} dimensions.")
+    index = np.flatnonzero(masses)
+    if len(index) <= dims:
+        return index, masses[index]
+    shares = masses[index] / masses.max()
+    with single_thread():
+        kept, factors = recombine(_standardised(values[index], shares), groups or 2 * dims)
+    return index[kept], masses[index[kept]] * factors
+
+
+def _real(data: ArrayLike, name: str, ndim: int) -> Floats:
+    try:
+        array = np.asarray(data)
+    except ValueError as error:
+        raise DataError(f"The {name} are ragged: {error}") from error
+    if array.dtype.kind not in "biuf" or array.ndim != ndim:
+        raise DataError(f"The {name} must be a {ndim}-D array of real numbers, not {array.ndim}-D {array.dtype}.")
+    array = array.astype(np.float64, copy=False)
+    if not np.isfinite(array).all():
+        raise DataError(f"The {name} hold NaN or infinity at {np.argwhere(~np.isfinite(array))[0].tolist()}.")
+    return array
+
+
+def _standardised(values: Floats, weights: Floats) -> Floats:
+    """`w·[point - mean, 1]`, with the columns at a common size."""
+    values = np.ldexp(values, -np.frexp(np.abs(values).max(axis=0))[1])
+    values -= values[weights.argmax()].copy()
+    values -= weights @ values / weights.sum()
+    terms = np.column_stack([values, np.ones(len(values))]) * weights[:, None]
+    sizes = np.abs(terms).sum(axis=0)
+    return np.asarray(terms / np.where(sizes > 0, sizes, 1.0))
+
+
+def recombine(terms: Floats, groups: int) -> tuple[Ints, Floats]:
+    """At most as many rows as there are columns, and positive factors that keep the sum of rows."""
+    index, factors, dims = np.arange(len(terms)), np.ones(len(terms)), terms.shape[1]
+    tolerance = 1e-13 * max(1.0, dims / 100) * float(column_norms(terms.T).sum())
+    while len(index) > dims:
+        count = min(groups, len(index))
+        edges = np.arange(count + 1) * len(index) // count
+        points = np.zeros((count, padded(dims)))
+        points[:, :dims] = np.add.reduceat(terms, edges[:-1])
+        sizes = column_norms(points.T)
+        divisors = np.where(sizes > 0, sizes, np.inf)
+        points /= divisors[:, None]
+        after, work = np.empty(count), np.empty(workspace_size(count, dims))
+        if not _eliminate(points, sizes, dims, tolerance, after, work):
+            raise NumericalError("An elimination failed its accuracy check, so it was withheld.")
+        change = np.repeat(after / divisors, np.diff(edges))
+        kept = change > 0
+        index, factors, terms = index[kept], (factors * change)[kept], terms[kept] * change[kept, None]
+    return index, factors
+
+
+@entry(MATRIX, FLOATS, INT, FLOAT, FLOATS, FLOATS)
+def _eliminate(points: Floats, weights: Floats, dims: int, tolerance: float, result: Floats, work: Floats) -> bool:
+    return bool(
+        eliminate(address(points), address(weights), weights.size, dims, tolerance, False, address(result), address(work))
+    )

@@ -1,0 +1,28 @@
+"""How many rows a reduction keeps. Nothing here needs the compiled kernels."""
+
+import math
+
+MAX_BOOSTED_WIDTH = 24  # beyond this, reweighting a sample beats paying m³ for each halving
+_SLACK = 36
+_NODE_BYTES = 32 << 20
+
+
+def coreset_size(width: int, degree: int = 2) -> int:
+    """The number of moments of `width` columns, which is the most rows that a coreset needs."""
+    return math.comb(width + degree, degree)
+
+
+def feature_count(width: int, degree: int) -> int:
+    """Moments up to the fourth are second moments of the columns and their products."""
+    return width if degree == 2 else coreset_size(width) - 1
+
+
+def node_size(width: int, degree: int, parts: int) -> int:
+    """Rows that one part keeps inside the tree.
+
+    Each halving costs the same however few rows it removes, so the last ones are left to the root.
+    """
+    features = feature_count(width, degree)
+    size = coreset_size(features)
+    roomy = min(_SLACK * size, _NODE_BYTES // (8 * max(features, 1))) // parts
+    return max(roomy, size if features <= MAX_BOOSTED_WIDTH else 8 * size)
