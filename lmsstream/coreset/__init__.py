@@ -1,0 +1,1 @@
+"""The coreset: the value, its file, merging, the tree and the stream."""

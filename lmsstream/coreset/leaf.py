@@ -1,0 +1,111 @@
+"""One block of rows to its summary."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from lmsstream.arrays import Floats, Ints
+from lmsstream.coreset.parts import Part, PartKey, RowsPart, SketchPart
+from lmsstream.coreset.recipe import Levels, Recipe
+from lmsstream.coreset.summary import Summary
+from lmsstream.coreset.tree import Tree
+from lmsstream.kernel.selection import NotFiniteError, Selection
+from lmsstream.kernel.sizes import node_size
+from lmsstream.table import folds
+from lmsstream.table.blocks import Block
+from lmsstream.table.gaps import screen
+from lmsstream.table.labels import Labels, in_order
+
+
+def summarise(block: Block, recipe: Recipe, start: int) -> Summary:
+    """`start` is the position of the first row, which decides its fold."""
+    if block.weights is None and not block.labels and not recipe.folds:
+        with contextlib.suppress(NotFiniteError):  # clean rows need no pass to look for gaps
+            return Summary(recipe, len(block), {PartKey(): _part(Selection(block.values), recipe, 1)})
+    used, gaps = screen(block, recipe.schema, recipe.missing == "error")
+    levels = {name: _levels_in(block.labels[name], used) for name in recipe.schema.categorical}
+    recipe.check_levels(levels)
+    step = recipe.rows_per_leaf(recipe.width(levels))
+    if len(block) > step:  # its indicators would take more memory than a leaf may
+        tree: Tree[Summary] = Tree()
+        for first in range(0, len(block), step):
+            tree = tree.push(summarise(block[first : first + step], recipe, start + first))
+        return tree.root(Summary(recipe))
+    table = expand(block, recipe, levels)
+    members = dict(split(block, recipe, start, used))
+    parts = {
+        key: _part(Selection(table, rows, _weights(block, rows)), recipe, len(members))
+        for key, rows in members.items()
+    }
+    weights = _weights(block, used)
+    return Summary(recipe, len(block), parts, levels, gaps, weights is not None and bool((weights != 1).any()))
+
+
+def _part(rows: Selection, recipe: Recipe, parts: int) -> Part:
+    kind = RowsPart if recipe.method == "rows" else SketchPart
+    return kind.of(rows, recipe.degree, node_size(rows.width, recipe.degree, parts))
+
+
+def _weights(block: Block, rows: Ints | None) -> Floats | None:
+    return block.weights if block.weights is None or rows is None else block.weights[rows]
+
+
+def _levels_in(labels: Labels, rows: Ints | None) -> tuple[str, ...]:
+    counts = np.bincount(labels.codes if rows is None else labels.codes[rows])
+    return in_order(labels.levels[code] for code in np.flatnonzero(counts))
+
+
+def expand(block: Block, recipe: Recipe, levels: Levels) -> Floats:
+    """The block in the coreset's columns. A level that is not in `levels` sets no indicator."""
+    schema = recipe.schema
+    if not schema.categorical:
+        return block.values
+    table = np.zeros((len(block), len(recipe.columns(levels))))
+    place, numeric = 0, []
+    for name in schema.columns:
+        if name in schema.categorical:
+            codes, seen = block.labels[name]
+            known = {level: place + j for j, level in enumerate(levels[name])}
+            columns = np.array([*(known.get(level, -1) for level in seen), -1])[codes]
+            rows = np.flatnonzero(columns >= 0)
+            table[rows, columns[rows]] = 1.0
+            place += len(known)
+        else:
+            numeric.append(place)
+            place += 1
+    table[:, numeric] = block.values
+    return table
+
+
+def split(block: Block, recipe: Recipe, start: int, used: Ints | None) -> Iterator[tuple[PartKey, Ints | None]]:
+    """The used rows of each part that has any; None for all of the block's."""
+    schema = recipe.schema
+    if not (schema.by or schema.fold_by or recipe.folds):
+        if used is None or len(used):
+            yield PartKey(), used
+        return
+    codes, fold_names = _folds(block, recipe, start)
+    groups: tuple[str, ...] = ("",)
+    if schema.by:
+        group_codes, groups = block.labels[schema.by]
+        codes = group_codes * len(fold_names) + codes
+    codes = (codes if used is None else codes[used]).astype(np.min_scalar_type(len(groups) * len(fold_names)))
+    order = np.argsort(codes, kind="stable")
+    counts = np.bincount(codes)
+    ends, rows = np.cumsum(counts), order if used is None else used[order]
+    for code in np.flatnonzero(counts):
+        group, fold = divmod(int(code), len(fold_names))
+        yield PartKey(groups[group], fold_names[fold]), rows[ends[code] - counts[code] : ends[code]]
+
+
+def _folds(block: Block, recipe: Recipe, start: int) -> tuple[Any, tuple[str, ...]]:
+    if recipe.schema.fold_by:
+        return block.labels[recipe.schema.fold_by]
+    if not recipe.folds:
+        return 0, ("",)
+    names = tuple(map(str, range(recipe.folds)))
+    if recipe.total_rows is None:
+        return folds.interleaved(start, len(block), recipe.folds), names
+    return folds.in_blocks(start, len(block), recipe.folds, recipe.total_rows), names

@@ -1,0 +1,92 @@
+"""Everything that decides a coreset but the rows themselves."""
+
+import functools
+from collections.abc import Collection, Mapping, Sized
+from dataclasses import dataclass
+
+from lmsstream.errors import DataError
+from lmsstream.kernel.sizes import feature_count
+from lmsstream.table import limits
+from lmsstream.table.labels import indicator_name
+from lmsstream.table.options import Options
+from lmsstream.table.schema import Schema, too_many_columns
+
+LEAF_ROWS = 7 << 16  # eight halvings from 9 columns' node size, and six from 21 columns'
+LEAF_BYTES = 256 << 20
+_GROUPED_LEAF_BYTES = 128 << 20  # each group pays for its own eliminations in each leaf
+
+Levels = Mapping[str, tuple[str, ...]]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    schema: Schema
+    method: str = "rows"
+    degree: int = 2
+    missing: str = "drop"
+    folds: int | None = None
+    fold_rule: str = "interleave"
+    total_rows: int | None = None  # for folds in blocks
+
+    @classmethod
+    def of(cls, schema: Schema, options: Options) -> "Recipe":
+        method = options.method
+        if method == "auto":
+            narrow = len(schema.columns) <= limits.AUTO_ROWS_COLUMNS
+            method = "rows" if narrow or options.degree == 4 else "sketch"
+        recipe = cls(schema, method, options.degree, options.missing, options.folds, options.fold_rule)
+        recipe.check_levels({})
+        return recipe
+
+    @property
+    def positional_folds(self) -> bool:
+        return self.folds is not None and self.schema.fold_by is None
+
+    def columns(self, levels: Levels) -> tuple[str, ...]:
+        """The coreset's columns, with an indicator for each level of each category."""
+        names: list[str] = []
+        for name in self.schema.columns:
+            if name in self.schema.categorical:
+                names += [indicator_name(name, level) for level in levels.get(name, ())]
+            else:
+                names.append(name)
+        return tuple(names)
+
+    def width(self, levels: Mapping[str, Sized]) -> int:
+        extra = sum(max(len(levels.get(name, ())), 1) - 1 for name in self.schema.categorical)
+        return len(self.schema.columns) + extra
+
+    def rows_per_leaf(self, width: int) -> int:
+        row_bytes = 8 * feature_count(width, self.degree)
+        rows = max(LEAF_ROWS, _GROUPED_LEAF_BYTES // (row_bytes + 32) if self.schema.by else 0)
+        return min(rows, LEAF_BYTES // row_bytes)
+
+    @functools.cached_property
+    def leaf_rows(self) -> int:
+        return self.rows_per_leaf(len(self.schema.columns))
+
+    def check_levels(self, levels: Mapping[str, Collection[str]]) -> None:
+        """Refuse categories, groups or folds that have grown past a limit."""
+        schema = self.schema
+        bounds = [(name, limits.MAX_LEVELS, "--categorical") for name in schema.categorical]
+        bounds += [(str(schema.by), limits.MAX_GROUPS, "--by"), (str(schema.fold_by), limits.MAX_FOLDS, "--fold-by")]
+        for name, most, option in bounds:
+            if len(levels.get(name, ())) > most:
+                raise DataError(
+                    f"Column {name!r} has more than {most:,} levels, the limit for {option}. "
+                    "If it is an identifier, leave it out."
+                )
+        width = self.width(levels)
+        counted = f"{width:,} columns" + (", counting the levels seen so far" if schema.categorical else "")
+        if width > limits.MAX_COLUMNS:
+            raise too_many_columns(width)
+        if self.degree == 4 and width > limits.MAX_QUARTIC_COLUMNS:
+            raise DataError(
+                f"The table has {counted}, and --degree 4 takes at most "
+                f"{limits.MAX_QUARTIC_COLUMNS}. Choose fewer with --columns."
+            )
+        if self.method == "rows" and width > limits.MAX_ROWS_COLUMNS:
+            raise DataError(
+                f"The table has {counted}, and real rows are kept for at most 100 and a target. "
+                "Use --method sketch, or choose fewer with --columns."
+            )

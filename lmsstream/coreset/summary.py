@@ -1,0 +1,68 @@
+"""A node of the tree: the parts of a run of rows, and what was dropped from it."""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from lmsstream.coreset.parts import Part, PartKey
+from lmsstream.coreset.recipe import Levels, Recipe
+from lmsstream.kernel.sizes import coreset_size, node_size
+from lmsstream.table.gaps import Gaps
+from lmsstream.table.labels import in_order, sort_key
+
+
+@dataclass(frozen=True, eq=False)
+class Summary:
+    """Positions count from the run's first row. The summary of no rows is the identity of `join`."""
+
+    recipe: Recipe
+    n_read: int = 0
+    parts: Mapping[PartKey, Part] = field(default_factory=dict)
+    levels: Levels = field(default_factory=dict)
+    gaps: Gaps = field(default_factory=Gaps)
+    weighted: bool = False  # some weight was neither zero nor one
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.recipe.columns(self.levels)
+
+    def join(self, later: "Summary") -> "Summary":
+        """The summary of these rows and the ones that follow them."""
+        recipe, schema = self.recipe, self.recipe.schema
+        levels = {
+            name: in_order((*self.levels.get(name, ()), *later.levels.get(name, ())))
+            for name in schema.categorical
+        }
+        keys = dict.fromkeys((*self.parts, *later.parts))
+        split = {str(schema.by): {key.group for key in keys}, str(schema.fold_by): {key.fold for key in keys}}
+        recipe.check_levels({**split, **levels})
+        columns = recipe.columns(levels)
+        first, second = self._parts_with(columns), later._parts_with(columns)
+        limit = node_size(len(columns), recipe.degree, len(keys) or 1)
+        parts: dict[PartKey, Part] = {}
+        for key in keys:
+            both: Any = [first[key]] if key in first else []
+            both += [second[key].moved(self.n_read)] if key in second else []
+            parts[key] = both[0].joined(both, recipe.degree, limit)
+        weighted = self.weighted or later.weighted
+        return Summary(recipe, self.n_read + later.n_read, parts, levels, self.gaps + later.gaps, weighted)
+
+    def _parts_with(self, columns: tuple[str, ...]) -> Mapping[PartKey, Part]:
+        """Matched by name; a level that these rows never had is a column of zeros."""
+        if self.columns == columns:
+            return self.parts
+        own = {name: j for j, name in enumerate(self.columns)}
+        places = np.array([own.get(name, -1) for name in columns])
+        return {key: part.with_columns(places) for key, part in self.parts.items()}
+
+    def finished(self) -> "Summary":
+        """With the parts in order, each at its least size."""
+        limit = coreset_size(len(self.columns), self.recipe.degree)
+        parts: dict[PartKey, Part] = {}
+        for key in sorted(self.parts, key=lambda key: tuple(map(sort_key, key))):
+            part: Any = self.parts[key]
+            parts[key] = part.joined([part], self.recipe.degree, limit)
+        return dataclasses.replace(self, parts=parts)

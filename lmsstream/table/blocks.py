@@ -1,0 +1,113 @@
+"""Blocks: rows converted for the kernel, with NaN or -1 for what is missing."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from lmsstream.arrays import Floats
+from lmsstream.errors import DataError, RowError
+from lmsstream.table.chunks import (
+    Chunk,
+    Column,
+    MatrixChunk,
+    as_arrow,
+    is_real,
+    is_text,
+    kind_of_arrow,
+    kind_of_dtype,
+)
+from lmsstream.table.labels import Labels, to_labels
+from lmsstream.table.schema import Kind, Schema
+from lmsstream.table.spelling import Spelling, numeric_tokens
+
+_CACHED_NUMBERS = 1 << 16
+
+
+@dataclass(frozen=True)
+class Block:
+    values: Floats  # C-contiguous, the schema's numeric columns
+    weights: Floats | None = None
+    labels: Mapping[str, Labels] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: slice) -> "Block":
+        labels = {name: Labels(codes[rows], levels) for name, (codes, levels) in self.labels.items()}
+        return Block(self.values[rows], None if self.weights is None else self.weights[rows], labels)
+
+
+def to_block(chunk: Chunk, schema: Schema) -> Block:
+    """The values may share the chunk's memory. Raises `RowError` for a cell that cannot be read."""
+    if isinstance(chunk, MatrixChunk) and chunk.names == schema.numbers == schema.needed:
+        return Block(_blank_marked(np.ascontiguousarray(chunk.values, np.float64), schema))
+    columns = chunk.columns
+
+    def numbers(name: str) -> Floats:
+        return _numbers(columns[name], name, chunk.spellings.get(name, Spelling()), schema)
+
+    for name in schema.empty:
+        if name in columns:
+            _require_blank(columns[name], name, schema)
+    values = _side_by_side([numbers(name) for name in schema.numbers], len(chunk))
+    weights = None
+    if schema.weights is not None and schema.weights in columns:
+        weights = _blank_marked(np.ascontiguousarray(numbers(schema.weights), np.float64), schema)
+    labels = {name: to_labels(as_arrow(columns[name]), schema.na_values) for name in schema.labels}
+    return Block(_blank_marked(values, schema), weights, labels)
+
+
+def _numbers(column: Column, name: str, spelling: Spelling, schema: Schema) -> Floats:
+    if is_real(column):
+        return column
+    if isinstance(column, np.ndarray) and (kind := kind_of_dtype(column.dtype)) != Kind.TEXT:
+        raise DataError(f"Column {name!r} should hold real numbers, but its kind is: {kind}.")
+    column = as_arrow(column)
+    if (kind := kind_of_arrow(column.type)) == Kind.TEXT:
+        from lmsstream.table.text import parse_numbers
+
+        return parse_numbers(column.cast("string"), name, spelling, schema.na_values)
+    if kind not in (Kind.NUMBER, Kind.EMPTY):
+        raise DataError(f"Column {name!r} should hold real numbers, but its kind is: {kind}.")
+    if str(column.type).startswith("decimal"):  # by way of text it is rounded once
+        column = column.cast("string")
+    if column.type != "float64":
+        column = column.cast("float64", safe=False)
+    return column.to_numpy(zero_copy_only=False)
+
+
+def _require_blank(column: Column, name: str, schema: Schema) -> None:
+    from lmsstream.table.text import present
+
+    cells = as_arrow(column)
+    if is_text(cells.type):
+        cells = present(cells, schema.na_values)
+    filled = ~np.asarray(cells.is_null(nan_is_null=True))
+    if filled.any():
+        row = int(filled.argmax())
+        raise RowError(
+            row,
+            name,
+            f"the column was empty in the first rows, but holds {cells[row].as_py()!r} here. "
+            "Name it in --columns to use it, or in --exclude to leave it out.",
+        )
+
+
+def _side_by_side(columns: Sequence[Floats], length: int) -> Floats:
+    values = np.empty((length, len(columns)))
+    step = max(_CACHED_NUMBERS // max(len(columns), 1), 512)
+    for start in range(0, length if columns else 0, step):
+        tile = values[start : start + step]
+        for j, column in enumerate(columns):
+            tile[:, j] = column[start : start + step]
+    return values
+
+
+def _blank_marked(values: Floats, schema: Schema) -> Floats:
+    marks = numeric_tokens(schema.na_values)
+    if not marks:
+        return values
+    with np.errstate(over="ignore"):
+        single = np.array(marks, np.float32)  # -999.9 as a float32 column holds it
+    return np.where(np.isin(values, [*marks, *single[np.isfinite(single) & (single != 0)].tolist()]), np.nan, values)

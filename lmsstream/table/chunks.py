@@ -1,0 +1,121 @@
+"""Rows as a source or a caller gives them, before any column is converted."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from lmsstream.table.schema import Kind
+from lmsstream.table.spelling import Spelling, judge_columns
+
+SAMPLE_ROWS = 1000
+Column = Any  # a 1-D NumPy array, or an Arrow array
+
+
+@dataclass(frozen=True)
+class MatrixChunk:
+    values: Any  # a 2-D array of real numbers
+    names: tuple[str, ...]
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: slice) -> "MatrixChunk":
+        return MatrixChunk(self.values[rows], self.names)
+
+    @property
+    def columns(self) -> dict[str, Column]:
+        return dict(zip(self.names, self.values.T, strict=True))
+
+    @property
+    def spellings(self) -> Mapping[str, Spelling]:
+        return {}
+
+
+@dataclass(frozen=True)
+class ColumnChunk:
+    columns: Mapping[str, Column]
+    length: int
+    spellings: Mapping[str, Spelling] = field(default_factory=dict)  # for columns of text
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __getitem__(self, rows: slice) -> "ColumnChunk":
+        columns = {name: column[rows] for name, column in self.columns.items()}
+        return ColumnChunk(columns, len(range(self.length)[rows]), self.spellings)
+
+
+Chunk = MatrixChunk | ColumnChunk
+
+
+def is_real(column: Column) -> bool:
+    return isinstance(column, np.ndarray) and column.dtype.kind in "biuf"
+
+
+def as_arrow(column: Column) -> Any:
+    import pyarrow as pa
+
+    if isinstance(column, pa.ChunkedArray):
+        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    if isinstance(column, pa.Array):
+        return column.cast(pa.large_string()) if pa.types.is_string_view(column.type) else column
+    if column.dtype.kind in "biufM":
+        return pa.array(np.ascontiguousarray(column, column.dtype.newbyteorder("=")))
+    return pa.array([_as_text(value) for value in column.tolist()], pa.string())
+
+
+def _as_text(value: Any) -> str | None:
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    return None if value is None else str(value)
+
+
+def is_text(arrow_type: Any) -> bool:
+    return str(arrow_type) in ("string", "large_string", "string_view")
+
+
+def kind_of_dtype(dtype: np.dtype[Any]) -> Kind:
+    kinds = {"c": Kind.COMPLEX, "M": Kind.DATE, "m": Kind.DATE, "V": Kind.OTHER}
+    return Kind.NUMBER if dtype.kind in "biuf" else kinds.get(dtype.kind, Kind.TEXT)
+
+
+def kind_of_arrow(arrow_type: Any) -> Kind:
+    from pyarrow import types
+
+    numeric = (types.is_integer, types.is_floating, types.is_boolean, types.is_decimal)
+    if any(test(arrow_type) for test in numeric):
+        return Kind.NUMBER
+    if types.is_null(arrow_type):
+        return Kind.EMPTY
+    if types.is_temporal(arrow_type):
+        return Kind.DATE
+    return Kind.TEXT if is_text(arrow_type) or types.is_dictionary(arrow_type) else Kind.OTHER
+
+
+def judge_chunk(
+    chunk: Chunk, na_values: tuple[str, ...], decimal: str | None = None, whole: bool = False
+) -> tuple[dict[str, Kind], dict[str, Spelling]]:
+    """The kind of each column. Text is looked into, as it may spell numbers.
+
+    A typed column without a value counts as empty only where the chunk is the `whole` table.
+    """
+    kinds, cells = {}, {}
+    for name, column in chunk.columns.items():
+        typed = isinstance(column, np.ndarray)
+        kinds[name] = kind_of_dtype(column.dtype) if typed else kind_of_arrow(column.type)
+        if kinds[name] == Kind.TEXT and (typed or is_text(column.type)):
+            cells[name] = as_arrow(column[:SAMPLE_ROWS]).drop_null().to_pylist()
+        elif kinds[name] == Kind.NUMBER and whole and is_blank(column[:64]) and is_blank(column):
+            kinds[name] = Kind.EMPTY
+    judged, spellings = judge_columns(cells, na_values, decimal)
+    return kinds | judged, spellings
+
+
+def is_blank(column: Column) -> bool:
+    if not isinstance(column, np.ndarray):
+        column = as_arrow(column).to_numpy(zero_copy_only=False)
+    if column.dtype.kind == "O":
+        return all(value is None for value in column)
+    return bool(len(column) and column.dtype.kind == "f" and np.isnan(column).all())

@@ -1,0 +1,162 @@
+"""Arrays, pandas and Polars frames and Arrow batches to chunks. No frame library is imported."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from lmsstream.errors import DataError
+from lmsstream.table.chunks import Chunk, Column, ColumnChunk, MatrixChunk, is_real, judge_chunk
+from lmsstream.table.options import Options
+from lmsstream.table.schema import Kind, Kinds, check_unique, default_names, own_names
+
+SAVED_INDEX_NAMES = ("Unnamed: 0", "__index_level_0__", "__null_dask_index__")
+
+
+def _library(data: Any) -> str:
+    homes = (kind.__module__.partition(".")[0] for kind in type(data).__mro__)
+    return next((home for home in homes if home in ("pandas", "polars", "pyarrow")), "")
+
+
+def is_frame(data: Any) -> bool:
+    return bool(_library(data)) and hasattr(data, "columns")
+
+
+def as_column(data: Any) -> Column:
+    if _library(data) == "polars":
+        return data.to_arrow()
+    if _library(data) == "pyarrow":
+        return data
+    if _library(data) == "pandas" and not (isinstance(data.dtype, np.dtype) and data.dtype.kind in "biuf"):
+        return _pandas_column(data)
+    return _unmasked(data)
+
+
+def _pandas_column(series: Any) -> Column:
+    import pyarrow as pa
+
+    try:
+        return pa.array(series, from_pandas=True)
+    except (pa.ArrowException, OverflowError):  # mixed objects are judged as text; complex by dtype
+        return series.to_numpy() if series.dtype.kind == "c" else series.to_numpy(object, na_value=None)
+
+
+def _unmasked(data: Any) -> Any:
+    if hasattr(data, "tocsr"):
+        raise DataError("Sparse matrices are not supported. Pass dense chunks, made by toarray().")
+    if isinstance(data, np.ma.MaskedArray) and is_real(data):
+        return np.ma.filled(data.astype(np.float64), np.nan)
+    try:
+        return np.asarray(data)
+    except ValueError:
+        raise DataError("The chunk is ragged: its rows differ in length.") from None
+
+
+def named_columns(data: Any) -> dict[str, Column] | None:
+    """The columns of a frame, a mapping or a structured array; None for anything else."""
+    if is_frame(data):
+        library = _library(data)
+        names = data.column_names if library == "pyarrow" else data.columns
+        check_unique([str(name) for name in names])
+        return {str(name): as_column(data[name]) for name in names}
+    if isinstance(data, Mapping):
+        return {str(name): as_column(column) for name, column in data.items()}
+    if isinstance(data, np.ndarray) and data.dtype.names:
+        return {name: _unmasked(data[name]) for name in data.dtype.names}
+    return None
+
+
+class FrameReader:
+    """Turns a caller's chunks into ours. The first one settles the names and kinds of columns."""
+
+    def __init__(self, first: Any, options: Options, target: Any = None, whole: bool = False) -> None:
+        named = named_columns(first)
+        self._targets = tuple(_target_columns(target))
+        if named is None:
+            width = _matrix(first).shape[1]
+            self.names = _names_for(width, self._targets, options)
+            self._own = self.names[:width]
+        else:
+            self._own = tuple(named)
+            self.names = own_names((*named, *self._targets), len(named) + len(self._targets), options)
+        self._spellings: Mapping[str, Any] = {}
+        kinds, self._spellings = judge_chunk(self.read(first, target), options.na_values, options.decimal, whole)
+        self.kinds: Kinds = kinds | {name: Kind.INDEX for name in SAVED_INDEX_NAMES if name in kinds}
+        self._optional = {
+            name for name, kind in self.kinds.items() if _is_unused(name, kind, options)
+        }
+        self._closed = not options.columns
+
+    def read(self, data: Any, target: Any = None) -> Chunk:
+        named, targets = named_columns(data), _target_columns(target)
+        if named is None:
+            matrix = _matrix(data)
+            width = matrix.shape[1] + len(targets)
+            if width != len(self.names):
+                raise DataError(f"The chunk has {width} columns, but earlier ones had {len(self.names)}.")
+            if is_real(matrix) and not targets:
+                return MatrixChunk(matrix, self.names)
+            columns = dict(zip(self.names, [*matrix.T, *targets.values()], strict=True))
+        else:
+            columns = self._matched(named, targets)
+        lengths = {len(column) for column in columns.values()}
+        if len(lengths) > 1:
+            raise DataError(f"The chunk is ragged: its columns have {sorted(lengths)} rows.")
+        return ColumnChunk(columns, max(lengths, default=0), self._spellings)
+
+    def _matched(self, named: dict[str, Column], targets: dict[str, Column]) -> dict[str, Column]:
+        renamed = dict(zip((*self._own, *self._targets), self.names, strict=False))
+        columns = {renamed.get(name, name): column for name, column in (named | targets).items()}
+        if columns.keys() != set(self.names):
+            absent = [n for n in self.names if n not in columns and n not in self._optional]
+            extra = [n for n in columns if n not in self.names and self._closed]
+            if absent or extra:
+                raise DataError(
+                    f"The chunk's columns differ from the first chunk's: missing {absent}, unexpected {extra}."
+                )
+        return columns
+
+
+def _is_unused(name: str, kind: Kind, options: Options) -> bool:
+    if name in (*options.categorical, options.weights, options.by, options.fold_by):
+        return False
+    return name not in options.columns if options.columns else name in options.exclude or kind != Kind.NUMBER
+
+
+def _names_for(width: int, targets: tuple[str, ...], options: Options) -> tuple[str, ...]:
+    """An array has no names to choose among, so there `columns` may give them."""
+    plain = (*default_names(width), *targets)
+    if not options.names and not set(options.columns) <= set(plain):
+        if len(options.columns) not in (width, len(plain)):
+            raise DataError(f"The chunk has {len(plain)} columns, but {len(options.columns)} are named.")
+        plain = (*options.columns, *plain[len(options.columns) :])
+    return own_names(plain, len(plain), options)
+
+
+def with_targets(options: Options, reader: FrameReader, target: Any) -> Options:
+    """`y` is a column whether or not `columns` lists it."""
+    count = len(_target_columns(target))
+    if not options.columns or not count:
+        return options
+    return dataclasses.replace(options, columns=tuple(dict.fromkeys((*options.columns, *reader.names[-count:]))))
+
+
+def _matrix(data: Any) -> Any:
+    matrix = _unmasked(data)
+    if matrix.ndim != 2:
+        raise DataError(
+            f"A chunk is a 2-D array or a frame, but this one has shape {matrix.shape}. "
+            "Use reshape(1, -1) for one row, or reshape(-1, 1) for one column."
+        )
+    return matrix
+
+
+def _target_columns(target: Any) -> dict[str, Column]:
+    if target is None:
+        return {}
+    column = _unmasked(target) if is_frame(target) else as_column(target)
+    if getattr(column, "ndim", 1) == 1:
+        return {"y": column}
+    matrix = _matrix(column)
+    return {"y": matrix[:, 0]} if matrix.shape[1] == 1 else {f"y{j}": y for j, y in enumerate(matrix.T)}

@@ -1,0 +1,11 @@
+"""The stated limits. Input past one is refused as soon as that is known."""
+
+MAX_COLUMNS = 5_000
+MAX_ROWS_COLUMNS = 101  # a hundred features and a target
+AUTO_ROWS_COLUMNS = 64
+MAX_QUARTIC_COLUMNS = 12
+MAX_LEVELS = 1_000
+MAX_GROUPS = 10_000
+MAX_FOLDS = 1_000
+MAX_GAP_PATTERNS = 1_000
+MAX_LINE_BYTES = 1 << 20

@@ -1,0 +1,148 @@
+"""From the columns that a source offers to the ones that a coreset takes, and in what role."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from lmsstream.errors import DataError, UsageError, listed, unknown
+from lmsstream.table.limits import MAX_COLUMNS
+from lmsstream.table.options import Options, flag
+
+
+class Kind(StrEnum):
+    NUMBER = "number"
+    TEXT = "text"
+    DATE = "date"
+    EMPTY = "empty"
+    INDEX = "row index"
+    COMPLEX = "complex"
+    OTHER = "nested or pickled"
+
+
+Kinds = Mapping[str, Kind]  # a source's columns, in order
+_STRONGEST_FIRST = (Kind.COMPLEX, Kind.NUMBER, Kind.OTHER, Kind.TEXT, Kind.DATE, Kind.INDEX, Kind.EMPTY)
+
+
+@dataclass(frozen=True)
+class Schema:
+    columns: tuple[str, ...]  # numeric and categorical, in the coreset's order
+    categorical: tuple[str, ...] = ()
+    weights: str | None = None
+    by: str | None = None
+    fold_by: str | None = None
+    na_values: tuple[str, ...] = ()
+    left_out: Mapping[str, str] = field(default_factory=dict)  # with the reason
+    every_row: bool = False  # even the empty cells under a spreadsheet's last row
+
+    @property
+    def numbers(self) -> tuple[str, ...]:
+        return tuple(name for name in self.columns if name not in self.categorical)
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        named = (*self.categorical, self.by, self.fold_by)
+        return tuple(dict.fromkeys(name for name in named if name is not None))
+
+    @property
+    def empty(self) -> tuple[str, ...]:
+        """Judged on the first rows, so the rest must be watched."""
+        return tuple(name for name, reason in self.left_out.items() if reason == Kind.EMPTY)
+
+    @property
+    def needed(self) -> tuple[str, ...]:
+        weights = () if self.weights is None else (self.weights,)
+        return tuple(dict.fromkeys((*self.numbers, *weights, *self.labels, *self.empty)))
+
+
+def default_names(count: int) -> tuple[str, ...]:
+    check_count(count)
+    return tuple(f"x{j}" for j in range(count))
+
+
+def check_count(count: int) -> None:
+    if count > 20 * MAX_COLUMNS:  # so many that not even their names are worth listing
+        raise too_many_columns(count)
+
+
+def too_many_columns(count: int) -> DataError:
+    return DataError(
+        f"The table has {count:,} columns, and the limit is {MAX_COLUMNS:,}. Choose some with "
+        "--columns, or transpose the table if each of its columns is an observation."
+    )
+
+
+def check_unique(names: Sequence[str]) -> None:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise DataError(f"More than one column is named {listed(repeated)}. Give each its own name.")
+
+
+def own_names(found: Sequence[str] | None, count: int, options: Options) -> tuple[str, ...]:
+    """A table's column names: the user's, else its own, else `x0`, `x1`, ..."""
+    if options.names and len(options.names) != count:
+        raise UsageError(f"--names gives {len(options.names)} names, but there are {count} columns.")
+    names = options.names or tuple(found or default_names(count))
+    check_unique(names)
+    return names
+
+
+def common_kinds(tables: Sequence[tuple[str, Kinds]], options: Options) -> Kinds:
+    """The columns of several named tables, matched by name, in the order of the first."""
+    found: dict[str, list[Kind]] = {}
+    for _, kinds in tables:
+        for name, kind in kinds.items():
+            found.setdefault(name, []).append(kind)
+    merged = {name: min(kinds, key=_STRONGEST_FIRST.index) for name, kinds in found.items()}
+    used = choose_schema(merged, options)
+    for table, kinds in tables:
+        if absent := [name for name in used.needed if name not in kinds and name not in used.empty]:
+            raise DataError(
+                f"{table} lacks the columns {listed(absent)}, which another source has. "
+                "Choose the common ones with --columns or --exclude."
+            )
+    return merged
+
+
+def choose_schema(kinds: Kinds, options: Options) -> Schema:
+    roles = {role: name for role in ("weights", "by", "fold_by") if (name := getattr(options, role))}
+    for name in (*options.columns, *options.exclude, *options.categorical, *roles.values()):
+        if name not in kinds:
+            raise unknown("column", name, kinds)
+    for role, name in roles.items():
+        if name in (*options.categorical, *options.exclude):
+            raise UsageError(f"{name!r} is given to {flag(role)}, so it cannot have another use.")
+    if len(set(options.columns)) < len(options.columns):
+        raise UsageError("--columns names a column twice.")
+    wanted = dict.fromkeys((*(options.columns or kinds), *options.categorical))
+    offered = [name for name in wanted if name not in options.exclude and name not in roles.values()]
+    left_out = {
+        name: str(kinds[name])
+        for name in offered
+        if not options.columns and name not in options.categorical and kinds[name] != Kind.NUMBER
+    }
+    columns = tuple(name for name in offered if name not in left_out)
+    categorical = tuple(name for name in columns if name in options.categorical)
+    schema = Schema(
+        columns, categorical, options.weights, options.by, options.fold_by, options.na_values, left_out
+    )
+    _check_kinds(schema, kinds)
+    return schema
+
+
+def _check_kinds(schema: Schema, kinds: Kinds) -> None:
+    for name in (*schema.needed, *schema.left_out):
+        if kinds[name] == Kind.COMPLEX:
+            raise DataError(f"Column {name!r} holds complex numbers. Leave it out with --exclude.")
+    for name in schema.needed:
+        if kinds[name] == Kind.OTHER:
+            raise DataError(f"Column {name!r} is nested or pickled, and is never opened.")
+        if kinds[name] == Kind.DATE and name not in schema.labels:
+            raise DataError(f"Column {name!r} holds dates. Convert it to numbers or leave it out.")
+    if not schema.columns:
+        found = ", ".join(f"{name!r} ({why})" for name, why in list(schema.left_out.items())[:12])
+        raise DataError(
+            f"There is no numeric column{'; left out: ' + found if found else ''}. For a text "
+            "file, check --delimiter, --decimal and --skip-rows."
+        )
+    if len(schema.columns) > MAX_COLUMNS:
+        raise too_many_columns(len(schema.columns))

@@ -1,0 +1,146 @@
+"""How a column of text spells its numbers, judged on a sample of it."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from lmsstream.table.schema import Kind
+
+MISSING_LABELS = ("", "NA", "NaN", "nan", "?", "<NA>", "\\N")
+MISSING_NUMBERS = (*MISSING_LABELS, "N/A", "n/a", "#N/A", "na", "NAN", "-nan", "null", "NULL", "None")
+TRUE, FALSE = ("true", "True", "TRUE"), ("false", "False", "FALSE")
+
+SPACES = " \u00a0\u202f\u2009"
+GROUPERS = SPACES + "'’"
+_EXPONENT = r"(?:[eEdD][+-]?[0-9]+)?"
+_CURRENCY = r"[A-Z]{0,2}\$|[€£¥₹₩₽₺₪₫¢]|USD|EUR|GBP|JPY|CHF|CAD|AUD|CNY|INR|SEK|NOK|DKK|PLN|kr\.?|zł"
+_UNIT = r"[%‰]|(?:[^\W\d_]|[°/·²³])+(?:\^?-?[23])?\.?"
+_DRESSED = re.compile(
+    rf"[-+−(]?\s*(?P<prefix>{_CURRENCY})?\s*[-+−(]?"
+    rf"(?P<digits>[.,]?[0-9](?:[0-9.,{GROUPERS}]*[0-9])?[.,]?{_EXPONENT})\)?"
+    rf"\s*(?P<suffix>{_CURRENCY}|{_UNIT})?[)-]?"
+)
+_INFINITY = re.compile(r"[-+]?inf(inity)?", re.IGNORECASE)
+_DATE = re.compile(
+    r"(\d{1,4}([-/.])(\d{1,2}|[A-Za-z]{3})\2\d{1,4}|\d{4}-\d\d|\d{8}T\d+|\d{1,2}:\d\d)([T :.].*|Z)?"
+)
+_NO_UNITS = {"st", "nd", "rd", "th", "am", "pm", "AM", "PM"}
+
+
+def pattern(decimal: str) -> str:
+    """An unsigned number with this decimal mark, its thousands grouped or not."""
+    mark, other = ("\\.", ",") if decimal == "." else (",", "\\.")
+    grouped = rf"[1-9][0-9]{{0,2}}(?:[{other}{GROUPERS}][0-9]{{3}})+"
+    lakhs = r"|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}" if decimal == "." else ""
+    return rf"(?:(?:[0-9]+|{grouped}{lakhs})(?:{mark}[0-9]*)?|{mark}[0-9]+){_EXPONENT}"
+
+
+_PATTERNS = {decimal: re.compile(pattern(decimal)) for decimal in ".,"}
+_PLAIN = {decimal: re.compile(rf"[-+]?[0-9]*[{decimal}]?[0-9]*([eE][-+]?[0-9]+)?") for decimal in ".,"}
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """`decimal` is None where nothing has shown which mark it is: `1,234` is then refused."""
+
+    decimal: str | None = None
+    sign: str = ""  # a currency, a unit or "%", which every value must carry; a currency may be absent
+    point_is_decimal: bool = True  # `1.234` needs no more evidence
+    plain: bool = True  # a parser of bare numbers reads the sample
+
+    @property
+    def sign_is_optional(self) -> bool:
+        return not self.sign or re.fullmatch(_CURRENCY, self.sign) is not None
+
+
+class Number(NamedTuple):
+    digits: str
+    sign: str
+    decimals: str  # the marks under which it is a number
+
+
+def as_number(text: str) -> Number | None:
+    if text.isascii() and text.isdigit():
+        return Number(text, "", ".,")
+    if text in TRUE or text in FALSE or _INFINITY.fullmatch(text):
+        return Number("", "", ".,")
+    found = _DRESSED.fullmatch(text) if len(text) < 400 else None
+    if not found or found["suffix"] in _NO_UNITS:
+        return None
+    decimals = "".join(mark for mark, number in _PATTERNS.items() if number.fullmatch(found["digits"]))
+    return Number(found["digits"], found["prefix"] or found["suffix"] or "", decimals) if decimals else None
+
+
+def clean(cell: str) -> str:
+    """Without padding, and without the quotes and marks that keep a cell as text in a spreadsheet."""
+    return cell.strip().removeprefix("=").strip("\"'").strip()
+
+
+class Sample:
+    """What the first cells of one column show."""
+
+    def __init__(self, cells: Iterable[str], na_values: Collection[str] = ()) -> None:
+        counts = Counter(map(clean, cells))
+        for token in (*MISSING_NUMBERS, *na_values):
+            counts.pop(token, None)
+        self.numbers = {text: number for text in counts if (number := as_number(text))}
+        words = [text for text in counts if text not in self.numbers]
+        numeric = sum(counts[text] for text in self.numbers)
+        if not counts:
+            self.kind = Kind.EMPTY
+        elif 2 * numeric >= counts.total() or len(words) <= 3 < len(self.numbers):
+            self.kind = Kind.NUMBER  # the words are strays, and will be errors
+        else:
+            dates = sum(_DATE.fullmatch(word) is not None for word in words)
+            self.kind = Kind.DATE if 2 * dates > len(words) else Kind.TEXT
+
+    def evidence(self) -> str | None:
+        """The decimal mark, where some value can be read in one way only."""
+        marks = Counter(n.decimals for n in self.numbers.values() if len(n.decimals) == 1)
+        if marks:
+            return marks.most_common(1)[0][0]
+        return "." if self._grouped_by(",") else None
+
+    def _grouped_by(self, mark: str) -> bool:
+        """`950` beside `1,200`: what drops the decimals of one would drop the zeros of the other."""
+        digits = [number.digits for number in self.numbers.values()]
+        short = any(text.isdigit() and len(text) <= 3 for text in digits)
+        return short and any(mark in text and text.endswith("0") for text in digits)
+
+    def spelling(self, decimal: str | None, point_is_decimal: bool) -> Spelling:
+        signs = Counter(number.sign for number in self.numbers.values())
+        sign = max(signs, key=lambda s: (bool(s) and Spelling(sign=s).sign_is_optional, signs[s]), default="")
+        plain = all(_PLAIN[decimal or "."].fullmatch(text) for text in self.numbers)
+        return Spelling(decimal, sign, point_is_decimal and not self._grouped_by("."), plain)
+
+
+def judge_columns(
+    cells: Mapping[str, Sequence[str]],
+    na_values: Collection[str],
+    decimal: str | None = None,
+    delimiter: str = ",",
+) -> tuple[dict[str, Kind], dict[str, Spelling]]:
+    """Each column's kind and spelling. One that leaves its decimal mark open follows the others."""
+    samples = {name: Sample(column, na_values) for name, column in cells.items()}
+    shown = {name: sample.evidence() for name, sample in samples.items() if sample.kind == Kind.NUMBER}
+    marks = set(shown.values()) - {None}
+    common = next(iter(marks)) if len(marks) == 1 else None
+    point_is_decimal = delimiter == "," or (delimiter != ";" and not marks)
+    spellings = {
+        name: sample.spelling(decimal or shown.get(name) or common, point_is_decimal)
+        for name, sample in samples.items()
+    }
+    return {name: sample.kind for name, sample in samples.items()}, spellings
+
+
+def numeric_tokens(na_values: Iterable[str]) -> list[float]:
+    """The missing-value tokens that are numbers, which match by value."""
+    values = []
+    for token in na_values:
+        try:
+            values.append(float(token.replace(",", ".")))
+        except ValueError:
+            continue
+    return values
