@@ -14,7 +14,7 @@ from lmsstream.coreset.value import Coreset
 from lmsstream.coreset.provenance import Run
 from lmsstream.errors import DataError, RowError, UsageError
 from lmsstream.table.chunks import Chunk, ColumnChunk, is_real
-from lmsstream.table.frames import FrameReader, as_column, with_targets
+from lmsstream.table.frames import FrameReader, as_column, is_empty, with_targets
 from lmsstream.table.options import Options
 from lmsstream.table.schema import choose_schema
 
@@ -66,7 +66,7 @@ class StreamingCoreset:
             and self._accumulator.add_clean(chunk)
         ):
             return self
-        if not _is_empty(chunk):
+        if not is_empty(chunk):
             self._update(chunk, y, sample_weight, fold)
         return self
 
@@ -112,11 +112,6 @@ class StreamingCoreset:
             raise DataError("There are no rows: the stream has not been given any.")
         summary = self._accumulator.summary()
         return Coreset.of(summary, [Run((self._id,), summary.n_read, self._options.changed())])
-
-
-def _is_empty(chunk: Any) -> bool:
-    shape = getattr(chunk, "shape", None)
-    return shape[:1] == (0,) if shape is not None else isinstance(chunk, list | tuple) and not chunk
 
 
 def _for_each_row(values: Any, count: int, name: str) -> Any:

@@ -9,9 +9,8 @@ import numpy as np
 from lmsstream.errors import DataError
 from lmsstream.table.chunks import Chunk, Column, ColumnChunk, MatrixChunk, is_real, judge_chunk
 from lmsstream.table.options import Options
-from lmsstream.table.schema import Kind, Kinds, check_unique, default_names, own_names
+from lmsstream.table.schema import SAVED_INDEX_NAMES, Kind, Kinds, check_unique, default_names, own_names
 
-SAVED_INDEX_NAMES = ("Unnamed: 0", "__index_level_0__", "__null_dask_index__")
 
 
 def _library(data: Any) -> str:
@@ -21,6 +20,11 @@ def _library(data: Any) -> str:
 
 def is_frame(data: Any) -> bool:
     return bool(_library(data)) and hasattr(data, "columns")
+
+
+def is_empty(chunk: Any) -> bool:
+    shape = getattr(chunk, "shape", None)
+    return shape[:1] == (0,) if shape is not None else isinstance(chunk, list | tuple) and not chunk
 
 
 def as_column(data: Any) -> Column:

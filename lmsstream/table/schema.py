@@ -20,6 +20,7 @@ class Kind(StrEnum):
     OTHER = "nested or pickled"
 
 
+SAVED_INDEX_NAMES = ("Unnamed: 0", "__index_level_0__", "__null_dask_index__")
 Kinds = Mapping[str, Kind]  # a source's columns, in order
 _STRONGEST_FIRST = (Kind.COMPLEX, Kind.NUMBER, Kind.OTHER, Kind.TEXT, Kind.DATE, Kind.INDEX, Kind.EMPTY)
 

@@ -1,0 +1,1 @@
+"""Files and objects as tables: one protocol, and a module for each format."""

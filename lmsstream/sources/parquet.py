@@ -1,0 +1,114 @@
+"""Parquet, cut between row groups and read a batch at a time."""
+
+import contextlib
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from lmsstream.sources.location import Location
+from lmsstream.sources.protocol import CHUNK_BYTES, Partition, Source, reading
+from lmsstream.sources.sampling import judge_samples, spread
+from lmsstream.table.chunks import SAMPLE_ROWS, Chunk, ColumnChunk, kind_of_arrow
+from lmsstream.table.options import Options
+from lmsstream.table.schema import Kind, Schema, check_count, own_names
+from lmsstream.table.spelling import Spelling
+
+_BUFFER_BYTES = 1 << 18  # without one, a column's whole row group is read at once
+_PAGE_BYTES = 3 << 19  # a column's page, its dictionary and its buffer, as writers size them
+
+
+class ParquetSource(Source):
+    def __init__(self, location: Location, options: Options) -> None:
+        self.name, self._location, self.identity = location.name, location, location.identity()
+        metadata = _metadata(location, self.identity.digest)
+        fields = metadata.schema.to_arrow_schema()
+        check_count(len(fields))
+        self._sizes = [metadata.row_group(k).num_rows for k in range(metadata.num_row_groups)]
+        self.n_rows = sum(self._sizes)
+        self.layout = f"Parquet, {len(self._sizes):,} row group{'s' * (len(self._sizes) != 1)}"
+        self._stored = dict(zip(own_names(fields.names, len(fields), options), fields.names, strict=True))
+        index = (fields.pandas_metadata or {}).get("index_columns", ())
+        declared = {
+            name: Kind.INDEX if stored in index else kind_of_arrow(fields.field(stored).type)
+            for name, stored in self._stored.items()
+        }
+        self._spellings: Mapping[str, Spelling] = {}
+        judged = [name for name, kind in declared.items() if kind in (Kind.NUMBER, Kind.TEXT)]
+        samples = (
+            next(self._partition([k], 0, judged, SAMPLE_ROWS).chunks())
+            for k in spread(len(self._sizes))
+            if self._sizes[k] and judged
+        )
+        self.kinds, self._spellings = judge_samples(declared, samples, options)
+
+    def _partition(self, groups: list[int], start: int, names: Sequence[str], batch_rows: int) -> "_RowGroups":
+        columns = {name: self._stored[name] for name in names if name in self._stored}
+        n_rows = sum(self._sizes[k] for k in groups)
+        return _RowGroups(
+            self.name, start, n_rows, n_rows / (self.n_rows or 1), self._location,
+            self.identity.digest, groups, columns, self._spellings, batch_rows,
+        )
+
+    def partitions(self, schema: Schema, leaf_rows: int) -> Iterator[Partition]:
+        batch_rows = max(CHUNK_BYTES // (8 * len(schema.needed)), 1024)
+        groups: list[int] = []
+        start = rows = 0
+        for k, size in enumerate(self._sizes):
+            if rows and rows + size > leaf_rows:
+                yield self._partition(groups, start, schema.needed, batch_rows)
+                groups, start, rows = [], start + rows, 0
+            groups.append(k)
+            rows += size
+        if rows:
+            yield self._partition(groups, start, schema.needed, batch_rows)
+
+    def reading_bytes(self, schema: Schema, leaf_rows: int) -> int:
+        column = min(2 * _PAGE_BYTES, 32 * max(self._sizes, default=0)) + 32 * 1024
+        return 10 * CHUNK_BYTES + len(schema.needed) * column
+
+    def stamp(self) -> str:
+        return self._location.stamp()
+
+
+@dataclass
+class _RowGroups(Partition):
+    name: str = ""
+    start: int = 0
+    n_rows: int | None = None
+    share: float = 0.0
+    location: Any = None
+    digest: str = ""
+    groups: Sequence[int] = ()
+    columns: Any = None  # our name for each stored one
+    spellings: Any = None
+    batch_rows: int = 0
+
+    def chunks(self) -> Iterator[Chunk]:
+        with reading(self.name), _opened(self.location) as file:
+            table = pq.ParquetFile(
+                file,
+                metadata=_metadata(self.location, self.digest),
+                buffer_size=_BUFFER_BYTES,
+                pre_buffer=False,
+                page_checksum_verification=True,
+            )
+            stored = list(self.columns.values())
+            for batch in table.iter_batches(self.batch_rows, self.groups, stored, use_threads=False):
+                columns = {name: batch.column(own) for name, own in self.columns.items()}
+                yield ColumnChunk(columns, batch.num_rows, self.spellings)
+
+
+def _opened(location: Location) -> contextlib.AbstractContextManager[Any]:
+    location.require_present()
+    return pa.OSFile(location.path) if location.is_local else location.open()
+
+
+@functools.lru_cache(maxsize=4)
+def _metadata(location: Location, digest: str) -> Any:
+    """Kept, as the footer grows with the file and every partition needs it."""
+    with _opened(location) as file:
+        return pq.read_metadata(file)

@@ -1,0 +1,81 @@
+"""What every source offers: named columns, and partitions that yield chunks of rows."""
+
+import contextlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any
+
+from lmsstream.errors import DataError, LmsstreamError
+from lmsstream.table.chunks import Chunk
+from lmsstream.table.identity import SourceId
+from lmsstream.table.schema import Kinds, Schema
+
+CHUNK_BYTES = 4 << 20  # read at a time, where the format leaves the choice
+
+
+class Partition(ABC):
+    """A run of rows that one worker reads. It pickles, and holds no open file."""
+
+    name: str
+    start: int = 0  # its first row's position in its source, where that is known
+    n_rows: int | None = None
+    share: float = 0.0  # of its source, for progress
+    held_bytes: int = 0  # of rows that it carries, because no worker could read them
+    pending: Any = None  # a Dask `Delayed` that must be computed and handed to `given`
+    provisional: bool = False  # a pipe's rows so far, which a later partition will repeat
+
+    @abstractmethod
+    def chunks(self) -> Iterator[Chunk]:
+        """A fault in a row is a `RowError`, raised after the rows before it."""
+
+    def given(self, computed: Any) -> "Partition":
+        return self
+
+    def count(self) -> int:
+        return sum(map(len, self.chunks())) if self.n_rows is None else self.n_rows
+
+    def locate(self, row: int) -> str:
+        return f"{self.name}, row {self.start + row}"
+
+
+class Source(ABC):
+    name: str
+    layout: str  # how it was understood, in words
+    kinds: Kinds
+    identity: SourceId
+    n_rows: int | None = None
+    repeatable: bool = True  # it can be read a second time
+    live: bool = False  # a pipe: it may never end, and what was read of it is gone
+    carries_rows: bool = False  # its partitions have `held_bytes`
+
+    @abstractmethod
+    def partitions(self, schema: Schema, leaf_rows: int) -> Iterator[Partition]:
+        """In order. Where they are cut depends on the source and these arguments alone."""
+
+    def reading_bytes(self, schema: Schema, leaf_rows: int) -> int:
+        """The memory that one worker needs to read, besides its leaf."""
+        return 6 * CHUNK_BYTES
+
+    def estimated_rows(self) -> int | None:
+        return self.n_rows
+
+    def stamp(self) -> str | None:
+        """Changes when the source does; None if no later run could read it again."""
+        return None
+
+    def finish(self) -> None:  # noqa: B027
+        """Ask a live source to end with the rows that have arrived."""
+
+
+@contextlib.contextmanager
+def reading(name: str) -> Iterator[None]:
+    """Format libraries report a damaged file by exceptions of every class."""
+    try:
+        yield
+    except (LmsstreamError, MemoryError):
+        raise
+    except FileNotFoundError as error:
+        raise DataError(f"There is no file {name}.") from error
+    except Exception as error:
+        cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
+        raise DataError(f"Cannot read {name}: {cause.rstrip('.')}.") from error

@@ -1,0 +1,224 @@
+"""Finding the table among a file's arrays. docs/formats.md lists the layouts."""
+
+import dataclasses
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from lmsstream.errors import DataError, UsageError, unknown
+from lmsstream.sources.stored.pandas_layouts import pandas_table
+from lmsstream.sources.stored.store import Array, Catalogue, text_of
+from lmsstream.sources.stored.table import ACROSS, Coding, Table, Variable
+from lmsstream.table.chunks import kind_of_dtype
+from lmsstream.table.schema import Kind, check_count
+
+_NAME_KEYS = ("columns", "column_names", "colnames", "feature_names", "names", "features", "header")
+_NOT_NUMBERS = ("char", "cell", "struct", "string", "table", "datetime", "categorical")  # MATLAB's
+
+
+def choose_table(catalogue: Catalogue, datasets: Sequence[str], name: str) -> Table:
+    paths = [dataset.strip("/") for dataset in datasets]
+    for path in paths:
+        if path not in catalogue.arrays and path not in catalogue.groups:
+            raise unknown("dataset", path, catalogue.arrays)
+    if len(set(paths)) < len(paths):
+        raise UsageError("--dataset names an array twice.")
+    if paths and all(path in catalogue.arrays for path in paths):
+        arrays = [catalogue.arrays[path] for path in paths]
+        frame = len(paths) == 1 and arrays[0].name == "table" and pandas_table(catalogue, arrays[0].group)
+        return frame or (_grid(catalogue, arrays) if _are_grids(arrays) else _beside(catalogue, arrays))
+    if len(paths) > 1:
+        raise UsageError("Give --dataset one group, or several arrays.")
+    tables = list(_candidates(catalogue, paths[0] if paths else None))
+    tables = [table for table in tables if len(table.variables) > 1] or tables
+    if not tables:
+        raise DataError(f"There is no table of numbers in {name}.")
+    if len(tables) > 1:
+        lines = "".join(f"\n  {table}" for table in tables[:40])
+        more = f"\n  and {len(tables) - 40} more" if len(tables) > 40 else ""
+        raise UsageError(f"{name} holds several tables. Choose one:{lines}{more}")
+    return tables[0]
+
+
+def _candidates(catalogue: Catalogue, named: str | None) -> Iterator[Table]:
+    members = defaultdict(list)
+    for array in catalogue.arrays.values():
+        if text_of(array.attrs.get("MATLAB_class", "")) not in _NOT_NUMBERS:
+            members[array.group].append(array)
+    frames: list[str] = []
+    for group in sorted(members):
+        elsewhere = named and not f"{group}/".startswith(f"{named}/")
+        if elsewhere or any(group.startswith(f"{frame}/") for frame in frames):
+            continue
+        if group in catalogue.groups and (frame := pandas_table(catalogue, group)):
+            frames.append(group)
+            tables = [frame]
+        else:
+            tables = list(_in_group(catalogue, members[group], whole=group == named))
+        yield from tables
+        if tables and group == named:
+            return
+
+
+def _in_group(catalogue: Catalogue, members: list[Array], whole: bool) -> Iterator[Table]:
+    """`whole` says that the user named the group, so its equal matrices are grids."""
+    yield from (_beside(catalogue, [array]) for array in members if array.dtype.names and len(array.shape) == 1)
+    bounds = {text_of(array.attrs.get("bounds", "")) for array in members}
+    plain = [array for array in members if not (array.dtype.names or _is_coordinate(array) or array.name in bounds)]
+    alike = defaultdict(list)
+    for array in plain:
+        if len(array.shape) > 1 and not _is_vector(array) and _is_numeric(array):
+            alike[frozenset(array.dims) or array.shape].append(array)
+    by_rows = defaultdict(list)
+    for arrays in alike.values():
+        if _are_grids(arrays) or (whole and len(arrays) > 1 and not _is_x_and_y(arrays)):
+            yield _grid(catalogue, arrays)
+            continue
+        if len(arrays) > 1 and not whole and not _is_x_and_y(arrays):
+            yield _grid(catalogue, arrays)
+        for array in arrays:
+            by_rows[_rows_and_width(array)[0]].append(array)
+    widths = {_rows_and_width(array)[1] for arrays in by_rows.values() for array in arrays}
+    vectors = defaultdict(list)
+    for array in filter(_is_vector, plain):
+        vectors[math.prod(array.shape)].append(array)
+    for n_rows, matrices in by_rows.items():
+        beside = [array for array in vectors.pop(n_rows, []) if array.name not in _NAME_KEYS]
+        if _is_x_and_y(matrices):
+            yield _beside(catalogue, sorted(matrices, key=lambda array: array.name.lower()) + beside)
+        else:
+            yield from (_beside(catalogue, [matrix, *beside]) for matrix in matrices)
+    for length, arrays in vectors.items():
+        if by_rows and (stray := [array for array in arrays if array.name.lower() == "y"]):
+            _beside(catalogue, [next(iter(by_rows.values()))[0], *stray])  # raises
+        if any(map(_is_numeric, arrays)) and length not in widths and (length > 1 or len(vectors) == 1 > len(alike)):
+            yield _beside(catalogue, arrays)
+
+
+def _is_numeric(array: Array) -> bool:
+    return array.dtype.kind in "biufc"
+
+
+def _is_coordinate(array: Array) -> bool:
+    return array.dims == (array.name,)
+
+
+def _is_transposed(array: Array) -> bool:
+    return "MATLAB_class" in array.attrs
+
+
+def _is_vector(array: Array) -> bool:
+    shape = array.shape
+    return len(shape) == 1 or (len(shape) == 2 and (shape[1] == 1 or (_is_transposed(array) and shape[0] == 1)))
+
+
+def _is_x_and_y(arrays: list[Array]) -> bool:
+    return sorted(array.name.lower() for array in arrays) == ["x", "y"]
+
+
+def _are_grids(arrays: list[Array]) -> bool:
+    """Equal matrices may be grids, or tables such as `train` and `test`. Tables are tall."""
+    first = arrays[0]
+    if len({frozenset(array.dims) or array.shape for array in arrays}) > 1 or _is_vector(first):
+        return False
+    if len(first.shape) > 2 or len(arrays) == 1:
+        return len(first.shape) > 2
+    rows, width = _rows_and_width(first)
+    return bool(first.dims) or (width > 16 and rows < 10 * width and not _is_x_and_y(arrays))
+
+
+def _axes(array: Array) -> tuple[int, ...]:
+    if len(array.shape) == 1:
+        return (0,)
+    return (ACROSS, 0) if _is_transposed(array) and array.shape[1] != 1 else (0, ACROSS)
+
+
+def _rows_and_width(array: Array) -> tuple[int, int]:
+    sizes = dict(zip(_axes(array), array.shape, strict=True))
+    return sizes[0], sizes.get(ACROSS, 1)
+
+
+def _kind(array: Array) -> Kind:
+    if " since " in text_of(array.attrs.get("units", "")):
+        return Kind.DATE
+    if Coding.of(array).levels is not None:
+        return Kind.TEXT
+    if array.dtype.hasobject and (array.dtype.metadata or {}).get("vlen") not in (str, bytes):
+        return Kind.OTHER
+    return kind_of_dtype(array.dtype)
+
+
+def _beside(catalogue: Catalogue, arrays: list[Array]) -> Table:
+    """Matrices, vectors and compound tables, side by side."""
+    if any(len(array.shape) > 2 for array in arrays) or len({_rows_and_width(a)[0] for a in arrays}) > 1:
+        shapes = ", ".join(f"{array.path} {array.shape}" for array in arrays)
+        raise DataError(f"The arrays differ in their rows: {shapes}. Choose with --dataset.")
+    variables = [variable for array in arrays for variable in _variables(catalogue, array)]
+    if len(arrays) > 1:
+        what = "arrays as columns" if all(map(_is_vector, arrays)) else "arrays side by side"
+    else:
+        what = "compound table" if arrays[0].dtype.names else "matrix"
+    axes = {array.path: _axes(array) for array in arrays}
+    table = Table(tuple(axes), what, (_rows_and_width(arrays[0])[0],), axes, tuple(variables))
+    return _with_coordinates(catalogue, table, arrays[0], arrays[0].dims[:1])
+
+
+def _variables(catalogue: Catalogue, array: Array) -> Iterator[Variable]:
+    for field in array.dtype.names or ():
+        dtype = array.dtype[field]
+        if dtype.shape and len(dtype.shape) == 1 and dtype.base.kind in "biuf":
+            check_count(dtype.shape[0])
+            yield from (Variable(f"{field}_{j}", Kind.NUMBER, array.path, field, j) for j in range(dtype.shape[0]))
+        else:
+            yield Variable(field, _kind(dataclasses.replace(array, dtype=dtype, attrs={})), array.path, field)
+    if array.dtype.names:
+        return
+    kind, coding, width = _kind(array), Coding.of(array), _rows_and_width(array)[1]
+    check_count(width)
+    names: Sequence[str | None] = _column_names(catalogue, array, width) or [None] * width
+    if names[0] is None and (width == 1 or array.name.lower() == "y") and array.name:
+        names = [array.name] if width == 1 else [f"{array.name}{j}" for j in range(width)]
+    for place, name in enumerate(names):
+        yield Variable(name, kind, array.path, None, place if len(array.shape) == 2 else None, coding)
+
+
+def _column_names(catalogue: Catalogue, array: Array, width: int) -> list[str] | None:
+    """From an attribute of the array or of its group, or from an array of text beside it."""
+    if len(array.shape) == 1:
+        return None
+    owners = (array.attrs, catalogue.groups.get(array.group, {}) if width > 1 else {})
+    offers = [value for attrs in owners for key, value in attrs.items() if key.lower() in _NAME_KEYS]
+    for leaf in (*array.dims[1:], *_NAME_KEYS) if width > 1 else ():
+        other = catalogue.arrays.get(f"{array.group}/{leaf}".lstrip("/"))
+        if other and other.shape == (width,) and _kind(other) == Kind.TEXT:
+            offers.append(catalogue.values(other.path))
+    for offer in offers:
+        names = text_of(offer).split(",") if isinstance(offer, str | bytes) else np.ravel(offer)
+        if len(names) == width and all(isinstance(name, str | bytes) for name in names):
+            return [text_of(name).strip() for name in names]
+    return None
+
+
+def _grid(catalogue: Catalogue, arrays: list[Array]) -> Table:
+    first = arrays[0]
+    order = tuple(range(len(first.shape)))
+    named = len(set(first.dims)) == len(order)
+    axes = {a.path: tuple(map(first.dims.index, a.dims)) if named else order for a in arrays}
+    variables = tuple(Variable(a.name or None, _kind(a), a.path, coding=Coding.of(a)) for a in arrays)
+    what = f"grids of {' × '.join(map(str, first.shape))}, flattened"
+    datasets = tuple(axes) if _are_grids(arrays) else (first.group,)
+    return _with_coordinates(catalogue, Table(datasets, what, first.shape, axes, variables), first, first.dims)
+
+
+def _with_coordinates(catalogue: Catalogue, table: Table, first: Array, dims: Sequence[str]) -> Table:
+    """A dimension's labels are the table's row index: left out unless they are asked for."""
+    axes, variables = dict(table.axes), list(table.variables)
+    for axis, dim in enumerate(dims):
+        array = catalogue.arrays.get(f"{first.group}/{dim}".lstrip("/"))
+        if array and array.path not in axes and array.shape == (table.shape[axis],):
+            axes[array.path] = (axis,)
+            kind = Kind.INDEX if _kind(array) == Kind.NUMBER else _kind(array)
+            variables.append(Variable(dim, kind, array.path, coding=Coding.of(array)))
+    return dataclasses.replace(table, axes=axes, variables=tuple(variables))

@@ -1,0 +1,101 @@
+"""What HDF5, Zarr and NumPy files have in common: named arrays with attributes."""
+
+import contextlib
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+
+from lmsstream.sources.location import Location
+from lmsstream.table.identity import SourceId
+
+Box = tuple[slice, ...]
+Attributes = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Array:
+    path: str
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    chunks: tuple[int, ...] | None = None  # what is decoded at once
+    files: tuple[int, ...] | None = None  # what is present or absent as one
+    fill: Any = None  # what an absent chunk reads as
+    missing: tuple[Any, ...] = ()  # values that the format itself marks as gaps
+    dims: tuple[str, ...] = ()
+    attrs: Attributes = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+    @property
+    def group(self) -> str:
+        return self.path.rpartition("/")[0]
+
+    @property
+    def chunk_bytes(self) -> int:
+        return math.prod(self.chunks or (0,)) * self.dtype.itemsize
+
+
+class Reader(Protocol):
+    def read(self, path: str, box: Box) -> Any: ...
+
+    def is_written(self, path: str, corner: tuple[int, ...]) -> bool: ...
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    arrays: Mapping[str, Array]
+    groups: Mapping[str, Attributes]
+    reader: Reader
+
+    def values(self, path: str) -> Any:
+        """The whole of a small array, such as a list of names."""
+        return self.reader.read(path, tuple(slice(0, size) for size in self.arrays[path].shape))
+
+
+class Store(ABC):
+    format: str
+
+    def __init__(self, location: Location) -> None:
+        self.location = location
+
+    @abstractmethod
+    def reader(self) -> contextlib.AbstractContextManager[Any]:
+        """A `Reader`."""
+
+    @abstractmethod
+    def catalogue(self, reader: Any) -> Catalogue: ...
+
+    def check(self, reader: Any, array: Array) -> None:  # noqa: B027
+        """Refuse an array that would read as something it is not."""
+
+    def identity(self, reader: Any, arrays: list[Array]) -> SourceId:
+        return self.location.identity(tuple(sorted(array.path for array in arrays)))
+
+
+def text_of(value: Any) -> str:
+    if isinstance(value, np.ndarray) and value.size == 1:
+        value = value.item()
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+
+
+def read_into(file: Any, offset: int, array: Any) -> Any:
+    """Fill a contiguous array from a file, without the GIL and without a second copy."""
+    file.seek(offset)
+    if array.size and file.readinto(array.reshape(-1).view(np.uint8)) != array.nbytes:
+        raise EOFError("the file is cut off")
+    return array
+
+
+def is_run(box: Box, shape: tuple[int, ...]) -> bool:
+    """Whether the box is whole rows, and so lies in one piece in C order."""
+    return all(part.stop - part.start == size for part, size in zip(box[1:], shape[1:], strict=True))
+
+
+def extent(box: Box) -> tuple[int, ...]:
+    return tuple(part.stop - part.start for part in box)

@@ -1,0 +1,116 @@
+"""Zarr, versions 2 and 3, in a folder, in a zip file or at a URL."""
+
+import base64
+import contextlib
+import hashlib
+import itertools
+import math
+import warnings
+import zipfile
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import zarr
+from zarr.core.sync import sync
+
+from lmsstream.errors import DataError
+from lmsstream.sources.location import ZARR_MARKS
+from lmsstream.sources.stored.store import Array, Box, Catalogue, Store
+from lmsstream.table.identity import SourceId
+
+_HASHED_CHUNKS = 8
+
+
+class ZarrStore(Store):
+    format = "Zarr"
+
+    @contextlib.contextmanager
+    def reader(self) -> Iterator["_Reader"]:
+        location = self.location
+        location.require_present()
+        if location.size is None:
+            yield _Reader(zarr.open(location.path, mode="r"))
+            return
+        if not location.is_local:
+            raise DataError(f"{location.name} is a zipped Zarr store at a URL. Download it first.")
+        with zipfile.ZipFile(location.path) as archive:
+            marks = [name for name in archive.namelist() if name.rpartition("/")[2] in ZARR_MARKS]
+        top = min(marks, key=lambda name: name.count("/")).rpartition("/")[0]
+        with zarr.storage.ZipStore(location.path, mode="r") as store:
+            yield _Reader(zarr.open(store, mode="r", path=top))
+
+    def catalogue(self, reader: "_Reader") -> Catalogue:
+        nodes = {"": reader.root}
+        if isinstance(reader.root, zarr.Group):
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # about stray files, such as a desktop leaves
+                nodes |= dict(sorted(reader.root.members(max_depth=None), key=lambda item: item[0]))
+        arrays = {
+            path: _describe(path, node) for path, node in nodes.items() if isinstance(node, zarr.Array) and node.shape
+        }
+        groups = {path: dict(node.attrs) for path, node in nodes.items() if isinstance(node, zarr.Group)}
+        return Catalogue(arrays, groups, reader)
+
+    def identity(self, reader: "_Reader", arrays: list[Array]) -> SourceId:
+        """A folder has no ends, so the first and last chunks that were written stand for them."""
+        digest, size = hashlib.sha256(), 0
+        for array in sorted(arrays, key=lambda array: array.path):
+            size += math.prod(array.shape) * array.dtype.itemsize
+            digest.update(repr((array.shape, array.dtype.str)).encode())
+            steps = array.files or array.shape
+            starts = [range(0, length, max(step, 1)) for length, step in zip(array.shape, steps, strict=True)]
+            for order in (starts, [axis[::-1] for axis in starts]):
+                corners = itertools.product(*(axis[: 100 * _HASHED_CHUNKS] for axis in order))
+                found = (reader.first_bytes(array.path, at) for at in itertools.islice(corners, 100 * _HASHED_CHUNKS))
+                for data in itertools.islice(filter(None, found), max(_HASHED_CHUNKS // len(arrays), 1)):
+                    digest.update(data)
+        paths = tuple(sorted(array.path for array in arrays))
+        return SourceId(self.location.name, digest.hexdigest()[:32], size, paths)
+
+
+def _describe(path: str, array: Any) -> Array:
+    attrs, metadata = dict(array.attrs), array.metadata
+    missing: tuple[Any, ...] = ()
+    if metadata.zarr_format == 2:
+        dims = attrs.get("_ARRAY_DIMENSIONS") or ()
+        if dims and metadata.fill_value is not None and array.dtype.kind in "iuf":
+            missing = (metadata.fill_value,)  # xarray's mark for a gap
+    else:
+        dims = metadata.dimension_names or ()
+        if isinstance(attrs.get("_FillValue"), str) and array.dtype.kind == "f":
+            attrs["_FillValue"] = np.frombuffer(base64.b64decode(attrs["_FillValue"]), "<f8")
+    fill = 0 if array.fill_value is None else array.fill_value
+    files = array.shards or array.chunks
+    names = tuple(dims) if all(dims) else ()
+    return Array(path, array.shape, np.dtype(array.dtype), array.chunks, files, fill, missing, names, attrs)
+
+
+class _Reader:
+    def __init__(self, root: Any) -> None:
+        self.root = root
+        self._arrays = {"": root}
+
+    def _array(self, path: str) -> Any:
+        if path not in self._arrays:
+            self._arrays[path] = self.root[path]
+        array = self._arrays[path]
+        if "pickle" in repr(array.metadata).lower().partition("attributes=")[0]:
+            raise DataError(f"The array {path!r} is pickled, and is never opened.")
+        return array
+
+    def read(self, path: str, box: Box) -> Any:
+        return self._array(path)[box]
+
+    def _chunk(self, path: str, corner: tuple[int, ...]) -> Any:
+        array = self._array(path)
+        numbers = tuple(at // size for at, size in zip(corner, array.shards or array.chunks, strict=True))
+        return array.store_path / array.metadata.encode_chunk_key(numbers)
+
+    def is_written(self, path: str, corner: tuple[int, ...]) -> bool:
+        return bool(sync(self._chunk(path, corner).exists()))
+
+    def first_bytes(self, path: str, corner: tuple[int, ...]) -> bytes:
+        request = zarr.abc.store.RangeByteRequest(0, 1 << 18)
+        data = sync(self._chunk(path, corner).get(byte_range=request))
+        return b"" if data is None else bytes(data.to_bytes())

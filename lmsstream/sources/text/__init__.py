@@ -1,0 +1,1 @@
+"""Delimited text: finding the table, cutting it between records, and parsing it."""

@@ -1,0 +1,247 @@
+"""Finding the numeric table at the start of a text file: its header, its width, its first row."""
+
+import csv
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from lmsstream.errors import DataError
+from lmsstream.sources.text.dialect import COMMENT
+from lmsstream.table.chunks import SAMPLE_ROWS
+from lmsstream.table.limits import MAX_LINE_BYTES
+from lmsstream.table.options import Options
+from lmsstream.table.schema import SAVED_INDEX_NAMES, Kind, Kinds, check_count, own_names
+from lmsstream.table.spelling import MISSING_NUMBERS, Sample, Spelling, as_number, clean, judge_columns
+
+TOTAL = re.compile(r"(grand )?(totals?|sum|summe|average|mean)\s*:?", re.IGNORECASE)
+_UNIT = re.compile(r"[\[(].*[\])]|.*[%°/µ²³$€£].*|-|[kcmh]?(m|g|s|l|V|A|W|Wh|Pa|Hz|N|J)|K|min|h|ppm|deg.*|USD|EUR|years?")
+_SHAPE_ROWS = 200
+_SETTLE = "Pass --header if it names the columns, or --no-header if it is data."
+
+
+class NoRowsError(DataError):
+    """No row of data has been seen, which for a pipe may be a matter of time."""
+
+
+class Record(NamedTuple):
+    line: int  # from 1
+    last_line: int
+    cells: list[str]
+
+
+@dataclass(frozen=True)
+class Layout:
+    names: tuple[str, ...]
+    kinds: Kinds
+    spellings: dict[str, Spelling]
+    header_line: int | None
+    skipped_lines: int  # before the first row
+    has_totals: bool  # "Total" is one of its ordinary values
+
+
+def find_table(text: str, delimiter: str, options: Options) -> Layout:
+    records = list(_records(text, delimiter, options.skip_rows))
+    rows = [record for record in records if not _is_comment(record)]
+    if not rows:
+        raise NoRowsError("there are no rows.")
+    lengths = Counter(len(record.cells) for record in rows[-4 * _SHAPE_ROWS :])
+    width = max(lengths, key=lambda length: (lengths[length], length))
+    check_count(width)
+    header, skipped = _Finder(records, width, options).find()
+    body = [record.cells for record in rows if record.line > skipped and len(record.cells) == width]
+    if not any(record.line > skipped for record in rows):
+        raise NoRowsError("there are no rows under its header.")
+    found = None if header is None else _names(header, body, width)
+    names = own_names(found and _distinct(found), width, options)
+    filled = (itertools.islice(filter(_is_filled, column), SAMPLE_ROWS) for column in zip(*body, strict=True))
+    cells = {name: [] for name in names} | dict(zip(names, map(list, filled), strict=False))
+    kinds, spellings = judge_columns(cells, options.na_values, options.decimal, delimiter)
+    for name in names:
+        unnamed = found and not options.names and name == names[0] and not found[0]
+        if (unnamed or name in SAVED_INDEX_NAMES) and kinds[name] != Kind.EMPTY:
+            kinds[name] = Kind.INDEX
+    has_totals = any(TOTAL.fullmatch(cell.strip()) for row in body[:-1] for cell in row[:3])
+    return Layout(names, kinds, spellings, header and header.line, skipped, has_totals)
+
+
+def _is_filled(cell: str) -> bool:
+    return cell.strip() not in MISSING_NUMBERS
+
+
+def _is_comment(record: Record) -> bool:
+    return COMMENT.match(record.cells[0]) is not None and not any(map(_is_bare_number, record.cells[1:2]))
+
+
+def _is_bare_number(cell: str) -> bool:
+    number = as_number(clean(cell))
+    return number is not None and not number.sign
+
+
+def _records(text: str, delimiter: str, skip: int) -> Iterator[Record]:
+    """Those with something in them. A quote in a comment opens nothing."""
+    csv.field_size_limit(max(csv.field_size_limit(), 8 * MAX_LINE_BYTES))
+    lines = [line.replace("\r", "") + "\n" for line in text.split("\n")[skip:]]
+    lines = [line.replace('"', "") if line.count('"') % 2 and line[0] == "#" else line for line in lines]
+    reader, line = csv.reader(lines, delimiter=delimiter), skip + 1
+    for cells in reader:
+        if any(cell.strip(" \t\n\x1a") for cell in cells) and not (line == skip + 1 and cells[0].startswith("sep=")):
+            yield Record(line, skip + reader.line_num, cells)
+        line = skip + reader.line_num + 1
+
+
+class _Finder:
+    def __init__(self, records: list[Record], width: int, options: Options) -> None:
+        self._records, self._width, self._options = records, width, options
+        self._full = [record for record in records if len(record.cells) == width and not _is_comment(record)]
+        rows = [record.cells for record in self._full[-min(_SHAPE_ROWS, 20_000 // width + 4) :]]
+        samples = [Sample(column, options.na_values) for column in zip(*rows, strict=True)]
+        self._signs = {j: s.spelling(None, True).sign for j, s in enumerate(samples) if s.kind == Kind.NUMBER}
+
+    def _split(self, record: Record) -> tuple[list[str], list[str]]:
+        """The numbers and the words that a record has in the numeric columns."""
+        numbers, words = [], []
+        for j, sign in self._signs.items():
+            cell = clean(record.cells[j]) if j < len(record.cells) else ""
+            if cell not in MISSING_NUMBERS and cell not in self._options.na_values:
+                number = as_number(cell)
+                (numbers if number and number.sign in ("", sign) else words).append(cell)
+        return numbers, words
+
+    def _is_data(self, record: Record) -> bool:
+        numbers, words = self._split(record)
+        is_title = self._width > 1 and not numbers and sum(bool(cell.strip()) for cell in record.cells) == 1
+        return not is_title and (not words or len(numbers) > len(words))
+
+    def find(self) -> tuple[Record | None, int]:
+        """The header, and how many lines come before the first row."""
+        first = next(filter(self._is_data, self._full), None) if self._signs else None
+        if first is None:  # nothing but words
+            top = self._full[0]
+            return (None, top.line - 1) if self._options.header is False else (top, top.last_line)
+        above = [record for record in self._records if record.line < first.line]
+        if self._options.header is False:
+            return None, self._first_row(above, first).line - 1
+        plain = [record for record in above if not _is_comment(record)]
+        if header := self._header_among([record for record in plain if self._fits(record)], first):
+            below = [record for record in above if record.line > header.line]
+            passed = list(itertools.takewhile(lambda r: _is_comment(r) or self._is_units(r), below))
+            return header, (passed[-1] if passed else header).last_line
+        if self._options.header or self._is_numbered_header(first):
+            return first, first.last_line
+        if plain and (len(plain[-1].cells) > 1 or self._width == 2) and plain[-1].last_line + 1 == first.line:
+            self._refuse_misfit(plain[-1], first)
+        commented = _uncommented(above[-1]) if above and _is_comment(above[-1]) else None
+        named = commented and len(commented.cells) == self._width and not self._split(commented)[0]
+        return (commented if named else None), self._first_row(above, first).line - 1
+
+    def _first_row(self, above: list[Record], first: Record) -> Record:
+        """A short or spoilt row at the top is a fault to report, not a title to pass over."""
+        for record in above:
+            numbers, words = self._split(record)
+            if not _is_comment(record) and (len(numbers) > len(words) or (len(record.cells) == self._width > 1 and record in self._full and len(words) + len(numbers) == len(self._signs))):
+                return record
+        return first
+
+    def _refuse_misfit(self, record: Record, first: Record) -> None:
+        if len(self._split(record)[0]) * 2 <= len(record.cells):
+            raise DataError(
+                f"line {record.line} has {len(record.cells)} fields and line {first.line} has "
+                f"{self._width}. If the first is a title, pass --no-header; if it is the header, "
+                "check --delimiter."
+            )
+
+    def _fits(self, record: Record) -> bool:
+        cells = record.cells
+        named = sum(bool(cell.strip()) for cell in cells)
+        if named < min(2, len(self._signs)) and not (self._width == 2 == len(cells) and not cells[0]):
+            return False
+        if len(cells) == self._width - 1:  # R names no column for its row names
+            rows = [row.cells for row in self._full[-_SHAPE_ROWS:]]
+            return not any(row[-1].strip() for row in rows) or (len(cells) > 1 and _are_row_names([row[0] for row in rows]))
+        return len(cells) >= self._width and not any(cell.strip() for cell in cells[self._width :])
+
+    def _header_among(self, records: list[Record], first: Record) -> Record | None:
+        def score(record: Record) -> tuple[bool, int]:
+            return not self._is_units(record), len({cell.strip() for cell in record.cells if not _is_bare_number(cell)} - {""})
+
+        best = [record for record in records if score(record) == max(map(score, records))]
+        if not best:
+            return None
+        if len(best) > 1 and not self._options.header and best[0].cells != best[-1].cells:
+            if best[-2].last_line + 1 == best[-1].line:
+                raise DataError(
+                    f"line {best[-2].line} or line {best[-1].line} may be its header. Pass --header "
+                    "to take the first, or --skip-rows to pass over it."
+                )
+            best = best[-1:]
+        numbers, words = self._split(best[0])
+        if not words and len(best[0].cells) != self._width:
+            return None
+        if numbers and len(numbers) >= len(words) and not self._options.header and not _count_up(numbers):
+            raise DataError(f"line {best[0].line} mixes words and numbers. {_SETTLE}")
+        return best[0]
+
+    def _is_units(self, record: Record) -> bool:
+        cells = [cell.strip() for cell in record.cells if cell.strip()]
+        units = sum(_UNIT.fullmatch(cell) is not None for cell in cells)
+        return 2 * units >= len(cells) and not self._split(record)[0] and not cells[0].startswith("#")
+
+    def _is_numbered_header(self, first: Record) -> bool:
+        """pandas writes `0,1,2` for unnamed columns, and people head columns with years."""
+        numbers, words = self._split(first)
+        later = [self._split(record)[0] for record in self._full[:20] if record.line > first.line]
+        whole = all(cell.lstrip("-").isdigit() for row in later for cell in row)
+        if _count_up(numbers):
+            unnamed_index = not first.cells[0].strip()
+            if (words and len(numbers) > 1) or unnamed_index or (len(numbers) > 2 and not whole):
+                return True
+        elif not (words or (len(numbers) > 1 and all(cell.isdigit() for cell in numbers) and _stands_apart(numbers, later))):
+            return False
+        raise DataError(f"line {first.line} may be a header or a row. {_SETTLE}")
+
+
+def _count_up(cells: Sequence[str]) -> bool:
+    return bool(cells) and list(cells) == [str(k) for k in range(len(cells))]
+
+
+def _stands_apart(numbers: list[str], later: list[list[str]]) -> bool:
+    """Evenly spaced, and spelt like nothing under them."""
+    steps = {int(b) - int(a) for a, b in itertools.pairwise(numbers)}
+    evenly = len(steps) == 1 and 0 not in steps and (len(numbers) > 2 or all(1800 < int(n) < 2200 for n in numbers))
+    alike = sum(cell.isdigit() and cell[:-2] == own[:-2] for row in later for cell, own in zip(row, numbers, strict=False))
+    return evenly and 4 * alike < len(later) * len(numbers)
+
+
+def _are_row_names(cells: list[str]) -> bool:
+    if len(set(cells)) < len(cells):
+        return False
+    return all(cell.isdigit() for cell in cells) or not any(map(_is_bare_number, cells))
+
+
+def _uncommented(record: Record) -> Record:
+    """NumPy writes its header as a comment."""
+    first = record.cells[0].lstrip("#%/ ")
+    return record._replace(cells=[first, *record.cells[1:]] if first else record.cells[1:])
+
+
+def _names(header: Record, body: list[list[str]], width: int) -> list[str]:
+    names = [" ".join(cell.split()).strip("'") for cell in header.cells[:width]]
+    if len(names) < width:
+        return ["", *names] if any(row[-1].strip() for row in body) else [*names, ""]
+    return names
+
+
+def _distinct(names: list[str]) -> list[str]:
+    """As pandas has it, a second `a` is `a.1`. An unnamed column is named by its place."""
+    taken, distinct = set(names), {}
+    for j, given in enumerate(names):
+        name = stem = given or f"x{j}"
+        for count in itertools.count(1):
+            if name not in distinct and (name == given or name not in taken):
+                break
+            name = f"{stem}.{count}"
+        distinct[name] = j
+    return list(distinct)

@@ -1,0 +1,107 @@
+"""Whole records of UTF-8 to columns. pyarrow reads bare numbers, and the rest goes as text."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv
+
+from lmsstream.errors import RowError
+from lmsstream.sources.text import records
+from lmsstream.sources.text.header import TOTAL, Layout
+from lmsstream.table.chunks import ColumnChunk
+from lmsstream.table.schema import Schema
+from lmsstream.table.spelling import MISSING_NUMBERS
+
+OTHER_ENCODING = "it is not in the encoding that the file began in. Pass --encoding."
+
+
+class Parser:
+    def __init__(self, layout: Layout, delimiter: str, schema: Schema) -> None:
+        self.delimiter, self._names, self._has_totals = delimiter, layout.names, layout.has_totals
+        self._needed = [name for name in schema.needed if name in layout.kinds]
+        self._spellings = {name: layout.spellings[name] for name in self._needed}
+        self._empty, self._gaps = set(schema.empty), [*MISSING_NUMBERS, *schema.na_values]
+        bare = {
+            name: spelling
+            for name, spelling in self._spellings.items()
+            if spelling.plain and not spelling.sign and name not in (*schema.labels, *schema.empty)
+        }
+        marks = Counter(spelling.decimal for spelling in bare.values() if spelling.decimal)
+        self._decimal = marks.most_common(1)[0][0] if marks else "."
+        self._bare = {name for name, spelling in bare.items() if (spelling.decimal or ".") == self._decimal}
+        # `1.234` may be a thousand and more in these, so a point sends them the careful way.
+        self._undecided = {name for name in self._bare if not (bare[name].decimal or bare[name].point_is_decimal)}
+
+    def parse(self, data: bytes, is_last: bool = False) -> Iterator[ColumnChunk]:
+        """The rows before the first fault, and then a `RowError` for it."""
+        fault = records.first_fault(data, self.delimiter) or (self._total(data) if is_last else None)
+        if fault is None and len(self._names) > 1:
+            try:
+                chunk = self._read(data, typed=True)
+            except pa.ArrowInvalid:
+                pass
+            else:
+                yield chunk
+                return
+        yield from self._parse_carefully(data, fault)
+
+    def _total(self, data: bytes) -> tuple[int, str] | None:
+        end = records.filled_length(data, self.delimiter)
+        start = data.rfind(b"\n", 0, max(end - 1, 0)) + 1
+        cells = data[start:end].decode(errors="replace").split(self.delimiter)[:3]
+        if not self._has_totals and any(TOTAL.fullmatch(cell.strip(' "\r\n')) for cell in cells):
+            return start, "it looks like a row of totals, which is no observation. Remove it."
+        return None
+
+    def _parse_carefully(self, data: bytes, fault: tuple[int, str] | None) -> Iterator[ColumnChunk]:
+        starts, ends = records.row_spans(data, self.delimiter)
+        good, cause = len(starts), None
+        if fault:
+            good, cause = int(np.searchsorted(ends, fault[0], "right")), fault[1]
+        counts, width = records.field_counts(data, self.delimiter, starts, ends), len(self._names)
+        lines = [data[start:end] for start, end in zip(starts[:good].tolist(), ends[:good].tolist(), strict=True)]
+        for row in np.flatnonzero(counts[:good] != width).tolist():
+            if records.filled_length(lines[row], self.delimiter):
+                good, cause = row, f"it has {counts[row]} fields, but the table has {width}."
+                break
+            lines[row] = self.delimiter.encode() * (width - 1) + b"\n"
+        if good:
+            chunk = self._read(b"".join(lines[:good]), typed=False)
+            if (row := _first_undecodable(chunk)) is not None:
+                chunk, good, cause = chunk[:row], row, OTHER_ENCODING
+            yield chunk
+        if cause:
+            raise RowError(good, None, cause)
+
+    def _read(self, data: bytes, typed: bool) -> ColumnChunk:
+        types = dict.fromkeys(self._needed, pa.string())
+        if typed:
+            bare = self._bare - self._undecided if self._undecided and b"." in data else self._bare
+            types |= dict.fromkeys(bare, pa.float64()) | dict.fromkeys(self._empty & types.keys(), pa.null())
+        table = csv.read_csv(
+            pa.BufferReader(data),
+            csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=self._names),
+            csv.ParseOptions(delimiter=self.delimiter, newlines_in_values=True),
+            csv.ConvertOptions(
+                check_utf8=typed,
+                column_types=types,
+                include_columns=self._needed,
+                null_values=self._gaps,
+                decimal_point=self._decimal,
+            ),
+        )
+        return ColumnChunk(dict(zip(self._needed, table.columns, strict=False)), table.num_rows, self._spellings)
+
+
+def _first_undecodable(chunk: ColumnChunk) -> int | None:
+    rows = []
+    for column in chunk.columns.values():
+        try:
+            column.validate(full=True)
+        except pa.ArrowInvalid:
+            cells: Any = column.cast(pa.binary()).to_pylist()
+            rows.append(next(row for row, cell in enumerate(cells) if cell.decode(errors="ignore").encode() != cell))
+    return min(rows, default=None)

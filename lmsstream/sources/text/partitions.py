@@ -1,0 +1,96 @@
+"""Partitions of text: a range of a plain file, or a piece of a stream."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator
+
+from lmsstream.errors import RowError
+from lmsstream.sources.location import Location
+from lmsstream.sources.protocol import Partition, reading
+from lmsstream.sources.text import records
+from lmsstream.sources.text.parsing import Parser
+from lmsstream.table.chunks import Chunk
+from lmsstream.table.limits import MAX_LINE_BYTES
+
+BLOCK_BYTES = 2 << 20
+
+
+class _Text(Partition):
+    parser: Parser
+    is_last = False
+
+    @abstractmethod
+    def _reads(self) -> Iterable[bytes]: ...
+
+    @abstractmethod
+    def _lines_before(self) -> int: ...
+
+    def _blocks(self) -> Iterator[tuple[bytes, bool]]:
+        """Whole records, and whether they are the last. An overlong one is left for the parser."""
+        rest = ahead = b""
+        with reading(self.name):
+            for data in self._reads():
+                if ahead:
+                    end = records.last_record_end(ahead, self.parser.delimiter)
+                    end = end if len(ahead) - end <= MAX_LINE_BYTES else len(ahead)
+                    if end:
+                        yield ahead[:end], False
+                    rest = ahead[end:]
+                ahead = rest + data
+        if ahead:
+            yield ahead, True
+
+    def chunks(self) -> Iterator[Chunk]:
+        done = 0
+        for block, last in self._blocks():
+            before = done
+            try:
+                for chunk in self.parser.parse(block, last and self.is_last):
+                    done += len(chunk)
+                    yield chunk
+            except RowError as error:
+                raise error.moved(before) from None
+
+    def count(self) -> int:
+        return sum(len(records.row_spans(block, self.parser.delimiter)[0]) for block, _ in self._blocks())
+
+    def locate(self, row: int) -> str:
+        line = self._lines_before() + 1
+        for block, _ in self._blocks():
+            starts, _ = records.row_spans(block, self.parser.delimiter)
+            if row < len(starts):
+                line += block.count(b"\n", 0, starts[row])
+                break
+            row, line = row - len(starts), line + block.count(b"\n")
+        return f"{self.name}, line {line}"
+
+
+class Range(_Text):
+    def __init__(self, location: Location, parser: Parser, first: int, end: int, is_last: bool) -> None:
+        self.name, self.parser, self.is_last = location.name, parser, is_last
+        self.share = (end - first) / (location.size or 1)
+        self._location, self._first, self._end = location, first, end
+
+    def _between(self, first: int, end: int) -> Iterator[bytes]:
+        with self._location.open() as file:
+            file.seek(first)
+            for at in range(first, end, BLOCK_BYTES):
+                yield file.read(min(BLOCK_BYTES, end - at))
+
+    def _reads(self) -> Iterator[bytes]:
+        return self._between(self._first, self._end)
+
+    def _lines_before(self) -> int:
+        """Counted only when there is a fault to place."""
+        return sum(data.count(b"\n") for data in self._between(0, self._first))
+
+
+class Piece(_Text):
+    def __init__(self, name: str, parser: Parser, data: bytes, lines_before: int) -> None:
+        self.name, self.parser, self.held_bytes = name, parser, len(data)
+        self._data, self._lines = data, lines_before
+
+    def _reads(self) -> Iterator[bytes]:
+        return (self._data[at : at + BLOCK_BYTES] for at in range(0, len(self._data), BLOCK_BYTES))
+
+    def _lines_before(self) -> int:
+        return self._lines

@@ -1,0 +1,124 @@
+"""Where the records of delimited text begin and end, by the rules of the parser that reads them.
+
+A run of quotes of even length changes nothing. An odd run at the start of a field opens or closes
+a quotation, and any other odd run leaves the text outside one. So the state is known from any
+such other run onwards, and a large file can be cut without reading it from its start.
+"""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from lmsstream.arrays import Ints, Mask
+from lmsstream.table.limits import MAX_LINE_BYTES
+
+_QUOTE, _NEWLINE = ord('"'), ord("\n")
+_NONE = np.empty(0, np.int64)
+TOO_LONG = f"the line is longer than the limit of {MAX_LINE_BYTES:,} bytes. Check --delimiter and --encoding."
+UNCLOSED = "a quote is opened and never closed."
+
+
+class Quotes(NamedTuple):
+    opens: Ints
+    closes: Ints  # just past each quotation; one fewer than `opens` if the last is left open
+    known_from: int  # whatever came before the data, the state is right from here
+
+    def hide(self, places: Ints) -> Mask:
+        return np.searchsorted(self.opens, places) > np.searchsorted(self.closes, places, "right")
+
+
+def find_quotes(data: bytes, delimiter: str) -> Quotes:
+    if b'"' not in data:
+        return Quotes(_NONE, _NONE, 0)
+    codes = np.frombuffer(data, np.uint8)
+    places = np.flatnonzero(codes == _QUOTE)
+    breaks = np.flatnonzero(np.diff(places) > 1)
+    starts, ends = places[np.r_[0, breaks + 1]], places[np.r_[breaks, -1]] + 1
+    odd = (ends - starts) & 1 == 1
+    starts, ends = starts[odd], ends[odd]
+    before = codes[starts - 1]
+    toggles = (before == ord(delimiter)) | (before == _NEWLINE) | (starts == 0)
+    counts = np.cumsum(toggles)
+    inside = (counts - np.maximum.accumulate(np.where(toggles, 0, counts))) & 1 == 1
+    was_inside = np.r_[False, inside[:-1]][: len(inside)]
+    known_from = 0 if toggles.all() else int(ends[toggles.argmin()])
+    return Quotes(starts[inside], ends[was_inside], known_from)
+
+
+def record_ends(data: bytes, quotes: Quotes) -> Ints:
+    """Just past each line break that is outside quotes."""
+    breaks = np.flatnonzero(np.frombuffer(data, np.uint8) == _NEWLINE)
+    return (breaks[~quotes.hide(breaks)] if len(quotes.opens) else breaks) + 1
+
+
+def last_record_end(data: bytes, delimiter: str) -> int:
+    """The data starts with a record. Gives 0 if none is complete."""
+    quotes, end = find_quotes(data, delimiter), len(data)
+    while (end := data.rfind(b"\n", 0, end)) >= 0 and quotes.hide(np.array([end]))[0]:
+        end = int(quotes.opens[np.searchsorted(quotes.opens, end) - 1])
+    return end + 1
+
+
+def some_record_start(window: bytes, delimiter: str) -> int | None:
+    """In data from the middle of a file. The records before it prove it right when parsed."""
+    skipped = window.find(b"\n") + 1
+    data = window[skipped:]
+    quotes = find_quotes(data, delimiter)
+    ends = record_ends(data, quotes)
+    ends = ends[ends > quotes.known_from]
+    return skipped + int(ends[0]) if skipped and len(ends) else None
+
+
+def row_spans(data: bytes, delimiter: str) -> tuple[Ints, Ints]:
+    """The start and end of each record that is not a blank line."""
+    edges = np.r_[0, record_ends(data, find_quotes(data, delimiter))]
+    if edges[-1] < len(data):
+        edges = np.r_[edges, len(data)]
+    starts, ends = edges[:-1], edges[1:]
+    blanks = bytes(set(b" \t\r\n\x1a") - {ord(delimiter)})
+    codes = np.frombuffer(data, np.uint8)
+    filled = np.ones(len(starts), bool)
+    doubtful = np.isin(codes[starts], list(blanks)) & np.isin(codes[np.maximum(ends - 3, starts)], list(blanks))
+    for k in np.flatnonzero(doubtful):
+        filled[k] = bool(data[starts[k] : ends[k]].strip(blanks))
+    return starts[filled], ends[filled]
+
+
+def first_fault(data: bytes, delimiter: str) -> tuple[int, str] | None:
+    """The offset of the first overlong line or runaway quote, with what is wrong."""
+    faults = []
+    for probe in range(0, len(data), MAX_LINE_BYTES):
+        start, end = data.rfind(b"\n", 0, probe) + 1, data.find(b"\n", probe)
+        if (len(data) if end < 0 else end) - start > MAX_LINE_BYTES:
+            faults.append((start, TOO_LONG))
+            break
+    opens, closes, _ = find_quotes(data, delimiter)
+    if len(opens) > len(closes):
+        faults.append((int(opens[-1]), UNCLOSED))
+    if len(closes):
+        # A quote that some later field's opening quote seems to close has swallowed the lines between.
+        after = np.frombuffer(data + b"\n", np.uint8)[closes]
+        for k in np.flatnonzero(~np.isin(after, list(b"\r\n " + delimiter.encode()))):
+            if data.find(b"\n", opens[k], closes[k]) >= 0:
+                faults.append((int(opens[k]), UNCLOSED))
+                break
+    return min(faults, default=None)
+
+
+def field_counts(data: bytes, delimiter: str, starts: Ints, ends: Ints) -> Ints:
+    places = np.flatnonzero(np.frombuffer(data, np.uint8) == ord(delimiter))
+    places = places[~find_quotes(data, delimiter).hide(places)]
+    return np.searchsorted(places, ends) - np.searchsorted(places, starts) + 1
+
+
+def filled_length(data: bytes, delimiter: str) -> int:
+    """Without the rows of empty cells that a spreadsheet leaves under its table."""
+    empty = re.compile(rb'(?:[\s\x1a]|""|' + re.escape(delimiter.encode()) + rb")*")
+    end = len(data)
+    while end:
+        start = data.rfind(b"\n", 0, end - 1) + 1
+        if not empty.fullmatch(data, start, end):
+            break
+        end = start
+    return end

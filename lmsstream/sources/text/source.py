@@ -1,0 +1,199 @@
+"""CSV and its kin as a source. A plain file is cut into ranges; anything else is read in order."""
+
+import codecs
+import itertools
+import time
+from collections.abc import Iterable, Iterator
+
+from lmsstream.errors import DataError, LmsstreamError
+from lmsstream.sources.location import Location
+from lmsstream.sources.protocol import Partition, Source, reading
+from lmsstream.sources.text import records
+from lmsstream.sources.text.dialect import detect_dialect, detect_encoding
+from lmsstream.sources.text.feed import TICK, FileFeed, PipeFeed, compression_of
+from lmsstream.sources.text.header import NoRowsError, find_table
+from lmsstream.sources.text.parsing import OTHER_ENCODING, Parser
+from lmsstream.sources.text.partitions import BLOCK_BYTES, Piece, Range
+from lmsstream.table.identity import SourceId
+from lmsstream.table.limits import MAX_LINE_BYTES
+from lmsstream.table.options import Options
+from lmsstream.table.schema import Schema
+
+PIECE_BYTES = 8 << 20
+_HEAD_BYTES, _HEAD_LINES, _MOST_HEAD_BYTES = 1 << 18, 50, 4 * MAX_LINE_BYTES
+_PATIENCE = 0.5  # seconds for which a slow pipe's first rows are gathered
+_DELIMITER_NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", " ": "spaces"}
+
+
+class TextSource(Source):
+    def __init__(self, location: Location, options: Options) -> None:
+        self.name, self._location, self._options = location.name, location, options
+        self.live = location.is_pipe
+        self.repeatable = not self.live
+        self.identity = SourceId.random(self.name) if self.live else location.identity()
+        self._pipe = PipeFeed(location) if self.live else None
+        self._arriving = iter(self._pipe or FileFeed(location))
+        self._head = b""
+        try:
+            self._read_head()
+        except DataError as error:
+            raise DataError(f"Cannot read {self.name}: {error}") from None
+        compression = None if self.live else compression_of(location.read(0, 8))
+        self.carries_rows = self.live or bool(compression) or not self._dialect.is_plain
+        self._row_bytes = max(len(self._head) / max(self._head.count(b"\n"), 1), 1.0)
+        self._body_start = _after_lines(self._head, self._table.skipped_lines)
+        if not self._table.skipped_lines and self._head.startswith(codecs.BOM_UTF8):
+            self._body_start = len(codecs.BOM_UTF8)
+        if not self.live:
+            self._head, self._arriving = b"", iter(())
+        self.kinds, self.layout = self._table.kinds, self._describe(compression)
+
+    def _read_head(self) -> None:
+        began = None
+        for data in self._arriving:
+            self._head += data
+            began = began or (time.monotonic() if data else None)
+            size = len(self._head)
+            lines = max(self._head.count(b"\n"), self._head.count(b"\r")) - self._options.skip_rows
+            full = size >= _HEAD_BYTES and (lines > _HEAD_LINES or size >= _MOST_HEAD_BYTES * (1 + (lines < 0) * 15))
+            if full or (self.live and began and lines > 1 and time.monotonic() > began + _PATIENCE):
+                try:
+                    return self._understand(whole=False)
+                except NoRowsError:
+                    if size >= _MOST_HEAD_BYTES:
+                        raise
+        return self._understand(whole=True)
+
+    def _understand(self, whole: bool) -> None:
+        encoding = detect_encoding(self._head, self._options)
+        text = codecs.getincrementaldecoder(encoding)("replace").decode(self._head).removeprefix("\ufeff")
+        if "\0" in text[:4096]:
+            raise DataError("it is not text, HDF5, Zarr, Parquet or .npy. If it is text, pass --encoding.")
+        for number, line in enumerate(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1):
+            if len(line) > MAX_LINE_BYTES:
+                raise DataError(f"line {number}: {records.TOO_LONG}")
+        if not whole:
+            text = text[: max(text.rfind("\n"), text.rfind("\r")) + 1]
+        self._dialect = detect_dialect(text, encoding, self._options)
+        text = text.replace("\r", "\n") if self._dialect.bare_returns else text
+        self._table = find_table(self._dialect.tidy(text.encode()).decode(), self._dialect.delimiter, self._options)
+
+    def _describe(self, compression: str | None) -> str:
+        dialect, table = self._dialect, self._table
+        facts = [f"{compression} text" if compression else "text", dialect.encoding]
+        facts.append(_DELIMITER_NAMES.get(dialect.delimiter, repr(dialect.delimiter)))
+        if any(spelling.decimal == "," for spelling in table.spellings.values()):
+            facts.append("decimal commas")
+        facts.append(f"header on line {table.header_line}" if table.header_line else "no header")
+        if table.skipped_lines != (table.header_line or 0):
+            facts.append(f"rows from line {table.skipped_lines + 1}")
+        return ", ".join(facts)
+
+    def partitions(self, schema: Schema, leaf_rows: int) -> Iterator[Partition]:
+        parser = Parser(self._table, self._dialect.delimiter, schema)
+        with reading(self.name):
+            if self.carries_rows:
+                yield from self._pieces(parser, schema.every_row)
+            else:
+                yield from self._ranges(parser, max(int(0.9 * leaf_rows * self._row_bytes), 1), schema.every_row)
+
+    def _ranges(self, parser: Parser, step: int, every_row: bool) -> Iterator[Partition]:
+        location, first = self._location, self._body_start
+        end = (location.size or 0) if every_row else self._filled_end()
+        for at in range(first + step, end, step):
+            for window in (1 << 12, 2 * MAX_LINE_BYTES) if at > first else ():
+                data = location.read(at, window)
+                sure = window > MAX_LINE_BYTES or records.find_quotes(data, parser.delimiter).known_from
+                found = records.some_record_start(data, parser.delimiter) if sure else None
+                if found is not None and at + found < end:
+                    yield Range(location, parser, first, at + found, False)
+                    first = at + found
+                    break
+        yield Range(location, parser, first, end, True)
+
+    def _filled_end(self) -> int:
+        end = self._location.size or 0
+        while end > self._body_start:
+            start = max(end - BLOCK_BYTES, self._body_start)
+            if filled := records.filled_length(self._location.read(start, end - start), self._dialect.delimiter):
+                return start + filled
+            end = start
+        return end
+
+    def _lines(self, feed: Iterable[bytes]) -> Iterator[bytes]:
+        """Whole lines of tidy UTF-8, from the first row on."""
+        dialect, skip = self._dialect, self._table.skipped_lines
+        decoder = None if dialect.encoding == "utf-8" else codecs.getincrementaldecoder(dialect.encoding)()
+        rest = b""
+        for data in feed:
+            rest += decoder.decode(data).removeprefix("\ufeff").encode() if decoder else data
+            rest = rest.replace(b"\r", b"\n") if dialect.bare_returns else rest
+            end = rest.rfind(b"\n") + 1
+            end = end if len(rest) - end <= MAX_LINE_BYTES else len(rest)
+            lines, rest = rest[:end], rest[end:]
+            if skip:
+                lines, skip = lines[_after_lines(lines, skip) :], max(skip - lines.count(b"\n"), 0)
+            yield dialect.tidy(lines)
+        if not (self._pipe and self._pipe.was_cut):  # half a line is no row
+            yield dialect.tidy(rest + (decoder.decode(b"", True).encode() if decoder else b""))
+
+    def _pieces(self, parser: Parser, every_row: bool) -> Iterator[Partition]:
+        feed = self._pipe or FileFeed(self._location)
+        held, lines, share, shown = bytearray(), self._table.skipped_lines, 0.0, time.monotonic()
+
+        def piece(data: bytes, whole_records: bool = True) -> Piece:
+            data = data[: records.last_record_end(data, parser.delimiter)] if whole_records else data
+            filled = len(data) if every_row else records.filled_length(data, parser.delimiter)
+            return Piece(self.name, parser, data[:filled], lines)
+
+        try:
+            for data in self._lines(itertools.chain([self._head], self._arriving) if self.live else feed):
+                held += data
+                while len(held) >= PIECE_BYTES:
+                    start = bytes(held[:PIECE_BYTES])
+                    full = piece(start)
+                    if not full.held_bytes:  # empty rows only, or a fault for the parser to name
+                        full = Piece(self.name, parser, start[: start.rfind(b"\n") + 1] or start, lines)
+                    full.share, share = feed.share - share, feed.share
+                    lines += start.count(b"\n", 0, full.held_bytes)
+                    del held[: full.held_bytes]
+                    yield full
+                if self.live and time.monotonic() > shown + TICK:
+                    so_far = piece(bytes(held))
+                    so_far.provisional = True
+                    yield so_far
+                    shown = time.monotonic()
+        except LmsstreamError:
+            raise
+        except Exception as error:  # each decompressor has errors of its own
+            yield piece(bytes(held))
+            line = lines + held.count(b"\n") + 1
+            cause = OTHER_ENCODING if isinstance(error, UnicodeError) else f"the data is cut off or damaged ({error})."
+            raise DataError(f"{self.name}, at or after line {line}: {cause}") from error
+        last = piece(bytes(held), whole_records=bool(self._pipe and self._pipe.was_cut))
+        last.is_last, last.share = True, 1 - share
+        yield last
+
+    def reading_bytes(self, schema: Schema, leaf_rows: int) -> int:
+        return 24 * BLOCK_BYTES + (5 * PIECE_BYTES if self.carries_rows else 0)
+
+    def estimated_rows(self) -> int | None:
+        if self.live or compression_of(self._location.read(0, 8)):
+            return None
+        return round(((self._location.size or 0) - self._body_start) / self._row_bytes)
+
+    def stamp(self) -> str | None:
+        return None if self.live else self._location.stamp()
+
+    def finish(self) -> None:
+        if self._pipe:
+            self._pipe.finish()
+
+
+def _after_lines(data: bytes, count: int) -> int:
+    end = 0
+    for _ in range(count):
+        end = data.find(b"\n", end) + 1
+        if not end:
+            return len(data)
+    return end
