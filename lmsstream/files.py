@@ -1,6 +1,7 @@
 """Writing aside and renaming, so that a failure never harms an existing file."""
 
 import contextlib
+import glob
 import os
 import secrets
 from collections.abc import Iterable, Iterator
@@ -45,6 +46,13 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
     finally:
         with contextlib.suppress(OSError):
             aside.unlink()
+
+
+def sweep(path: PathLike) -> None:
+    """Remove the unfinished copies of `path` that killed runs left behind."""
+    target = _target(path)
+    for aside in target.parent.glob(f".{glob.escape(target.name[:100])}.{'[0-9a-f]' * 8}.tmp"):
+        aside.unlink(missing_ok=True)
 
 
 def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:

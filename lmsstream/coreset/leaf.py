@@ -25,7 +25,7 @@ def summarise(block: Block, recipe: Recipe, start: int) -> Summary:
         with contextlib.suppress(NotFiniteError):  # clean rows need no pass to look for gaps
             return Summary(recipe, len(block), {PartKey(): _part(Selection(block.values), recipe, 1)})
     used, gaps = screen(block, recipe.schema, recipe.missing == "error")
-    levels = {name: _levels_in(block.labels[name], used) for name in recipe.schema.categorical}
+    levels = {name: levels_in(block.labels[name], used) for name in recipe.schema.categorical}
     recipe.check_levels(levels)
     step = recipe.rows_per_leaf(recipe.width(levels))
     if len(block) > step:  # its indicators would take more memory than a leaf may
@@ -52,7 +52,7 @@ def _weights(block: Block, rows: Ints | None) -> Floats | None:
     return block.weights if block.weights is None or rows is None else block.weights[rows]
 
 
-def _levels_in(labels: Labels, rows: Ints | None) -> tuple[str, ...]:
+def levels_in(labels: Labels, rows: Ints | None) -> tuple[str, ...]:
     counts = np.bincount(labels.codes if rows is None else labels.codes[rows])
     return in_order(labels.levels[code] for code in np.flatnonzero(counts))
 

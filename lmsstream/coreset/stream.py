@@ -14,7 +14,7 @@ from lmsstream.coreset.value import Coreset
 from lmsstream.coreset.provenance import Run
 from lmsstream.errors import DataError, RowError, UsageError
 from lmsstream.table.chunks import Chunk, ColumnChunk, is_real
-from lmsstream.table.frames import FrameReader, as_column, is_empty, with_targets
+from lmsstream.table.frames import FrameReader, as_column, is_empty
 from lmsstream.table.options import Options
 from lmsstream.table.schema import choose_schema
 
@@ -72,7 +72,7 @@ class StreamingCoreset:
 
     def _update(self, data: Any, y: Any, sample_weight: Any, fold: Any) -> None:
         reader = self._reader or FrameReader(data, self._options, y)
-        accumulator = copy.copy(self._accumulator) or Accumulator(self._recipe(reader, y, fold))
+        accumulator = copy.copy(self._accumulator) or Accumulator(self._recipe(reader, fold))
         schema = accumulator.recipe.schema
         if sample_weight is not None and schema.weights != WEIGHT_ARGUMENT:
             raise UsageError(f"The weights come from column {schema.weights!r}; do not pass sample_weight too.")
@@ -86,8 +86,8 @@ class StreamingCoreset:
         if reader.names == schema.numbers and not schema.labels and not schema.na_values:
             self._plain_shape = (len(reader.names),)
 
-    def _recipe(self, reader: FrameReader, y: Any, fold: Any) -> Recipe:
-        schema = choose_schema(reader.kinds, with_targets(self._options, reader, y))
+    def _recipe(self, reader: FrameReader, fold: Any) -> Recipe:
+        schema = choose_schema(reader.kinds, reader.with_targets(self._options))
         schema = dataclasses.replace(
             schema,
             weights=schema.weights or WEIGHT_ARGUMENT,

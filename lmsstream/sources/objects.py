@@ -33,6 +33,9 @@ class _Object(Source):
         self._reader = FrameReader(table, options, target, whole)
         self.kinds = self._reader.kinds
 
+    def with_targets(self, options: Options) -> Options:
+        return self._reader.with_targets(options)
+
 
 class TableSource(_Object):
     """A table that is in memory already. Its partitions are views."""

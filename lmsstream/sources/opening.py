@@ -1,6 +1,7 @@
 """From what the user names to sources. A file's format is told by its first bytes."""
 
 import os
+import threading
 import zipfile
 from collections import Counter
 from typing import Any
@@ -24,21 +25,24 @@ _UNREAD = {
 }
 
 
-def locations_of(given: Any) -> list[Location] | None:
+def locations_of(given: Any, allow_repeats: bool = False) -> list[Location] | None:
     """The files that `given` names, or None if it is the data itself."""
     paths = given if isinstance(given, list | tuple) and given else [given]
+    if all(isinstance(path, Location) for path in paths):
+        return list(paths)
     if not all(isinstance(path, str | os.PathLike) for path in paths):
         return None
     locations = [location for path in paths for location in expand(os.fspath(path))]
     real = Counter(os.path.realpath(at.path) if at.is_local else at.path for at in locations)
     for path, count in real.items():
-        if count > 1:
+        if count > 1 and not allow_repeats:
             name = next(at.name for at in locations if path in (at.path, os.path.realpath(at.path)))
             raise UsageError(f"{name} is named twice, so its rows would be counted twice.")
     return locations
 
 
-def open_sources(given: Any, options: Options) -> list[Source]:
+def open_sources(given: Any, options: Options, stop: threading.Event | None = None) -> list[Source]:
+    """Setting `stop` ends a pipe with the rows that have arrived."""
     if _is_readable_hdf5(given):
         chosen = {"dataset": options.dataset or (None if given.name == "/" else given.name)}
         return open_sources(given.file.filename, Options.of(options.changed() | chosen))
@@ -47,7 +51,7 @@ def open_sources(given: Any, options: Options) -> list[Source]:
         from lmsstream.sources.objects import open_object
 
         return [open_object(given, options)]
-    return [open_location(location, options) for location in locations]
+    return [_open_location(location, options, stop) for location in locations]
 
 
 def _is_readable_hdf5(given: Any) -> bool:
@@ -59,7 +63,7 @@ def _is_readable_hdf5(given: Any) -> bool:
     return given.file.mode == "r" and os.path.isfile(given.file.filename)
 
 
-def open_location(location: Location, options: Options) -> Source:
+def _open_location(location: Location, options: Options, stop: threading.Event | None) -> Source:
     with reading(location.name):
         form = _format(location)
         if options.dataset and form in ("text", "parquet"):
@@ -67,7 +71,7 @@ def open_location(location: Location, options: Options) -> Source:
         if form == "text":
             from lmsstream.sources.text.source import TextSource
 
-            return TextSource(location, options)
+            return TextSource(location, options, stop or threading.Event())
         if form == "parquet":
             from lmsstream.sources.parquet import ParquetSource
 

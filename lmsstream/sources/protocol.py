@@ -2,12 +2,13 @@
 
 import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from lmsstream.errors import DataError, LmsstreamError
+from lmsstream.errors import DataError, LmsstreamError, RowError
 from lmsstream.table.chunks import Chunk
 from lmsstream.table.identity import SourceId
+from lmsstream.table.options import Options
 from lmsstream.table.schema import Kinds, Schema
 
 CHUNK_BYTES = 4 << 20  # read at a time, where the format leaves the choice
@@ -27,6 +28,21 @@ class Partition(ABC):
     @abstractmethod
     def chunks(self) -> Iterator[Chunk]:
         """A fault in a row is a `RowError`, raised after the rows before it."""
+
+    def feed(self, take: Callable[[Chunk, int], None], most_rows: int = 1 << 62) -> None:
+        """Call `take` with each chunk and the count of rows before it, and place any fault."""
+        done = 0
+        try:
+            for chunk in self.chunks():
+                for first in range(0, len(chunk), most_rows):
+                    piece = chunk[first : first + most_rows] if len(chunk) > most_rows else chunk
+                    try:
+                        take(piece, done)
+                    except RowError as error:
+                        raise error.moved(done) from None
+                    done += len(piece)
+        except RowError as error:
+            raise error.at(self.locate(error.row)) from None
 
     def given(self, computed: Any) -> "Partition":
         return self
@@ -63,8 +79,9 @@ class Source(ABC):
         """Changes when the source does; None if no later run could read it again."""
         return None
 
-    def finish(self) -> None:  # noqa: B027
-        """Ask a live source to end with the rows that have arrived."""
+    def with_targets(self, options: Options) -> Options:
+        """The options, with any `y` that was passed beside the table among the columns."""
+        return options
 
 
 @contextlib.contextmanager

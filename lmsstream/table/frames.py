@@ -109,6 +109,13 @@ class FrameReader:
             raise DataError(f"The chunk is ragged: its columns have {sorted(lengths)} rows.")
         return ColumnChunk(columns, max(lengths, default=0), self._spellings)
 
+    def with_targets(self, options: Options) -> Options:
+        """`y` is a column whether or not `columns` lists it."""
+        if not options.columns or not self._targets:
+            return options
+        columns = (*options.columns, *self.names[-len(self._targets) :])
+        return dataclasses.replace(options, columns=tuple(dict.fromkeys(columns)))
+
     def _matched(self, named: dict[str, Column], targets: dict[str, Column]) -> dict[str, Column]:
         renamed = dict(zip((*self._own, *self._targets), self.names, strict=False))
         columns = {renamed.get(name, name): column for name, column in (named | targets).items()}
@@ -136,14 +143,6 @@ def _names_for(width: int, targets: tuple[str, ...], options: Options) -> tuple[
             raise DataError(f"The chunk has {len(plain)} columns, but {len(options.columns)} are named.")
         plain = (*options.columns, *plain[len(options.columns) :])
     return own_names(plain, len(plain), options)
-
-
-def with_targets(options: Options, reader: FrameReader, target: Any) -> Options:
-    """`y` is a column whether or not `columns` lists it."""
-    count = len(_target_columns(target))
-    if not options.columns or not count:
-        return options
-    return dataclasses.replace(options, columns=tuple(dict.fromkeys((*options.columns, *reader.names[-count:]))))
 
 
 def _matrix(data: Any) -> Any:

@@ -10,10 +10,11 @@ class SourceId:
     digest: str  # of a file's two ends; random for rows that no file holds
     size: int | None = None
     dataset: tuple[str, ...] = ()
+    piped: bool = False  # its rows are gone
 
     @classmethod
-    def random(cls, name: str) -> "SourceId":
-        return cls(name, secrets.token_hex(16))
+    def random(cls, name: str, piped: bool = False) -> "SourceId":
+        return cls(name, secrets.token_hex(16), piped=piped)
 
     @property
     def key(self) -> tuple[object, ...]:

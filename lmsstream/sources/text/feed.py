@@ -61,9 +61,9 @@ class PipeFeed:
 
     share = 0.0
 
-    def __init__(self, location: Location) -> None:
+    def __init__(self, location: Location, stop: threading.Event) -> None:
         self._arrived: queue.Queue[bytes | Exception | None] = queue.Queue(_AHEAD)
-        self._deadline = float("inf")
+        self._stop = stop
         self.was_cut = False
         threading.Thread(target=self._pump, args=(location.path,), daemon=True).start()
 
@@ -81,14 +81,11 @@ class PipeFeed:
         except Exception as error:
             self._arrived.put(error)
 
-    def finish(self) -> None:
-        """What the producer has written by now is still taken."""
-        self._deadline = min(self._deadline, time.monotonic() + TICK)
-
     def __iter__(self) -> Iterator[bytes]:
-        owed = _AHEAD + 2
+        owed = _AHEAD + 8  # after a stop, what the producer had written by then is still taken
         while owed:
-            ending = time.monotonic() > self._deadline
+            ending = self._stop.is_set()
+            asked = time.monotonic()
             try:
                 data = self._arrived.get(timeout=TICK)
             except queue.Empty:
@@ -97,7 +94,8 @@ class PipeFeed:
                 raise data
             if data is None:
                 return
+            waited = time.monotonic() - asked > TICK / 20
             yield data
             if ending:
-                owed = owed - 1 if data else 0
+                owed = owed - 1 if data and not waited else 0
         self.was_cut = True

@@ -2,6 +2,7 @@
 
 import codecs
 import itertools
+import threading
 import time
 from collections.abc import Iterable, Iterator
 
@@ -26,12 +27,12 @@ _DELIMITER_NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", " ": "spaces
 
 
 class TextSource(Source):
-    def __init__(self, location: Location, options: Options) -> None:
+    def __init__(self, location: Location, options: Options, stop: threading.Event) -> None:
         self.name, self._location, self._options = location.name, location, options
         self.live = location.is_pipe
         self.repeatable = not self.live
-        self.identity = SourceId.random(self.name) if self.live else location.identity()
-        self._pipe = PipeFeed(location) if self.live else None
+        self.identity = SourceId.random(self.name, piped=True) if self.live else location.identity()
+        self._pipe = PipeFeed(location, stop) if self.live else None
         self._arriving = iter(self._pipe or FileFeed(location))
         self._head = b""
         try:
@@ -184,10 +185,6 @@ class TextSource(Source):
 
     def stamp(self) -> str | None:
         return None if self.live else self._location.stamp()
-
-    def finish(self) -> None:
-        if self._pipe:
-            self._pipe.finish()
 
 
 def _after_lines(data: bytes, count: int) -> int:

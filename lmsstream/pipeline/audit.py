@@ -1,0 +1,94 @@
+"""Distortion, by NumPy's QR of all the rows. Nothing here calls the kernel."""
+
+import itertools
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from lmsstream.arrays import Floats
+from lmsstream.coreset.parts import Part, PartKey, RowsPart
+
+_BLOCK_NUMBERS = 1 << 17
+_NEGLIGIBLE = 1e-12
+
+
+@dataclass(frozen=True)
+class Audit:
+    """Of a run of the source's rows."""
+
+    n_read: int = 0
+    counts: Mapping[PartKey, int] = field(default_factory=dict)
+    triangles: Mapping[PartKey, Floats] = field(default_factory=dict)
+    matched: int = 0  # kept rows that were found, equal, at their positions
+    strange: frozenset[str] = frozenset()  # indicators for levels that the coreset lacks
+
+    def join(self, later: "Audit") -> "Audit":
+        counts, triangles = dict(self.counts), dict(self.triangles)
+        for key, count in later.counts.items():
+            counts[key] = counts.get(key, 0) + count
+        for key, upper in later.triangles.items():
+            triangles[key] = _upper(triangles[key], upper) if key in triangles else upper
+        return Audit(self.n_read + later.n_read, counts, triangles, self.matched + later.matched, self.strange | later.strange)
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A shift and a scale, the same for the source and the coreset, so that no digits are lost."""
+
+    origin: Floats
+    scale: Floats
+    degree: int
+
+    @classmethod
+    def of(cls, part: Part, degree: int) -> "Frame":
+        rows, shares = part.rows, part.weights / part.weights.sum()
+        anchor = rows[shares.argmax()]
+        origin = anchor + shares @ (rows - anchor) if isinstance(part, RowsPart) else part.factor.origin
+        return cls(origin, np.ldexp(1.0, np.frexp(np.abs(rows - origin).max(axis=0))[1]), degree)
+
+    def design(self, rows: Floats, weights: Floats | None) -> Floats:
+        columns = [np.ones(len(rows)), *((rows - self.origin) / self.scale).T]
+        if self.degree == 4:
+            columns += [a * b for a, b in itertools.combinations_with_replacement(columns[1:], 2)]
+        return np.array(columns).T * (1.0 if weights is None else np.sqrt(weights)[:, None])
+
+    def triangle(self, rows: Floats, weights: Floats | None) -> Floats:
+        upper = self.design(rows[:0], None)
+        step = max(_BLOCK_NUMBERS // upper.shape[1], 4 * upper.shape[1])
+        for first in range(0, len(rows), step):
+            own = slice(first, first + step)
+            upper = _upper(upper, self.design(rows[own], None if weights is None else weights[own]))
+        return upper
+
+    def kept(self, part: Part) -> Floats:
+        """For a sketch the promise is about its factor and mean, not its rounded rows."""
+        if isinstance(part, RowsPart):
+            return self.design(part.rows, part.weights)
+        factor = part.factor
+        mean = np.sqrt(factor.weight) * np.r_[1.0, factor.remainder / self.scale]
+        return np.vstack([mean, np.pad(factor.centred / self.scale, ((0, 0), (1, 0)))])
+
+
+def _upper(first: Floats, second: Floats) -> Floats:
+    return np.linalg.qr(np.vstack([first, second]), mode="r")
+
+
+def distortion(upper: Floats, kept: Floats) -> tuple[float, float]:
+    """Of the rows `kept` against the triangle of `[1, table]`, and the table's condition number."""
+    if not np.isfinite(upper).all():
+        return float("inf"), 1.0
+    largest = np.abs(upper).max(axis=0)
+    units = np.where(largest > 0, largest, 1.0)
+    upper, kept = upper / units, kept / units
+    mean = upper[0, 1:] / upper[0, 0]
+    spread = np.linalg.norm(upper[1:, 1:], axis=0)
+    varies = spread > _NEGLIGIBLE
+    _, singular, right = np.linalg.svd(upper[1:, 1:][:, varies] / spread[varies], full_matrices=False)
+    strong = singular > _NEGLIGIBLE * singular.max(initial=0)
+    centred = (kept[:, 1:] - kept[:, :1] * mean)[:, varies] / spread[varies]
+    white = np.column_stack([kept[:, 0] / upper[0, 0], centred @ (right[strong].T / singular[strong])])
+    if not np.isfinite(white).all():
+        return float("inf"), 1.0
+    error = np.abs(np.linalg.eigvalsh(white.T @ white) - 1).max()
+    return float(error), float(singular[0] / singular[strong][-1]) if strong.any() else 1.0

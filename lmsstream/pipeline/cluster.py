@@ -1,0 +1,87 @@
+"""Running on Dask's distributed scheduler."""
+
+import contextlib
+import pkgutil
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import CancelledError
+from typing import Any
+
+import dask
+import distributed
+
+from lmsstream.errors import RunError
+from lmsstream.pipeline.executors import Executor, Task
+from lmsstream.pipeline.memory import Workload, workers_that_fit
+from lmsstream.version import __version__
+
+_LOST = (OSError, CancelledError, distributed.KilledWorker, distributed.client.ClosedClientError)
+
+
+def _patience() -> float:
+    """Seconds to wait for a scheduler or a worker: Dask's own setting for connections."""
+    return float(dask.utils.parse_timedelta(dask.config.get("distributed.comm.timeouts.connect")))
+
+
+@contextlib.contextmanager
+def connected(scheduler: Any) -> Iterator[Any]:
+    if isinstance(scheduler, distributed.Client):
+        yield scheduler
+        return
+    try:
+        client = distributed.Client(scheduler, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise RunError(f"Cannot reach a Dask scheduler at {scheduler}: {error}") from error
+    with client:
+        yield client
+
+
+class Cluster(Executor):
+    def __init__(self, client: Any, workers: int | None, memory: str | int | None) -> None:
+        super().__init__(workers, memory)
+        self._client, self._most = client, workers
+        self._checked: set[str] = set()
+        with _reported():
+            self._survey()
+
+    def fit(self, work: Workload) -> None:
+        """A cluster's size is its owner's choice, so this only refuses the impossible."""
+        if self.budget is not None:
+            workers_that_fit(work, 1, self.budget)
+
+    def _survey(self) -> None:
+        """Wait for a worker, and check the version of each new one."""
+        deadline = time.monotonic() + _patience()
+        while not (threads := self._client.nthreads()):
+            if time.monotonic() > deadline:
+                raise RunError(f"The cluster has had no worker for {_patience():g} seconds.")
+            time.sleep(0.1)
+        self.workers = min(sum(threads.values()), self._most or 1 << 30)
+        if new := list(threads.keys() - self._checked):
+            # A function of the standard library, as ours may be missing there.
+            found = self._client.run(pkgutil.resolve_name, "lmsstream:__version__", workers=new, on_error="return")
+            for address, version in found.items():
+                if isinstance(version, OSError):  # it has just gone
+                    continue
+                if version != __version__:
+                    has = f"runs lmsstream {version}" if isinstance(version, str) else f"cannot import lmsstream ({version})"
+                    raise RunError(f"The worker at {address} {has}, but this is {__version__}. Install the same version everywhere.")
+                self._checked.add(address)
+
+    def run(self, tasks: Sequence[Task]) -> list[Any]:
+        with _reported():
+            futures = self._client.compute([task.delayed() for task in tasks])
+            while not all(future.done() for future in futures):
+                with contextlib.suppress(TimeoutError):
+                    distributed.wait(futures, timeout=1)
+                self._survey()
+            self._survey()  # a worker may have joined, and worked, since the last look
+            return list(self._client.gather(futures))
+
+
+@contextlib.contextmanager
+def _reported() -> Iterator[None]:
+    try:
+        yield
+    except _LOST as error:
+        raise RunError(f"The cluster was lost, or its workers keep dying: {error}") from error

@@ -1,0 +1,165 @@
+"""`compress`: one pass over the sources."""
+
+import contextlib
+import dataclasses
+import functools
+import logging
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+from lmsstream.coreset.accumulator import Accumulator
+from lmsstream.coreset.provenance import Run
+from lmsstream.coreset.recipe import Recipe
+from lmsstream.coreset.summary import Summary
+from lmsstream.coreset.tree import Tree
+from lmsstream.coreset.value import Coreset
+from lmsstream.errors import DataError, LmsstreamError, RunError, UsageError
+from lmsstream.files import PathLike, sweep
+from lmsstream.pipeline.checkpoint import Checkpoint
+from lmsstream.pipeline.executors import Executor, open_executor
+from lmsstream.pipeline.inputs import Inputs
+from lmsstream.pipeline.output import Output
+from lmsstream.pipeline.plan import Plan, choose_recipe
+from lmsstream.pipeline.waves import WAVE_SECONDS, Outcome, Wave, Waves
+from lmsstream.sources.opening import locations_of
+from lmsstream.sources.protocol import Partition
+from lmsstream.table.options import Options
+
+Progress = Callable[[int, float], None]  # rows read, and their share of the input (0 if unknown)
+_log = logging.getLogger("lmsstream")
+
+
+def compress(
+    source: Any,
+    out: PathLike | None = None,
+    *,
+    workers: int | None = None,
+    memory: str | int | None = None,
+    scheduler: Any = None,
+    checkpoint_every: float = 30.0,
+    append: bool = False,
+    overwrite: bool = False,
+    progress: Progress | None = None,
+    stop: threading.Event | None = None,
+    **options: Any,
+) -> Coreset:
+    """The coreset of a table, in one pass and bounded memory.
+
+    `source` is a path, glob, folder or URL, or a list of them; an array, a frame or `(X, y)`; a Dask
+    collection; or an iterable of chunks. The keyword arguments carry the names of the command's
+    flags. With `out`, the result is saved there, and a run that is cut short resumes. Setting `stop`
+    ends a pipe with the rows that have arrived.
+    """
+    chosen = Options.of(options)
+    if not checkpoint_every >= 0:
+        raise UsageError("--checkpoint-every takes a number of seconds.")
+    locations = locations_of(source)
+    output = Output(out, locations or (), append, overwrite)
+    with open_executor(workers, memory, scheduler) as executor:
+        inputs = Inputs.open(locations or source, chosen, stop)
+        plan = Plan.of(inputs, choose_recipe(inputs, chosen))
+        executor.fit(plan.work)
+        output.require_compatible(plan.recipe, [source.identity for source in inputs.sources])
+        if chosen.fold_rule == "blocks":
+            recipe = dataclasses.replace(plan.recipe, total_rows=count_rows(inputs, plan.recipe, executor))
+            plan = dataclasses.replace(plan, recipe=recipe)
+        return _Pass(plan, chosen, output, checkpoint_every).run(executor, progress)
+
+
+def count_rows(inputs: Inputs, recipe: Recipe, executor: Executor) -> int:
+    inputs.require_repeatable("Folds in blocks need the rows counted first")
+    if all(source.n_rows is not None for source in inputs.sources):
+        return sum(source.n_rows or 0 for source in inputs.sources)
+    waves = Waves(executor, functools.partial(summarise_partition, recipe), positions=False)
+    return waves.count(inputs.partitions(recipe.leaf_rows))
+
+
+def summarise_partition(recipe: Recipe, partition: Partition, start: int) -> Outcome[Summary]:
+    accumulator = Accumulator(recipe, start)
+    try:
+        partition.feed(lambda chunk, done: accumulator.add(chunk, done + len(chunk) == partition.n_rows))
+    except DataError as error:
+        return Outcome(accumulator.summary(), error)
+    return Outcome(accumulator.summary())
+
+
+class _Pass:
+    """The waves of one run, and what is saved between them: a checkpoint, or for a pipe the result."""
+
+    def __init__(self, plan: Plan, options: Options, output: Output, interval: float) -> None:
+        self._plan, self._options, self._output, self._interval = plan, options, output, interval
+        self._inputs, self._recipe, self._stamps = plan.inputs, plan.recipe, plan.inputs.stamps()
+        self._checkpoint = None
+        if output.path is not None and None not in self._stamps:
+            keys = [source.identity.key for source in plan.inputs.sources]
+            self._checkpoint = Checkpoint(output.path, plan.recipe, [keys, self._stamps, options.changed()])
+        self._wave = Wave(self._checkpoint.load() if self._checkpoint else Tree(), 0.0)
+        self._saved_at, self._saved_size = time.monotonic(), (self._wave.tree.leaves, 0)
+
+    def run(self, executor: Executor, progress: Progress | None) -> Coreset:
+        try:
+            self._fold(executor, progress)
+            self._require_unchanged()
+            coreset = self._output.publish(self._coreset(self._wave.tree))
+        except BaseException as error:
+            self._rescue(error)
+            raise
+        if self._checkpoint:
+            self._checkpoint.remove()
+        if self._output.path is not None:
+            sweep(self._output.path)
+        return coreset
+
+    def _fold(self, executor: Executor, progress: Progress | None) -> None:
+        leaf = functools.partial(summarise_partition, self._recipe)
+        waves = Waves(executor, leaf, self._recipe.positional_folds, min(WAVE_SECONDS, self._interval))
+        for wave in waves.fold(self._inputs.partitions(self._recipe.leaf_rows), self._wave.tree):
+            if not wave.error or self._inputs.live:  # only whole partitions can be resumed after
+                self._wave = wave
+            if wave.error:
+                raise wave.error
+            if progress:
+                progress(wave.tree.n_read, wave.share)
+            if time.monotonic() - self._saved_at >= self._interval:
+                self._save()
+            if wave.share < 1 - 1e-9:
+                executor.fit(self._plan.grown(wave.tree))
+
+    def _coreset(self, tree: Tree[Summary]) -> Coreset:
+        summary = tree.root(Summary(self._recipe))
+        identities = tuple(source.identity for source in self._inputs.sources)
+        return Coreset.of(summary, [Run(identities, summary.n_read, self._options.changed())])
+
+    def _require_unchanged(self) -> None:
+        for source, before, after in zip(self._inputs.sources, self._stamps, self._inputs.stamps(), strict=True):
+            if before != after:
+                raise DataError(f"{source.name} changed while it was being read. Run again when it is at rest.")
+
+    def _save(self) -> None:
+        """A full disk is no reason to lose the rows in hand: there may be room later."""
+        tree, pending = self._wave.tree, self._wave.provisional
+        size = (tree.leaves, pending.held_bytes if pending else 0)
+        if size == self._saved_size or self._output.path is None:
+            return
+        fault = None
+        if pending and not self._wave.error:
+            outcome = summarise_partition(self._recipe, pending, tree.n_read)
+            tree, fault = tree.push(outcome.node), outcome.error
+        try:
+            if self._checkpoint:
+                self._checkpoint.save(tree)
+            elif self._inputs.live and any(node.parts for node in tree.nodes):
+                self._output.publish(self._coreset(tree))
+        except RunError as error:
+            _log.warning("%s", error)
+        self._saved_at, self._saved_size = time.monotonic(), size
+        if fault:
+            raise fault
+
+    def _rescue(self, error: BaseException) -> None:
+        """Bad data in a file must be mended, which makes a checkpoint useless."""
+        if self._inputs.live or not isinstance(error, DataError):
+            with contextlib.suppress(LmsstreamError):
+                self._save()

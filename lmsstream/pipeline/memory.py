@@ -1,0 +1,101 @@
+"""The peak memory of a run, projected before it starts, and how many workers that allows."""
+
+import contextlib
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from lmsstream.errors import RunError, UsageError
+from lmsstream.kernel.sizes import MAX_BOOSTED_WIDTH, coreset_size, feature_count, node_size
+
+_MB = 10**6
+PROCESS_BYTES = 330 * _MB  # Python with its libraries loaded, and the compiler on a first run
+_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
+
+
+@dataclass(frozen=True)
+class Workload:
+    width: int
+    leaf_rows: int
+    reading_bytes: int
+    method: str = "rows"
+    degree: int = 2
+    parts: int = 1
+    leaves: int = 1 << 20
+    screened: bool = False  # rows are weighted, labelled or split, which takes lists of them
+
+
+def project(work: Workload, workers: int) -> int:
+    """Bytes at the peak: the process, each worker's leaf and scratch, and the tree's nodes."""
+    features = feature_count(work.width, work.degree)
+    rows = work.leaf_rows * work.leaves
+    leaf = work.leaf_rows * (8 * work.width + (96 if work.screened else 24))
+    if work.method == "sketch":
+        node = work.parts * (8 * (work.width + 1) ** 2 + 2000)
+        scratch = 16 * _MB + 20 * 8 * (work.width + 1) ** 2
+    else:
+        kept = min(node_size(work.width, work.degree, work.parts) * work.parts, rows)
+        node = kept * 8 * (work.width + 2) + 2000 * work.parts
+        size = min(coreset_size(features), rows)
+        scratch = 32 * _MB + 6 * 8 * size**2
+        if features > MAX_BOOSTED_WIDTH:
+            scratch += min(24 * size, rows) * 8 * features * 3
+        if work.degree == 4:
+            leaf += work.leaf_rows * 8 * (features + 3 * work.width)
+    workers = min(workers, work.leaves)
+    nodes = min(work.leaves.bit_length() + 3 * workers, work.leaves) + 2
+    return PROCESS_BYTES + workers * (work.reading_bytes + leaf + scratch) + nodes * node
+
+
+def workers_that_fit(work: Workload, most: int, budget: int) -> int:
+    for workers in range(most, 0, -1):
+        if project(work, workers) <= budget:
+            return workers
+    raise RunError(
+        f"This needs about {format_size(project(work, 1))} of memory with one worker, but the "
+        f"limit is {format_size(budget)}. Raise --memory, or use fewer columns or groups, or store "
+        "the data in smaller chunks."
+    )
+
+
+def parse_size(size: str | int) -> int:
+    found = re.fullmatch(r"\s*(\d+\.?\d*)\s*([kmgt]?)(i?)b?\s*", str(size).lower())
+    if not found:
+        raise UsageError(f"--memory takes a size such as 512MB or 2GiB, not {size!r}.")
+    unit = 1024 ** list(_UNITS).index(found[2]) if found[3] else _UNITS[found[2]]
+    return int(float(found[1]) * unit)
+
+
+def format_size(size: float) -> str:
+    for unit in ("bytes", "kB", "MB", "GB"):
+        if size < 999.5:
+            return f"{size:.3g} {unit}"
+        size /= 1000
+    return f"{size:,.1f} TB"
+
+
+def default_budget() -> int:
+    """Half of the machine's memory, or of the container's."""
+    import psutil
+
+    return min([int(psutil.virtual_memory().total), *_container_limits("memory.max", "memory/memory.limit_in_bytes")]) // 2
+
+
+def core_count() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    quotas = _container_limits("cpu.max", "cpu/cpu.cfs_quota_us")  # in the default 100 ms period
+    return min([cores, *(-(-quota // 100_000) for quota in quotas)])
+
+
+def _container_limits(name: str, older: str, root: Path = Path("/sys/fs/cgroup")) -> list[int]:
+    """The limits on this process's control group and on those above it."""
+    paths = [root / name, root / older]
+    with contextlib.suppress(OSError):
+        own = Path(Path("/proc/self/cgroup").read_text().strip().rpartition(":")[2].lstrip("/"))
+        paths += [root / group / name for group in (own, *own.parents)]
+    limits = []
+    for path in paths:
+        with contextlib.suppress(OSError, ValueError):  # absent, or "max"
+            limits.append(int(path.read_text().split()[0]))
+    return [limit for limit in limits if limit > 0]

@@ -1,0 +1,181 @@
+"""`verify`: read the sources again, and hold the coreset against them."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lmsstream.coreset.leaf import expand, levels_in, split
+from lmsstream.coreset.recipe import Recipe
+from lmsstream.coreset.stream import FOLD_ARGUMENT, WEIGHT_ARGUMENT
+from lmsstream.coreset.tree import Tree
+from lmsstream.coreset.value import Coreset, load
+from lmsstream.errors import DataError, UsageError, listed
+from lmsstream.files import PathLike
+from lmsstream.kernel.factor import distortion_bound
+from lmsstream.pipeline.audit import Audit, Frame, distortion
+from lmsstream.pipeline.compression import Progress, count_rows
+from lmsstream.pipeline.executors import Executor, open_executor
+from lmsstream.pipeline.inputs import Inputs
+from lmsstream.pipeline.plan import Plan
+from lmsstream.pipeline.waves import Outcome, Waves
+from lmsstream.sources.opening import locations_of, open_sources
+from lmsstream.sources.protocol import Partition, Source
+from lmsstream.table.blocks import to_block
+from lmsstream.table.chunks import Chunk
+from lmsstream.table.gaps import screen
+from lmsstream.table.labels import indicator_name
+from lmsstream.table.options import Options
+
+_STEP_NUMBERS = 1 << 21
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """True where the coreset is right. The figures are those of the part nearest its bound."""
+
+    ok: bool
+    distortion: float
+    bound: float
+    condition_number: float
+    n_rows: int  # that the sources gave
+    problems: tuple[str, ...]
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+
+def verify(
+    coreset: Coreset | PathLike,
+    source: Any,
+    *,
+    workers: int | None = None,
+    memory: str | int | None = None,
+    scheduler: Any = None,
+    progress: Progress | None = None,
+    **options: Any,
+) -> Verdict:
+    """Check the kept rows, the row counts and the distortion of every part.
+
+    The sources are read with the stored options; keyword arguments override those, for a copy in
+    another format. For a merged coreset, give the sources of all its inputs, in order.
+    """
+    coreset = coreset if isinstance(coreset, Coreset) else load(coreset)
+    recipe, audit = _recipe(coreset), Audit()
+    with open_executor(workers, memory, scheduler) as executor:
+        for sources in _sources_by_run(coreset, source, options):
+            inputs = Inputs.holding(sources, recipe.schema)
+            audit = audit.join(_audit(coreset, Plan.of(inputs, recipe), audit.n_read, executor, progress))
+    return _judge(coreset, audit)
+
+
+def _recipe(coreset: Coreset) -> Recipe:
+    recipe = coreset.summary.recipe
+    schema = dataclasses.replace(recipe.schema, left_out={})
+    if schema.fold_by == FOLD_ARGUMENT or (schema.weights == WEIGHT_ARGUMENT and coreset.summary.weighted):
+        raise UsageError("Its weights or folds were passed to update as arguments, so no source holds them.")
+    if schema.weights == WEIGHT_ARGUMENT:
+        schema = dataclasses.replace(schema, weights=None)
+    return dataclasses.replace(recipe, schema=schema, total_rows=None)
+
+
+def _sources_by_run(coreset: Coreset, source: Any, overrides: dict[str, Any]) -> Iterator[Sequence[Source]]:
+    """Each run had its own options, and counted positions for its folds from zero."""
+    given, runs = locations_of(source, allow_repeats=True), coreset.runs
+    overrides = {name: value for name, value in overrides.items() if value is not None}
+    if given is None and isinstance(source, list) and len(source) == len(runs) > 1:
+        shares = list(source)
+    elif given and len(given) == sum(len(run.sources) for run in runs):
+        rest = iter(given)
+        shares = [[next(rest) for _ in run.sources] for run in runs]
+    elif len(runs) > 1 and coreset.summary.recipe.positional_folds:
+        raise UsageError(f"The coreset was merged from {len(runs)} runs with folds. Give the sources of each, in order.")
+    else:
+        shares = [given or source]
+    for run, share in zip(runs, shares, strict=False):
+        yield open_sources(share, Options.of({**run.options, **overrides}))
+
+
+def _audit(coreset: Coreset, plan: Plan, offset: int, executor: Executor, progress: Progress | None) -> Audit:
+    recipe = plan.recipe
+    executor.fit(dataclasses.replace(plan.grown(Tree(1, (coreset.summary,))), method="sketch"))
+    if recipe.fold_rule == "blocks":
+        recipe = dataclasses.replace(recipe, total_rows=count_rows(plan.inputs, recipe, executor))
+    tree: Tree[Audit] = Tree()
+    waves = Waves(executor, _Auditor(coreset, recipe, offset), positions=True)
+    for wave in waves.fold(plan.inputs.partitions(recipe.leaf_rows), tree):
+        if wave.error:
+            raise wave.error
+        tree = wave.tree
+        if progress:
+            progress(offset + tree.n_read, wave.share)
+    return tree.root(Audit())
+
+
+class _Auditor:
+    def __init__(self, coreset: Coreset, recipe: Recipe, offset: int) -> None:
+        self._parts, self._levels = coreset.parts, coreset.summary.levels
+        self._recipe, self._offset = recipe, offset
+        self._frames = {key: Frame.of(part, recipe.degree) for key, part in coreset.parts.items()}
+        self._step = max(_STEP_NUMBERS // len(coreset.columns), 4 * len(coreset.columns))
+
+    def __call__(self, partition: Partition, start: int) -> Outcome[Audit]:
+        tree: Tree[Audit] = Tree()
+
+        def take(chunk: Chunk, done: int) -> None:
+            nonlocal tree
+            tree = tree.push(self._audit(chunk, start + done))
+
+        try:
+            partition.feed(take, self._step)
+        except DataError as error:
+            return Outcome(Audit(), error)
+        return Outcome(tree.root(Audit()))
+
+    def _audit(self, chunk: Chunk, start: int) -> Audit:
+        recipe = self._recipe
+        block = to_block(chunk, recipe.schema)
+        used, _ = screen(block, recipe.schema, recipe.missing == "error")
+        table, counts, triangles, matched = expand(block, recipe, self._levels), {}, {}, 0
+        for key, members in split(block, recipe, start, used):
+            rows = np.arange(len(block)) if members is None else members
+            counts[key] = len(rows)
+            if part := self._parts.get(key):
+                with np.errstate(all="ignore"):
+                    triangles[key] = self._frames[key].triangle(table[rows], None if block.weights is None else block.weights[rows])
+                places = part.index - self._offset - start
+                here = (places >= 0) & (places < len(block))
+                here[here] = np.isin(places[here], rows)
+                matched += int((table[places[here]] == part.rows[here]).all(axis=1).sum())
+        strange = frozenset(
+            indicator_name(name, level)
+            for name, known in self._levels.items()
+            for level in set(levels_in(block.labels[name], used)) - set(known)
+        )
+        return Audit(len(block), counts, triangles, matched, strange)
+
+
+def _judge(coreset: Coreset, audit: Audit) -> Verdict:
+    parts, problems = coreset.parts, []
+    counts = {key: count for key, count in audit.counts.items() if not coreset.selected or key.group in coreset.groups}
+    n_rows = sum(counts.values())
+    if n_rows != coreset.n_rows:
+        problems.append(f"The sources give {n_rows:,} rows, but the coreset stands for {coreset.n_rows:,}.")
+    elif counts != {key: part.n_rows for key, part in parts.items()}:
+        problems.append("The rows are divided otherwise among the folds or groups.")
+    if coreset.method == "rows" and audit.matched != len(coreset):
+        problems.append(f"{len(coreset) - audit.matched:,} of the {len(coreset):,} kept rows differ from the sources' rows at their positions.")
+    if audit.strange:
+        problems.append(f"The sources have levels that the coreset lacks: {listed(sorted(audit.strange))}.")
+    with np.errstate(all="ignore"):
+        figures = [
+            distortion(audit.triangles[key], Frame.of(part, coreset.degree).kept(part)) if key in audit.triangles else (float("inf"), 1.0)
+            for key, part in parts.items()
+        ]
+    worst, condition = max(figures, key=lambda pair: pair[0] / distortion_bound(pair[1]))
+    bound = distortion_bound(condition)
+    if worst > bound:
+        problems.append(f"The distortion, {worst:.1e}, is past the bound, {bound:.1e}.")
+    return Verdict(not problems, worst, bound, condition, n_rows, tuple(problems))
