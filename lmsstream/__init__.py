@@ -43,9 +43,26 @@ _HOMES = {
 }
 
 __all__ = [
-    "Coreset", "CoresetRegressor", "DataError", "LmsstreamError", "Model", "NotExactError", "NumericalError",
-    "RunError", "StreamingCoreset", "UsageError", "__version__", "caratheodory", "compress", "fit",
-    "fit_estimator", "load", "load_model", "merge", "predict", "verify",
+    "Coreset",
+    "CoresetRegressor",
+    "DataError",
+    "LmsstreamError",
+    "Model",
+    "NotExactError",
+    "NumericalError",
+    "RunError",
+    "StreamingCoreset",
+    "UsageError",
+    "__version__",
+    "caratheodory",
+    "compress",
+    "fit",
+    "fit_estimator",
+    "load",
+    "load_model",
+    "merge",
+    "predict",
+    "verify",
 ]
 
 

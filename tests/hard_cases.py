@@ -27,7 +27,9 @@ def hard_cases(seed=0, n=ROWS):
         "mixed scales": normal() * [1e-150, 1, 1e9, 1e150],
         "equal to seven digits": beside(x, x + 1e-7 * y),
         "equal to eleven digits": beside(x, x + 1e-11 * y),
-        "equal in the first half only": beside(x, x + np.where(steps < n // 2, 1e-7, 1) * y, y + normal(1)[:, 0]),
+        "equal in the first half only": beside(
+            x, x + np.where(steps < n // 2, 1e-7, 1) * y, y + normal(1)[:, 0]
+        ),
         "close timestamps": beside(clock, clock + rng.random(n)),
         "jump": normal() + 1e9 * (steps > n // 2)[:, None],
         "constant column": beside(np.full(n, 0.1)),

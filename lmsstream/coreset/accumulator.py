@@ -106,7 +106,9 @@ class Accumulator:
         self._codes = {name: grown(codes) for name, codes in self._codes.items()}
 
     def _pending(self) -> Block:
-        labels = {name: Labels(codes, tuple(self._levels[name])) for name, codes in self._codes.items()}
+        labels = {
+            name: Labels(codes, tuple(self._levels[name])) for name, codes in self._codes.items()
+        }
         return Block(self._values, self._weights, labels)[: self._filled]
 
     def _pushed(self, block: Block) -> Tree[Summary]:
@@ -123,7 +125,11 @@ class Accumulator:
     def __getstate__(self) -> dict[str, Any]:
         pending = self._pending()
         codes = {name: labels.codes for name, labels in pending.labels.items()}
-        return vars(self) | {"_values": pending.values, "_weights": pending.weights, "_codes": codes}
+        return vars(self) | {
+            "_values": pending.values,
+            "_weights": pending.weights,
+            "_codes": codes,
+        }
 
     def __copy__(self) -> "Accumulator":
         twin = object.__new__(Accumulator)

@@ -23,7 +23,9 @@ def summarise(block: Block, recipe: Recipe, start: int) -> Summary:
     """`start` is the position of the first row, which decides its fold."""
     if block.weights is None and not block.labels and not recipe.folds:
         with contextlib.suppress(NotFiniteError):  # clean rows need no pass to look for gaps
-            return Summary(recipe, len(block), {PartKey(): _part(Selection(block.values), recipe, 1)})
+            return Summary(
+                recipe, len(block), {PartKey(): _part(Selection(block.values), recipe, 1)}
+            )
     used, gaps = screen(block, recipe.schema, recipe.missing == "error")
     levels = {name: levels_in(block.labels[name], used) for name in recipe.schema.categorical}
     recipe.check_levels(levels)
@@ -40,7 +42,9 @@ def summarise(block: Block, recipe: Recipe, start: int) -> Summary:
         for key, rows in members.items()
     }
     weights = _weights(block, used)
-    return Summary(recipe, len(block), parts, levels, gaps, weights is not None and bool((weights != 1).any()))
+    return Summary(
+        recipe, len(block), parts, levels, gaps, weights is not None and bool((weights != 1).any())
+    )
 
 
 def _part(rows: Selection, recipe: Recipe, parts: int) -> Part:
@@ -79,7 +83,9 @@ def expand(block: Block, recipe: Recipe, levels: Levels) -> Floats:
     return table
 
 
-def split(block: Block, recipe: Recipe, start: int, used: Ints | None) -> Iterator[tuple[PartKey, Ints | None]]:
+def split(
+    block: Block, recipe: Recipe, start: int, used: Ints | None
+) -> Iterator[tuple[PartKey, Ints | None]]:
     """The used rows of each part that has any; None for all of the block's."""
     schema = recipe.schema
     if not (schema.by or schema.fold_by or recipe.folds):
@@ -91,7 +97,9 @@ def split(block: Block, recipe: Recipe, start: int, used: Ints | None) -> Iterat
     if schema.by:
         group_codes, groups = block.labels[schema.by]
         codes = group_codes * len(fold_names) + codes
-    codes = (codes if used is None else codes[used]).astype(np.min_scalar_type(len(groups) * len(fold_names)))
+    codes = (codes if used is None else codes[used]).astype(
+        np.min_scalar_type(len(groups) * len(fold_names))
+    )
     order = np.argsort(codes, kind="stable")
     counts = np.bincount(codes)
     ends, rows = np.cumsum(counts), order if used is None else used[order]

@@ -7,7 +7,7 @@ from lmsstream.coreset.recipe import Recipe
 from lmsstream.coreset.stream import WEIGHT_ARGUMENT
 from lmsstream.coreset.summary import Summary
 from lmsstream.coreset.tree import Tree
-from lmsstream.coreset.value import Coreset, load
+from lmsstream.coreset.value import Coreset, as_coreset
 from lmsstream.errors import DataError, UsageError, listed
 from lmsstream.files import PathLike
 from lmsstream.table.identity import SourceId
@@ -23,7 +23,7 @@ def merge(coresets: Iterable[Coreset | PathLike], *, allow_repeats: bool = False
     runs, selected, recipe = [], False, None
     seen: set[tuple[object, ...]] = set()
     for place, given in enumerate(coresets, 1):
-        coreset = given if isinstance(given, Coreset) else load(given)
+        coreset = as_coreset(given)
         name = f"Coreset {place}" if isinstance(given, Coreset) else str(given)
         recipe = recipe or coreset.summary.recipe
         require_alike(recipe, coreset.summary.recipe, name)
@@ -42,7 +42,9 @@ def sources_of(coreset: Coreset) -> list[SourceId]:
     return [source for run in coreset.runs for source in run.sources]
 
 
-def require_new(sources: Sequence[SourceId], seen: Collection[tuple[object, ...]], name: str) -> None:
+def require_new(
+    sources: Sequence[SourceId], seen: Collection[tuple[object, ...]], name: str
+) -> None:
     if repeated := [source.name for source in sources if source.key in seen]:
         raise DataError(
             f"{name} holds rows of {listed(repeated)}, which would be counted twice. "
@@ -55,7 +57,9 @@ def require_alike(first: Recipe, other: Recipe, name: str) -> None:
     if ours != theirs:
         lacks = f" It lacks {listed(sorted(ours - theirs))}." if ours - theirs else ""
         adds = f" It adds {listed(sorted(theirs - ours))}." if theirs - ours else ""
-        raise DataError(f"{name} has other columns than the first.{lacks}{adds} Compress with the same --columns.")
+        raise DataError(
+            f"{name} has other columns than the first.{lacks}{adds} Compress with the same --columns."
+        )
     wanted = _settings(first)
     for option, value in _settings(other).items():
         if value != wanted[option]:

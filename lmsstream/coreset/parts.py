@@ -38,7 +38,9 @@ class RowsPart:
         return Factor.of(Selection(self.rows, None, self.weights))
 
     def moved(self, positions: int) -> "RowsPart":
-        return RowsPart(self.n_rows, self.log_weight, self.rows, self.weights, self.index + positions)
+        return RowsPart(
+            self.n_rows, self.log_weight, self.rows, self.weights, self.index + positions
+        )
 
     def with_columns(self, columns: Ints) -> "RowsPart":
         rows = np.ascontiguousarray(np.where(columns >= 0, self.rows[:, columns], 0.0))

@@ -34,7 +34,9 @@ class Recipe:
         if method == "auto":
             narrow = len(schema.columns) <= limits.AUTO_ROWS_COLUMNS
             method = "rows" if narrow or options.degree == 4 else "sketch"
-        recipe = cls(schema, method, options.degree, options.missing, options.folds, options.fold_rule)
+        recipe = cls(
+            schema, method, options.degree, options.missing, options.folds, options.fold_rule
+        )
         recipe.check_levels({})
         return recipe
 
@@ -69,7 +71,10 @@ class Recipe:
         """Refuse categories, groups or folds that have grown past a limit."""
         schema = self.schema
         bounds = [(name, limits.MAX_LEVELS, "--categorical") for name in schema.categorical]
-        bounds += [(str(schema.by), limits.MAX_GROUPS, "--by"), (str(schema.fold_by), limits.MAX_FOLDS, "--fold-by")]
+        bounds += [
+            (str(schema.by), limits.MAX_GROUPS, "--by"),
+            (str(schema.fold_by), limits.MAX_FOLDS, "--fold-by"),
+        ]
         for name, most, option in bounds:
             if len(levels.get(name, ())) > most:
                 raise DataError(
@@ -77,7 +82,9 @@ class Recipe:
                     "If it is an identifier, leave it out."
                 )
         width = self.width(levels)
-        counted = f"{width:,} columns" + (", counting the levels seen so far" if schema.categorical else "")
+        counted = f"{width:,} columns" + (
+            ", counting the levels seen so far" if schema.categorical else ""
+        )
         if width > limits.MAX_COLUMNS:
             raise too_many_columns(width)
         if self.degree == 4 and width > limits.MAX_QUARTIC_COLUMNS:

@@ -8,13 +8,13 @@ from typing import Any, Self
 import numpy as np
 
 from lmsstream.coreset.accumulator import Accumulator
-from lmsstream.table.identity import SourceId
+from lmsstream.coreset.provenance import Run
 from lmsstream.coreset.recipe import Recipe
 from lmsstream.coreset.value import Coreset
-from lmsstream.coreset.provenance import Run
 from lmsstream.errors import DataError, RowError, UsageError
 from lmsstream.table.chunks import Chunk, ColumnChunk, is_real
 from lmsstream.table.frames import FrameReader, as_column, is_empty
+from lmsstream.table.identity import SourceId
 from lmsstream.table.options import Options
 from lmsstream.table.schema import choose_schema
 
@@ -47,7 +47,9 @@ class StreamingCoreset:
         """Rows taken so far, the dropped ones included."""
         return self._accumulator.n_read if self._accumulator else 0
 
-    def update(self, chunk: Any, y: Any = None, sample_weight: Any = None, fold: Any = None) -> Self:
+    def update(
+        self, chunk: Any, y: Any = None, sample_weight: Any = None, fold: Any = None
+    ) -> Self:
         """Add the rows of a 2-D array, a pandas or Polars frame or an Arrow batch.
 
         `y` becomes the last column. `sample_weight` and `fold` give one value for each row, or one
@@ -75,13 +77,19 @@ class StreamingCoreset:
         accumulator = copy.copy(self._accumulator) or Accumulator(self._recipe(reader, fold))
         schema = accumulator.recipe.schema
         if sample_weight is not None and schema.weights != WEIGHT_ARGUMENT:
-            raise UsageError(f"The weights come from column {schema.weights!r}; do not pass sample_weight too.")
+            raise UsageError(
+                f"The weights come from column {schema.weights!r}; do not pass sample_weight too."
+            )
         if (fold is not None) != (schema.fold_by == FOLD_ARGUMENT):
-            raise UsageError("Pass fold with every chunk or with none, and not together with fold_by.")
+            raise UsageError(
+                "Pass fold with every chunk or with none, and not together with fold_by."
+            )
         try:
             accumulator.add(self._with_arguments(reader.read(data, y), sample_weight, fold))
         except RowError as error:
-            raise error.at(f"Row {error.row} of the chunk (row {self.n_read + error.row} of the stream)") from None
+            raise error.at(
+                f"Row {error.row} of the chunk (row {self.n_read + error.row} of the stream)"
+            ) from None
         self._reader, self._accumulator = reader, accumulator
         if reader.names == schema.numbers and not schema.labels and not schema.na_values:
             self._plain_shape = (len(reader.names),)
@@ -103,8 +111,12 @@ class StreamingCoreset:
             folds = extra[FOLD_ARGUMENT] = _for_each_row(fold, len(chunk), "fold")
             count = self._options.folds
             if count and not (is_real(folds) and np.isin(folds, range(count)).all()):
-                raise DataError(f"With folds={count}, fold must be a whole number from 0 to {count - 1}.")
-        return ColumnChunk({**chunk.columns, **extra}, len(chunk), chunk.spellings) if extra else chunk
+                raise DataError(
+                    f"With folds={count}, fold must be a whole number from 0 to {count - 1}."
+                )
+        return (
+            ColumnChunk({**chunk.columns, **extra}, len(chunk), chunk.spellings) if extra else chunk
+        )
 
     def result(self) -> Coreset:
         """The coreset of every row so far. The stream goes on, unaffected."""

@@ -1,7 +1,7 @@
 """A node of the tree: the parts of a run of rows, and what was dropped from it."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from lmsstream.coreset.parts import Part, PartKey
 from lmsstream.coreset.recipe import Levels, Recipe
+from lmsstream.errors import DataError
 from lmsstream.kernel.sizes import coreset_size, node_size
 from lmsstream.table.gaps import Gaps
 from lmsstream.table.labels import in_order, sort_key
@@ -29,6 +30,21 @@ class Summary:
     def columns(self) -> tuple[str, ...]:
         return self.recipe.columns(self.levels)
 
+    @property
+    def fold_labels(self) -> tuple[str, ...]:
+        """Every fold that was asked for, even one that no row fell in."""
+        if self.recipe.folds:
+            return tuple(map(str, range(self.recipe.folds)))
+        return in_order(key.fold for key in self.parts if key.fold)
+
+    def require_folds(self, labels: Sequence[str]) -> None:
+        if empty := in_order(set(labels) - {key.fold for key in self.parts}):
+            raise DataError(
+                f"Fold {empty[0]} is empty, so there is nothing to validate on. Use fewer folds, or give --alpha."
+            )
+        if len(labels) == 1:
+            raise DataError("There is only one fold, and cross-validation needs two. Give --alpha.")
+
     def join(self, later: "Summary") -> "Summary":
         """The summary of these rows and the ones that follow them."""
         recipe, schema = self.recipe, self.recipe.schema
@@ -37,7 +53,10 @@ class Summary:
             for name in schema.categorical
         }
         keys = dict.fromkeys((*self.parts, *later.parts))
-        split = {str(schema.by): {key.group for key in keys}, str(schema.fold_by): {key.fold for key in keys}}
+        split = {
+            str(schema.by): {key.group for key in keys},
+            str(schema.fold_by): {key.fold for key in keys},
+        }
         recipe.check_levels({**split, **levels})
         columns = recipe.columns(levels)
         first, second = self._parts_with(columns), later._parts_with(columns)
@@ -48,7 +67,9 @@ class Summary:
             both += [second[key].moved(self.n_read)] if key in second else []
             parts[key] = both[0].joined(both, recipe.degree, limit)
         weighted = self.weighted or later.weighted
-        return Summary(recipe, self.n_read + later.n_read, parts, levels, self.gaps + later.gaps, weighted)
+        return Summary(
+            recipe, self.n_read + later.n_read, parts, levels, self.gaps + later.gaps, weighted
+        )
 
     def _parts_with(self, columns: tuple[str, ...]) -> Mapping[PartKey, Part]:
         """Matched by name; a level that these rows never had is a column of zeros."""

@@ -114,10 +114,23 @@ class Coreset:
         if not wanted:
             raise UsageError("Select at least one group.")
         parts = {key: part for key, part in self.parts.items() if key.group in wanted}
+        return self._holding(parts)
+
+    def by_group(self) -> dict[str, "Coreset"]:
+        members: dict[str, dict[PartKey, Part]] = {group: {} for group in self.groups}
+        for key, part in self.parts.items() if members else ():
+            members[key.group][key] = part
+        return {group: self._holding(parts) for group, parts in members.items()}
+
+    def _holding(self, parts: Mapping[PartKey, Part]) -> "Coreset":
         return Coreset(dataclasses.replace(self.summary, parts=parts), self.runs, True)
 
     def variables(
-        self, target: str | Sequence[str], features: Sequence[str] | None, complete_cases: bool, intercept: bool
+        self,
+        target: str | Sequence[str],
+        features: Sequence[str] | None,
+        complete_cases: bool,
+        intercept: bool,
     ) -> Variables:
         return choose_variables(self.summary, target, features, complete_cases, intercept)
 
@@ -136,7 +149,11 @@ class Coreset:
         require_exact_rows(self.summary, chosen.places)
         values = self.rows[:, chosen.places]
         count = len(chosen.features)
-        return values[:, :count], values[:, count] if isinstance(target, str) else values[:, count:], self.weights.copy()
+        return (
+            values[:, :count],
+            values[:, count] if isinstance(target, str) else values[:, count:],
+            self.weights.copy(),
+        )
 
     def save(self, path: PathLike) -> None:
         """Write a plain `.npz`, aside and then renamed."""
@@ -160,12 +177,18 @@ class Coreset:
         return {"summary": self.summary, "runs": self.runs, "selected": self.selected}
 
     def __repr__(self) -> str:
-        return f"<Coreset: {len(self):,} rows for {self.n_rows:,}; columns {listed(self.columns, 8)}>"
+        return (
+            f"<Coreset: {len(self):,} rows for {self.n_rows:,}; columns {listed(self.columns, 8)}>"
+        )
 
 
 def load(path: PathLike) -> Coreset:
     """Read a coreset that `Coreset.save` or the command line wrote. Nothing is unpickled."""
     return Coreset(*file.read_coreset(path))
+
+
+def as_coreset(given: Coreset | PathLike) -> Coreset:
+    return given if isinstance(given, Coreset) else load(given)
 
 
 def _why_no_rows(summary: Summary) -> str:

@@ -19,6 +19,7 @@ class Variables(NamedTuple):
     targets: tuple[str, ...]
     places: list[int]  # of the features and then the targets, among the coreset's columns
     indicators: dict[str, tuple[str, str]]  # the column and level behind each indicator among them
+    categories: tuple[str, ...]  # the columns behind the features that are not numbers
 
 
 def choose_variables(
@@ -31,7 +32,9 @@ def choose_variables(
     """With an intercept, a category that is named whole loses its first level."""
     schema, places = summary.recipe.schema, {name: j for j, name in enumerate(summary.columns)}
     indicators = {
-        indicator_name(name, level): (name, level) for name, levels in summary.levels.items() for level in levels
+        indicator_name(name, level): (name, level)
+        for name, levels in summary.levels.items()
+        for level in levels
     }
 
     def origin(name: str) -> str:
@@ -41,11 +44,15 @@ def choose_variables(
     asked = as_names(features) if features is not None else None
     for name in (*targets, *(asked or ())):
         if name in schema.left_out:
-            raise UsageError(f"Column {name!r} was left out of the coreset, as {schema.left_out[name]}.")
+            raise UsageError(
+                f"Column {name!r} was left out of the coreset, as {schema.left_out[name]}."
+            )
         if name not in places and name not in schema.categorical:
             raise unknown("column", name, schema.columns)
     for name in set(targets) & set(schema.categorical):
-        raise UsageError(f"{name!r} is a category. Name one indicator, such as {indicator_name(name, summary.levels[name][0])!r}.")
+        raise UsageError(
+            f"{name!r} is a category. Name one indicator, such as {indicator_name(name, summary.levels[name][0])!r}."
+        )
     if asked is None:
         asked = tuple(name for name in schema.columns if name not in map(origin, targets))
     chosen: list[str] = []
@@ -59,7 +66,8 @@ def choose_variables(
     if not complete_cases:
         _require_all_rows(summary, {origin(name) for name in (*asked, *targets)})
     used = {name: indicators[name] for name in names if name in indicators}
-    return Variables(tuple(chosen), targets, [places[name] for name in names], used)
+    categories = tuple(name for name in schema.categorical if name in map(origin, asked))
+    return Variables(tuple(chosen), targets, [places[name] for name in names], used, categories)
 
 
 def _require_all_rows(summary: Summary, used: set[str]) -> None:
@@ -88,7 +96,10 @@ def require_faithful(rows: Floats, weights: Floats, factor: Factor) -> None:
         return
     rounded = Factor.of(Selection(np.ascontiguousarray(rows), None, weights))
     whitener = right.T / singular / scales[:, None]
-    white, shift = rounded.centred @ whitener, np.sqrt(factor.weight) * rounded.mean_from(factor) @ whitener
+    white, shift = (
+        rounded.centred @ whitener,
+        np.sqrt(factor.weight) * rounded.mean_from(factor) @ whitener,
+    )
     error = np.linalg.norm(white.T @ white - np.eye(len(singular)), 2) + np.linalg.norm(shift)
     if error > distortion_bound(singular[0] / singular[-1]):
         raise NotExactError(

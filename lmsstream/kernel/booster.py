@@ -12,12 +12,29 @@ from lmsstream.arrays import Floats, Ints
 from lmsstream.errors import NumericalError
 from lmsstream.kernel.elimination import eliminate, workspace_size
 from lmsstream.kernel.jit import FLOAT, FLOATS, INT, INTS, Pointer, entry, inlined, inner
+from lmsstream.kernel.moments import (
+    ROWS_SIGNATURE,
+    Frame,
+    Rows,
+    add_compensated,
+    gram_of,
+    position,
+    rows_from,
+    weight,
+)
 from lmsstream.kernel.selection import Selection
-from lmsstream.kernel.sizes import coreset_size
-from lmsstream.kernel.moments import ROWS_SIGNATURE, rows_from, Frame, Rows, add_compensated, gram_of, position, weight
 from lmsstream.kernel.simd import address, advance
+from lmsstream.kernel.sizes import coreset_size
 from lmsstream.kernel.vectors import add_multiple, clear, copy, padded, round_up
-from lmsstream.kernel.whitening import Metric, choose_frame, distortion, frame_memory, judge_frame, lay_out, tolerance_for
+from lmsstream.kernel.whitening import (
+    Metric,
+    choose_frame,
+    distortion,
+    frame_memory,
+    judge_frame,
+    lay_out,
+    tolerance_for,
+)
 
 FAILED = -1
 MIN_GROUP_ROWS = 16  # under this, reading rows again is cheaper than storing their sums
@@ -48,12 +65,26 @@ def boost(rows: Selection, limit: int, groups: int | None = None) -> Selection:
     points = (room + 8 + (groups if split > 1 else 0)) * padded(size)
     work = np.empty(5 * room + points + workspace_size(groups, size) + 8)
     work = work[-work.ctypes.data // 8 % 8 :]
-    alive, index, weights = np.empty(room, np.int64), np.empty(rows.size, np.int64), np.empty(rows.size)
+    alive, index, weights = (
+        np.empty(room, np.int64),
+        np.empty(rows.size, np.int64),
+        np.empty(rows.size),
+    )
     for caution in range(3):
         kept = _boost_arrays(
             *rows.for_kernel(),
             *frame_memory(rows.width),
-            *(work, alive, limit, groups, split, caution, tolerance_for(rows.width), index, weights),
+            *(
+                work,
+                alive,
+                limit,
+                groups,
+                split,
+                caution,
+                tolerance_for(rows.width),
+                index,
+                weights,
+            ),
         )
         if kept != FAILED:
             return Selection(rows.table, index[:kept].copy(), weights[:kept].copy())
@@ -102,9 +133,22 @@ def _boost(
         for a in range(alive):
             group = space.alive[a]
             for k in range(group * rows.length // count, (group + 1) * rows.length // count):
-                index[kept], weights[kept] = position(rows, k), weight(rows, k) * space.factors[group]
+                index[kept], weights[kept] = (
+                    position(rows, k),
+                    weight(rows, k) * space.factors[group],
+                )
                 kept += weights[kept] > 0.0
-        rows = Rows(rows.values, rows.size, rows.width, judged, index, judged, weights, rows.weight_scale, kept)
+        rows = Rows(
+            rows.values,
+            rows.size,
+            rows.width,
+            judged,
+            index,
+            judged,
+            weights,
+            rows.weight_scale,
+            kept,
+        )
     gram_of(rows, frame, 0, 1, rows.length, space.sums)
     return rows.length if distortion(frame, metric, space.sums) <= tolerance else FAILED
 
@@ -142,7 +186,9 @@ def _spread_units(unit: Pointer, dims: int, units: Pointer) -> None:
 
 
 @inner
-def _thin_groups(space: Space, count: int, enough: int, split: int, dims: int, tolerance: float, careful: bool) -> int:
+def _thin_groups(
+    space: Space, count: int, enough: int, split: int, dims: int, tolerance: float, careful: bool
+) -> int:
     """Eliminate among runs of small groups, ever shorter, until single ones are left."""
     size = dims * (dims + 1) // 2
     stride, alive, factors = round_up(size), space.alive, space.factors
@@ -155,12 +201,16 @@ def _thin_groups(space: Space, count: int, enough: int, split: int, dims: int, t
             if split > 1:  # else the sums are the points, and share their memory
                 clear(point, stride)
                 for a in range(run * count // runs, (run + 1) * count // runs):
-                    add_multiple(factors[alive[a]], advance(space.sums, alive[a] * stride), point, stride)
+                    add_multiple(
+                        factors[alive[a]], advance(space.sums, alive[a] * stride), point, stride
+                    )
             else:
                 point = advance(space.sums, run * stride)
             space.traces[run] = _normalise(point, space.units, dims, stride)
         points = space.points if split > 1 else space.sums
-        if not eliminate(points, space.traces, runs, size, tolerance, careful, space.after, space.elimination):
+        if not eliminate(
+            points, space.traces, runs, size, tolerance, careful, space.after, space.elimination
+        ):
             return FAILED
         kept = 0
         for run in range(runs):
@@ -208,7 +258,35 @@ def _boost_arrays(
     sums = advance(address(work), 5 * room)
     points = advance(sums, (room + 8) * stride)
     elimination = advance(points, groups * stride if split > 1 else 0)
-    units, factors, traces = address(work), advance(address(work), room), advance(address(work), 2 * room)
-    space = Space(limit, groups, split, sums, points, units, factors, traces, advance(traces, room), advance(traces, 2 * room), address(alive), elimination)
+    units, factors, traces = (
+        address(work),
+        advance(address(work), room),
+        advance(address(work), 2 * room),
+    )
+    space = Space(
+        limit,
+        groups,
+        split,
+        sums,
+        points,
+        units,
+        factors,
+        traces,
+        advance(traces, room),
+        advance(traces, 2 * room),
+        address(alive),
+        elimination,
+    )
     rows = rows_from(values, index, weights, weight_scale)
-    return int(_boost(rows, frame, metric, space, caution, tolerance, address(kept_index), address(kept_weights)))
+    return int(
+        _boost(
+            rows,
+            frame,
+            metric,
+            space,
+            caution,
+            tolerance,
+            address(kept_index),
+            address(kept_weights),
+        )
+    )

@@ -134,7 +134,23 @@ def _by_tableau(
                 order[leaving] = entering
             copy(advance(trailing, max(leaving, 0) * lead), advance(pivot_rows, step * lead), rest)
         if rest:
-            dgemm((PLAIN, TRANSPOSED, rest, dims, width, 1.0, pivot_rows, lead, panel, stride, 1.0, trailing, lead))
+            dgemm(
+                (
+                    PLAIN,
+                    TRANSPOSED,
+                    rest,
+                    dims,
+                    width,
+                    1.0,
+                    pivot_rows,
+                    lead,
+                    panel,
+                    stride,
+                    1.0,
+                    trailing,
+                    lead,
+                )
+            )
 
     clear(result, count)
     for i in range(dims):
@@ -143,7 +159,13 @@ def _by_tableau(
 
 @inner
 def _exchange(
-    panel: Pointer, width: int, step: int, stride: int, basic: Pointer, weight: float, ratios: Pointer
+    panel: Pointer,
+    width: int,
+    step: int,
+    stride: int,
+    basic: Pointer,
+    weight: float,
+    ratios: Pointer,
 ) -> int:
     """Remove one point; return the place in the basis that the entering point takes, or -1.
 
@@ -201,7 +223,23 @@ def _by_reflections(
     clear(null, count * spare)
     for j in range(spare):
         null[j * count + dims + j] = 1.0
-    dormqr((LEFT, PLAIN, count, spare, dims, matrix, count, scales, null, count, scratch, scratch_size, 0))
+    dormqr(
+        (
+            LEFT,
+            PLAIN,
+            count,
+            spare,
+            dims,
+            matrix,
+            count,
+            scales,
+            null,
+            count,
+            scratch,
+            scratch_size,
+            0,
+        )
+    )
 
     copy(weights, result, count)
     for left in range(spare, 0, -1):

@@ -115,7 +115,9 @@ class Factor:
 def column_norms(matrix: Floats) -> Floats:
     """Euclidean norms that neither overflow nor vanish."""
     largest = np.abs(matrix).max(axis=0, initial=0.0)
-    return np.asarray(largest * np.linalg.norm(matrix / np.where(largest > 0, largest, 1.0), axis=0))
+    return np.asarray(
+        largest * np.linalg.norm(matrix / np.where(largest > 0, largest, 1.0), axis=0)
+    )
 
 
 def principal_axes(matrix: Floats) -> tuple[Floats, Floats, Floats, Floats]:
@@ -145,9 +147,21 @@ def triangle(matrix: Floats, overwrite: bool = False) -> Floats:
     if matrix.size:
         panel = min(count, width, 8 if width < 64 else 32 if width < 500 else 96)
         reflectors, work = np.empty((2, panel * width))
-        height, columns, block, status = (ctypes.byref(ctypes.c_int(n)) for n in (count, width, panel, 0))
+        height, columns, block, status = (
+            ctypes.byref(ctypes.c_int(n)) for n in (count, width, panel, 0)
+        )
         with single_thread():
-            _dgeqrt()(height, columns, block, matrix.ctypes, height, reflectors.ctypes, block, work.ctypes, status)
+            _dgeqrt()(
+                height,
+                columns,
+                block,
+                matrix.ctypes,
+                height,
+                reflectors.ctypes,
+                block,
+                work.ctypes,
+                status,
+            )
     return np.triu(matrix[:width])
 
 

@@ -34,7 +34,9 @@ def inner(function: Callable[..., Any]) -> Any:
     dispatcher: Any = numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
     # Left alone, Numba compiles a function again for each constant that it is called with.
     resolve = dispatcher.get_call_template
-    dispatcher.get_call_template = lambda kinds, named: resolve(tuple(map(types.unliteral, kinds)), named)
+    dispatcher.get_call_template = lambda kinds, named: resolve(
+        tuple(map(types.unliteral, kinds)), named
+    )
     return dispatcher
 
 
@@ -69,4 +71,6 @@ class _Notice(event.Listener):
 
 @functools.cache
 def _say_once() -> None:
-    logging.getLogger("lmsstream").warning("Compiling the kernels for this machine; this is done once.")
+    logging.getLogger("lmsstream").warning(
+        "Compiling the kernels for this machine; this is done once."
+    )

@@ -103,7 +103,9 @@ def load_tile(rows: Rows, frame: Frame, first: int, step: int, count: int) -> Po
         offsets[t] = position(rows, first + t * step) * width
         last = max(last, offsets[t])
     for t in range(count):
-        roots[t] = math.sqrt(rows.weights[first + t * step] * rows.weight_scale) if rows.weighted else 1.0
+        roots[t] = (
+            math.sqrt(rows.weights[first + t * step] * rows.weight_scale) if rows.weighted else 1.0
+        )
     source = rows.values
     if last + stride > rows.size:  # whole vectors would read past the table's end
         source = frame.white_tile
@@ -141,7 +143,10 @@ def _whiten(frame: Frame, count: int) -> None:
             a = b = c = d = splat(0.0)
             rows = advance(frame.tile, t * stride)
             for i in range(min(j + LANES, frame.dims)):
-                column, factors = advance(rows, frame.order[i]), load(frame.whitener, i * stride + j)
+                column, factors = (
+                    advance(rows, frame.order[i]),
+                    load(frame.whitener, i * stride + j),
+                )
                 a = fma(splat(column[0]), factors, a)
                 b = fma(splat(column[stride]), factors, b)
                 c = fma(splat(column[2 * stride]), factors, c)

@@ -17,3 +17,13 @@ def quadratic(values: Floats) -> Floats:
         columns = np.ascontiguousarray(values[start : start + _CACHED_ROWS].T)
         expanded[start : start + _CACHED_ROWS, width:] = (columns[left] * columns[right]).T
     return expanded
+
+
+def shift_matrix(origin: Floats) -> Floats:
+    """T such that `quadratic(u + origin) = quadratic(u) @ T + quadratic(origin)`."""
+    left, right = np.triu_indices(len(origin))
+    products = len(origin) + np.arange(len(left))
+    shift = np.eye(len(origin) + len(left))
+    shift[left, products] += origin[right]
+    shift[right, products] += origin[left]
+    return shift

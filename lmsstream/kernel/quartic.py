@@ -26,7 +26,9 @@ def keep_fourth_moments(
     white = _whitened(rows)
     features = quadratic(white)
     size = coreset_size(features.shape[1])
-    places, weights = keep_second_moments(Selection(features, None, rows.weights), max(limit, size)).explicit()
+    places, weights = keep_second_moments(
+        Selection(features, None, rows.weights), max(limit, size)
+    ).explicit()
     if len(places) > limit:
         kept, weights = _without_repeats(white[places], weights).explicit()
         places = places[kept]

@@ -46,10 +46,14 @@ def _real(data: ArrayLike, name: str, ndim: int) -> Floats:
     except ValueError as error:
         raise DataError(f"The {name} are ragged: {error}") from error
     if array.dtype.kind not in "biuf" or array.ndim != ndim:
-        raise DataError(f"The {name} must be a {ndim}-D array of real numbers, not {array.ndim}-D {array.dtype}.")
+        raise DataError(
+            f"The {name} must be a {ndim}-D array of real numbers, not {array.ndim}-D {array.dtype}."
+        )
     array = array.astype(np.float64, copy=False)
     if not np.isfinite(array).all():
-        raise DataError(f"The {name} hold NaN or infinity at {np.argwhere(~np.isfinite(array))[0].tolist()}.")
+        raise DataError(
+            f"The {name} hold NaN or infinity at {np.argwhere(~np.isfinite(array))[0].tolist()}."
+        )
     return array
 
 
@@ -80,12 +84,27 @@ def recombine(terms: Floats, groups: int) -> tuple[Ints, Floats]:
             raise NumericalError("An elimination failed its accuracy check, so it was withheld.")
         change = np.repeat(after / divisors, np.diff(edges))
         kept = change > 0
-        index, factors, terms = index[kept], (factors * change)[kept], terms[kept] * change[kept, None]
+        index, factors, terms = (
+            index[kept],
+            (factors * change)[kept],
+            terms[kept] * change[kept, None],
+        )
     return index, factors
 
 
 @entry(MATRIX, FLOATS, INT, FLOAT, FLOATS, FLOATS)
-def _eliminate(points: Floats, weights: Floats, dims: int, tolerance: float, result: Floats, work: Floats) -> bool:
+def _eliminate(
+    points: Floats, weights: Floats, dims: int, tolerance: float, result: Floats, work: Floats
+) -> bool:
     return bool(
-        eliminate(address(points), address(weights), weights.size, dims, tolerance, False, address(result), address(work))
+        eliminate(
+            address(points),
+            address(weights),
+            weights.size,
+            dims,
+            tolerance,
+            False,
+            address(result),
+            address(work),
+        )
     )

@@ -41,7 +41,9 @@ def reweight(rows: Selection, limit: int) -> Selection:
         places, chances = _sample(surveyed.leverage, pool)
         drawn = weights[places] / chances
         points = surveyed.whiten(rows.rows(places), drawn * rows.weight_scale())
-        factors = _match_moments(points @ axes, (target + target.T) / 2, tolerance_for(rows.width), budget)
+        factors = _match_moments(
+            points @ axes, (target + target.T) / 2, tolerance_for(rows.width), budget
+        )
         if factors is not None and _is_exact(points, factors, surveyed.gram, weak):
             matched = drawn * factors
             return Selection(rows.table, index[places[matched > 0]], matched[matched > 0])
@@ -54,7 +56,10 @@ def _strong_axes(gram: Floats) -> tuple[Floats, Floats]:
     variances, vectors = np.linalg.eigh(gram / np.outer(sizes, sizes))
     vectors /= sizes[:, None]
     strong = variances > np.maximum(_NOISE * (vectors**2).sum(axis=0), 1e-14)
-    axes, weak = vectors[:, strong] / np.sqrt(variances[strong]), np.linalg.qr(vectors[:, ~strong]).Q
+    axes, weak = (
+        vectors[:, strong] / np.sqrt(variances[strong]),
+        np.linalg.qr(vectors[:, ~strong]).Q,
+    )
     return axes - weak @ (weak.T @ axes), weak
 
 
@@ -111,7 +116,9 @@ def _moments(directions: Real, masses: Real) -> Real:
     return (directions * masses[:, None]).T @ directions
 
 
-def _newton_step(directions: Real, masses: Real, residual: Floats, accuracy: float) -> tuple[Floats, int]:
+def _newton_step(
+    directions: Real, masses: Real, residual: Floats, accuracy: float
+) -> tuple[Floats, int]:
     """Conjugate gradients, with the Hessian's diagonal as the preconditioner; counts its steps."""
     diagonal = _moments(directions**2, masses).astype(np.float64)
     diagonal *= 2.0 - np.eye(len(diagonal))
@@ -138,7 +145,9 @@ def _hessian_times(directions: Real, masses: Real, matrix: Real) -> Floats:
     image = np.zeros(matrix.shape)
     for start in range(0, len(masses), _CACHED_ROWS):
         tile = slice(start, start + _CACHED_ROWS)
-        image += _moments(directions[tile], masses[tile] * _quadratic_forms(directions[tile], matrix))
+        image += _moments(
+            directions[tile], masses[tile] * _quadratic_forms(directions[tile], matrix)
+        )
     return (image + image.T) / 2
 
 
@@ -146,7 +155,10 @@ def _step_length(masses: Floats, levels: Floats, change: Floats, descent: float)
     """Halve the step while it goes far past the minimum along its line."""
     length, factors = 1.0, np.maximum(levels, 0.0)
     for _ in range(20):
-        if np.vdot(masses * change, np.maximum(levels + length * change, 0.0) - factors) <= 1.8 * descent:
+        if (
+            np.vdot(masses * change, np.maximum(levels + length * change, 0.0) - factors)
+            <= 1.8 * descent
+        ):
             break
         length /= 2
     return length

@@ -64,7 +64,9 @@ def _survey(
         ends[0, i], ends[1, i] = frame.scale[i], frame.shift[i]
         for j in range(dims):
             gram[i, j] = metric.gram[i * stride + j]
-            second[metric.order[i], j] = metric.unit[metric.order[i]] * metric.inverse[i * stride + j]
+            second[metric.order[i], j] = (
+                metric.unit[metric.order[i]] * metric.inverse[i * stride + j]
+            )
             if frame.whitened[0]:
                 first[frame.order[i], j] = frame.whitener[i * stride + j]
             else:

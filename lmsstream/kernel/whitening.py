@@ -86,7 +86,9 @@ def choose_frame(rows: Rows, frame: Frame, metric: Metric, careful: bool) -> Non
     _centre_and_scale(rows, frame, step, count, metric.scratch)
     frame.whitened[0] = 0
     gram_of(rows, frame, 0, step, count, metric.gram)
-    excess = _factor(metric.gram, dims, stride, metric.unit, frame.order, frame.unwhitener, frame.whitener)
+    excess = _factor(
+        metric.gram, dims, stride, metric.unit, frame.order, frame.unwhitener, frame.whitener
+    )
     frame.whitened[0] = step == 1 or excess > WHITEN_ABOVE
     for i in range(dims):
         unit = metric.unit[frame.order[i]]
@@ -132,7 +134,13 @@ def _centre_and_scale(rows: Rows, frame: Frame, step: int, count: int, spread: P
 
 @inner
 def _factor(
-    gram: Pointer, dims: int, stride: int, unit: Pointer, order: Pointer, upper: Pointer, inverse: Pointer
+    gram: Pointer,
+    dims: int,
+    stride: int,
+    unit: Pointer,
+    order: Pointer,
+    upper: Pointer,
+    inverse: Pointer,
 ) -> float:
     """Pivoted Cholesky of the Gram matrix at unit diagonal, and its inverse; returns the excess.
 
@@ -170,7 +178,9 @@ def _factor(
         row, diagonal = advance(inverse, i * stride), upper[i * stride + i]
         row[i] = 1.0 / diagonal
         for k in range(i + 1, dims):
-            add_multiple(-upper[i * stride + k] / diagonal, advance(inverse, k * stride), row, stride)
+            add_multiple(
+                -upper[i * stride + k] / diagonal, advance(inverse, k * stride), row, stride
+            )
     return float(dot(inverse, inverse, dims * stride) - dims)
 
 
@@ -216,11 +226,21 @@ def _congruence(
     clear(half, dims * stride)
     for i in range(dims):
         for k in range(dims):
-            add_multiple(symmetric[i * stride + k], advance(upper, k * stride), advance(half, i * stride), stride)
+            add_multiple(
+                symmetric[i * stride + k],
+                advance(upper, k * stride),
+                advance(half, i * stride),
+                stride,
+            )
     clear(result, dims * stride)
     for k in range(dims):
         for i in range(k, dims):
-            add_multiple(upper[k * stride + i], advance(half, k * stride), advance(result, i * stride), stride)
+            add_multiple(
+                upper[k * stride + i],
+                advance(half, k * stride),
+                advance(result, i * stride),
+                stride,
+            )
 
 
 @inner

@@ -29,7 +29,13 @@ class Audit:
             counts[key] = counts.get(key, 0) + count
         for key, upper in later.triangles.items():
             triangles[key] = _upper(triangles[key], upper) if key in triangles else upper
-        return Audit(self.n_read + later.n_read, counts, triangles, self.matched + later.matched, self.strange | later.strange)
+        return Audit(
+            self.n_read + later.n_read,
+            counts,
+            triangles,
+            self.matched + later.matched,
+            self.strange | later.strange,
+        )
 
 
 @dataclass(frozen=True)
@@ -44,7 +50,9 @@ class Frame:
     def of(cls, part: Part, degree: int) -> "Frame":
         rows, shares = part.rows, part.weights / part.weights.sum()
         anchor = rows[shares.argmax()]
-        origin = anchor + shares @ (rows - anchor) if isinstance(part, RowsPart) else part.factor.origin
+        origin = (
+            anchor + shares @ (rows - anchor) if isinstance(part, RowsPart) else part.factor.origin
+        )
         return cls(origin, np.ldexp(1.0, np.frexp(np.abs(rows - origin).max(axis=0))[1]), degree)
 
     def design(self, rows: Floats, weights: Floats | None) -> Floats:
@@ -84,10 +92,14 @@ def distortion(upper: Floats, kept: Floats) -> tuple[float, float]:
     mean = upper[0, 1:] / upper[0, 0]
     spread = np.linalg.norm(upper[1:, 1:], axis=0)
     varies = spread > _NEGLIGIBLE
-    _, singular, right = np.linalg.svd(upper[1:, 1:][:, varies] / spread[varies], full_matrices=False)
+    _, singular, right = np.linalg.svd(
+        upper[1:, 1:][:, varies] / spread[varies], full_matrices=False
+    )
     strong = singular > _NEGLIGIBLE * singular.max(initial=0)
     centred = (kept[:, 1:] - kept[:, :1] * mean)[:, varies] / spread[varies]
-    white = np.column_stack([kept[:, 0] / upper[0, 0], centred @ (right[strong].T / singular[strong])])
+    white = np.column_stack(
+        [kept[:, 0] / upper[0, 0], centred @ (right[strong].T / singular[strong])]
+    )
     if not np.isfinite(white).all():
         return float("inf"), 1.0
     error = np.abs(np.linalg.eigvalsh(white.T @ white) - 1).max()

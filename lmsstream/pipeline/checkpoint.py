@@ -34,7 +34,15 @@ class Checkpoint:
                 if meta["fingerprint"] != self._fingerprint:
                     raise DataError(f"{self.path} is from other data, options or version.")
                 nodes = tuple(
-                    unpack(node, {key.partition("/")[2]: value for key, value in arrays.items() if key.startswith(f"{k}/")}, self._recipe)
+                    unpack(
+                        node,
+                        {
+                            key.partition("/")[2]: value
+                            for key, value in arrays.items()
+                            if key.startswith(f"{k}/")
+                        },
+                        self._recipe,
+                    )
                     for k, node in enumerate(meta["nodes"])
                 )
                 tree = Tree(int(meta["leaves"]), nodes)
@@ -46,8 +54,20 @@ class Checkpoint:
 
     def save(self, tree: Tree[Summary]) -> None:
         packed = [pack(node) for node in tree.nodes]
-        meta = {"fingerprint": self._fingerprint, "leaves": tree.leaves, "nodes": [node for node, _ in packed]}
-        write_npz(self.path, meta, {f"{k}/{key}": value for k, (_, arrays) in enumerate(packed) for key, value in arrays.items()})
+        meta = {
+            "fingerprint": self._fingerprint,
+            "leaves": tree.leaves,
+            "nodes": [node for node, _ in packed],
+        }
+        write_npz(
+            self.path,
+            meta,
+            {
+                f"{k}/{key}": value
+                for k, (_, arrays) in enumerate(packed)
+                for key, value in arrays.items()
+            },
+        )
 
     def remove(self) -> None:
         with contextlib.suppress(FileNotFoundError):

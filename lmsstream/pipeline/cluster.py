@@ -59,13 +59,21 @@ class Cluster(Executor):
         self.workers = min(sum(threads.values()), self._most or 1 << 30)
         if new := list(threads.keys() - self._checked):
             # A function of the standard library, as ours may be missing there.
-            found = self._client.run(pkgutil.resolve_name, "lmsstream:__version__", workers=new, on_error="return")
+            found = self._client.run(
+                pkgutil.resolve_name, "lmsstream:__version__", workers=new, on_error="return"
+            )
             for address, version in found.items():
                 if isinstance(version, OSError):  # it has just gone
                     continue
                 if version != __version__:
-                    has = f"runs lmsstream {version}" if isinstance(version, str) else f"cannot import lmsstream ({version})"
-                    raise RunError(f"The worker at {address} {has}, but this is {__version__}. Install the same version everywhere.")
+                    has = (
+                        f"runs lmsstream {version}"
+                        if isinstance(version, str)
+                        else f"cannot import lmsstream ({version})"
+                    )
+                    raise RunError(
+                        f"The worker at {address} {has}, but this is {__version__}. Install the same version everywhere."
+                    )
                 self._checked.add(address)
 
     def run(self, tasks: Sequence[Task]) -> list[Any]:

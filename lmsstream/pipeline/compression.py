@@ -63,7 +63,9 @@ def compress(
         executor.fit(plan.work)
         output.require_compatible(plan.recipe, [source.identity for source in inputs.sources])
         if chosen.fold_rule == "blocks":
-            recipe = dataclasses.replace(plan.recipe, total_rows=count_rows(inputs, plan.recipe, executor))
+            recipe = dataclasses.replace(
+                plan.recipe, total_rows=count_rows(inputs, plan.recipe, executor)
+            )
             plan = dataclasses.replace(plan, recipe=recipe)
         return _Pass(plan, chosen, output, checkpoint_every).run(executor, progress)
 
@@ -79,7 +81,9 @@ def count_rows(inputs: Inputs, recipe: Recipe, executor: Executor) -> int:
 def summarise_partition(recipe: Recipe, partition: Partition, start: int) -> Outcome[Summary]:
     accumulator = Accumulator(recipe, start)
     try:
-        partition.feed(lambda chunk, done: accumulator.add(chunk, done + len(chunk) == partition.n_rows))
+        partition.feed(
+            lambda chunk, done: accumulator.add(chunk, done + len(chunk) == partition.n_rows)
+        )
     except DataError as error:
         return Outcome(accumulator.summary(), error)
     return Outcome(accumulator.summary())
@@ -94,7 +98,9 @@ class _Pass:
         self._checkpoint = None
         if output.path is not None and None not in self._stamps:
             keys = [source.identity.key for source in plan.inputs.sources]
-            self._checkpoint = Checkpoint(output.path, plan.recipe, [keys, self._stamps, options.changed()])
+            self._checkpoint = Checkpoint(
+                output.path, plan.recipe, [keys, self._stamps, options.changed()]
+            )
         self._wave = Wave(self._checkpoint.load() if self._checkpoint else Tree(), 0.0)
         self._saved_at, self._saved_size = time.monotonic(), (self._wave.tree.leaves, 0)
 
@@ -114,7 +120,9 @@ class _Pass:
 
     def _fold(self, executor: Executor, progress: Progress | None) -> None:
         leaf = functools.partial(summarise_partition, self._recipe)
-        waves = Waves(executor, leaf, self._recipe.positional_folds, min(WAVE_SECONDS, self._interval))
+        waves = Waves(
+            executor, leaf, self._recipe.positional_folds, min(WAVE_SECONDS, self._interval)
+        )
         for wave in waves.fold(self._inputs.partitions(self._recipe.leaf_rows), self._wave.tree):
             if not wave.error or self._inputs.live:  # only whole partitions can be resumed after
                 self._wave = wave
@@ -133,9 +141,13 @@ class _Pass:
         return Coreset.of(summary, [Run(identities, summary.n_read, self._options.changed())])
 
     def _require_unchanged(self) -> None:
-        for source, before, after in zip(self._inputs.sources, self._stamps, self._inputs.stamps(), strict=True):
+        for source, before, after in zip(
+            self._inputs.sources, self._stamps, self._inputs.stamps(), strict=True
+        ):
             if before != after:
-                raise DataError(f"{source.name} changed while it was being read. Run again when it is at rest.")
+                raise DataError(
+                    f"{source.name} changed while it was being read. Run again when it is at rest."
+                )
 
     def _save(self) -> None:
         """A full disk is no reason to lose the rows in hand: there may be room later."""

@@ -7,7 +7,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from lmsstream.errors import UsageError
-from lmsstream.pipeline.memory import Workload, core_count, default_budget, parse_size, workers_that_fit
+from lmsstream.pipeline.memory import (
+    Workload,
+    core_count,
+    default_budget,
+    parse_size,
+    workers_that_fit,
+)
 
 
 @dataclass(frozen=True)
@@ -18,11 +24,16 @@ class Task:
     needs: Sequence[Any] = ()
 
     def run(self) -> Any:
-        return self.function(*(need.run() if isinstance(need, Task) else need for need in self.needs))
+        return self.function(
+            *(need.run() if isinstance(need, Task) else need for need in self.needs)
+        )
 
     @property
     def is_self_contained(self) -> bool:
-        return all(need is None or (isinstance(need, Task) and need.is_self_contained) for need in self.needs)
+        return all(
+            need is None or (isinstance(need, Task) and need.is_self_contained)
+            for need in self.needs
+        )
 
     def delayed(self) -> Any:
         import dask
@@ -68,7 +79,9 @@ class Executor:
 
 
 @contextlib.contextmanager
-def open_executor(workers: int | None, memory: str | int | None, scheduler: Any) -> Iterator[Executor]:
+def open_executor(
+    workers: int | None, memory: str | int | None, scheduler: Any
+) -> Iterator[Executor]:
     client = scheduler or _active_client()
     if client is None:
         yield Executor(workers, memory)

@@ -17,6 +17,16 @@ class Inputs:
     sources: Sequence[Source]
     schema: Schema
 
+    def __post_init__(self) -> None:
+        for name in self.schema.numbers if len(self.sources) > 1 else ():
+            units = {
+                source.spellings[name].sign for source in self.sources if name in source.spellings
+            } - {""}
+            if len(units) > 1:
+                raise DataError(
+                    f"Column {name!r} has other units in other sources: {listed(sorted(units))}. Bring them to one."
+                )
+
     @classmethod
     def open(cls, given: Any, options: Options, stop: threading.Event | None = None) -> "Inputs":
         sources = open_sources(given, options, stop)
@@ -28,7 +38,9 @@ class Inputs:
         """For columns that were settled by an earlier run."""
         for source in sources:
             if absent := [name for name in schema.needed if name not in source.kinds]:
-                raise DataError(f"{source.name} lacks the columns {listed(absent)}. It has {listed(source.kinds)}.")
+                raise DataError(
+                    f"{source.name} lacks the columns {listed(absent)}. It has {listed(source.kinds)}."
+                )
         return cls(sources, schema)
 
     @property

@@ -79,11 +79,21 @@ def default_budget() -> int:
     """Half of the machine's memory, or of the container's."""
     import psutil
 
-    return min([int(psutil.virtual_memory().total), *_container_limits("memory.max", "memory/memory.limit_in_bytes")]) // 2
+    return (
+        min(
+            [
+                int(psutil.virtual_memory().total),
+                *_container_limits("memory.max", "memory/memory.limit_in_bytes"),
+            ]
+        )
+        // 2
+    )
 
 
 def core_count() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
     quotas = _container_limits("cpu.max", "cpu/cpu.cfs_quota_us")  # in the default 100 ms period
     return min([cores, *(-(-quota // 100_000) for quota in quotas)])
 

@@ -16,7 +16,9 @@ from lmsstream.table.identity import SourceId
 class Output:
     """Made before any source is opened, so that a refusal takes nothing from a pipe."""
 
-    def __init__(self, path: PathLike | None, inputs: Sequence[Location], append: bool, overwrite: bool) -> None:
+    def __init__(
+        self, path: PathLike | None, inputs: Sequence[Location], append: bool, overwrite: bool
+    ) -> None:
         self.path, self._base = path, None
         if append and overwrite:
             raise UsageError("Give --append or --overwrite, not both.")

@@ -43,7 +43,13 @@ class Plan:
         parts = max([self.work.parts, *(len(node.parts) for node in tree.nodes)])
         rows = min(self.work.leaf_rows, self.recipe.rows_per_leaf(width))
         unexpanded = 8 * self.work.width * self.work.leaf_rows * (width > self.work.width)
-        return dataclasses.replace(self.work, width=width, parts=parts, leaf_rows=rows, reading_bytes=self.work.reading_bytes + unexpanded)
+        return dataclasses.replace(
+            self.work,
+            width=width,
+            parts=parts,
+            leaf_rows=rows,
+            reading_bytes=self.work.reading_bytes + unexpanded,
+        )
 
 
 def choose_recipe(inputs: Inputs, options: Options) -> Recipe:
@@ -57,14 +63,18 @@ def choose_recipe(inputs: Inputs, options: Options) -> Recipe:
     return recipe
 
 
-def preview(source: Any, workers: int | None = None, memory: str | int | None = None, **given: Any) -> dict[str, Any]:
+def preview(
+    source: Any, workers: int | None = None, memory: str | int | None = None, **given: Any
+) -> dict[str, Any]:
     """What `compress` would do, from the start of each source."""
     options = Options.of(given)
     inputs = Inputs.open(source, options)
     plan, executor = Plan.of(inputs, choose_recipe(inputs, options)), Executor(workers, memory)
     executor.fit(plan.work)
     work, rows = plan.work, inputs.estimated_rows()
-    size = work.parts * (work.width + 1 if work.method == "sketch" else coreset_size(work.width, work.degree))
+    size = work.parts * (
+        work.width + 1 if work.method == "sketch" else coreset_size(work.width, work.degree)
+    )
     size = size if rows is None or work.method == "sketch" else min(size, rows)
     return {
         "sources": [{"name": source.name, "layout": source.layout} for source in inputs.sources],

@@ -11,7 +11,7 @@ from lmsstream.coreset.leaf import expand, levels_in, split
 from lmsstream.coreset.recipe import Recipe
 from lmsstream.coreset.stream import FOLD_ARGUMENT, WEIGHT_ARGUMENT
 from lmsstream.coreset.tree import Tree
-from lmsstream.coreset.value import Coreset, load
+from lmsstream.coreset.value import Coreset, as_coreset
 from lmsstream.errors import DataError, UsageError, listed
 from lmsstream.files import PathLike
 from lmsstream.kernel.factor import distortion_bound
@@ -62,26 +62,34 @@ def verify(
     The sources are read with the stored options; keyword arguments override those, for a copy in
     another format. For a merged coreset, give the sources of all its inputs, in order.
     """
-    coreset = coreset if isinstance(coreset, Coreset) else load(coreset)
+    coreset = as_coreset(coreset)
     recipe, audit = _recipe(coreset), Audit()
     with open_executor(workers, memory, scheduler) as executor:
         for sources in _sources_by_run(coreset, source, options):
             inputs = Inputs.holding(sources, recipe.schema)
-            audit = audit.join(_audit(coreset, Plan.of(inputs, recipe), audit.n_read, executor, progress))
+            audit = audit.join(
+                _audit(coreset, Plan.of(inputs, recipe), audit.n_read, executor, progress)
+            )
     return _judge(coreset, audit)
 
 
 def _recipe(coreset: Coreset) -> Recipe:
     recipe = coreset.summary.recipe
     schema = dataclasses.replace(recipe.schema, left_out={})
-    if schema.fold_by == FOLD_ARGUMENT or (schema.weights == WEIGHT_ARGUMENT and coreset.summary.weighted):
-        raise UsageError("Its weights or folds were passed to update as arguments, so no source holds them.")
+    if schema.fold_by == FOLD_ARGUMENT or (
+        schema.weights == WEIGHT_ARGUMENT and coreset.summary.weighted
+    ):
+        raise UsageError(
+            "Its weights or folds were passed to update as arguments, so no source holds them."
+        )
     if schema.weights == WEIGHT_ARGUMENT:
         schema = dataclasses.replace(schema, weights=None)
     return dataclasses.replace(recipe, schema=schema, total_rows=None)
 
 
-def _sources_by_run(coreset: Coreset, source: Any, overrides: dict[str, Any]) -> Iterator[Sequence[Source]]:
+def _sources_by_run(
+    coreset: Coreset, source: Any, overrides: dict[str, Any]
+) -> Iterator[Sequence[Source]]:
     """Each run had its own options, and counted positions for its folds from zero."""
     given, runs = locations_of(source, allow_repeats=True), coreset.runs
     overrides = {name: value for name, value in overrides.items() if value is not None}
@@ -91,14 +99,18 @@ def _sources_by_run(coreset: Coreset, source: Any, overrides: dict[str, Any]) ->
         rest = iter(given)
         shares = [[next(rest) for _ in run.sources] for run in runs]
     elif len(runs) > 1 and coreset.summary.recipe.positional_folds:
-        raise UsageError(f"The coreset was merged from {len(runs)} runs with folds. Give the sources of each, in order.")
+        raise UsageError(
+            f"The coreset was merged from {len(runs)} runs with folds. Give the sources of each, in order."
+        )
     else:
         shares = [given or source]
     for run, share in zip(runs, shares, strict=False):
         yield open_sources(share, Options.of({**run.options, **overrides}))
 
 
-def _audit(coreset: Coreset, plan: Plan, offset: int, executor: Executor, progress: Progress | None) -> Audit:
+def _audit(
+    coreset: Coreset, plan: Plan, offset: int, executor: Executor, progress: Progress | None
+) -> Audit:
     recipe = plan.recipe
     executor.fit(dataclasses.replace(plan.grown(Tree(1, (coreset.summary,))), method="sketch"))
     if recipe.fold_rule == "blocks":
@@ -144,7 +156,9 @@ class _Auditor:
             counts[key] = len(rows)
             if part := self._parts.get(key):
                 with np.errstate(all="ignore"):
-                    triangles[key] = self._frames[key].triangle(table[rows], None if block.weights is None else block.weights[rows])
+                    triangles[key] = self._frames[key].triangle(
+                        table[rows], None if block.weights is None else block.weights[rows]
+                    )
                 places = part.index - self._offset - start
                 here = (places >= 0) & (places < len(block))
                 here[here] = np.isin(places[here], rows)
@@ -158,20 +172,32 @@ class _Auditor:
 
 
 def _judge(coreset: Coreset, audit: Audit) -> Verdict:
-    parts, problems = coreset.parts, []
-    counts = {key: count for key, count in audit.counts.items() if not coreset.selected or key.group in coreset.groups}
+    parts, groups, problems = coreset.parts, set(coreset.groups), []
+    counts = {
+        key: count
+        for key, count in audit.counts.items()
+        if not coreset.selected or key.group in groups
+    }
     n_rows = sum(counts.values())
     if n_rows != coreset.n_rows:
-        problems.append(f"The sources give {n_rows:,} rows, but the coreset stands for {coreset.n_rows:,}.")
+        problems.append(
+            f"The sources give {n_rows:,} rows, but the coreset stands for {coreset.n_rows:,}."
+        )
     elif counts != {key: part.n_rows for key, part in parts.items()}:
         problems.append("The rows are divided otherwise among the folds or groups.")
     if coreset.method == "rows" and audit.matched != len(coreset):
-        problems.append(f"{len(coreset) - audit.matched:,} of the {len(coreset):,} kept rows differ from the sources' rows at their positions.")
+        problems.append(
+            f"{len(coreset) - audit.matched:,} of the {len(coreset):,} kept rows differ from the sources' rows at their positions."
+        )
     if audit.strange:
-        problems.append(f"The sources have levels that the coreset lacks: {listed(sorted(audit.strange))}.")
+        problems.append(
+            f"The sources have levels that the coreset lacks: {listed(sorted(audit.strange))}."
+        )
     with np.errstate(all="ignore"):
         figures = [
-            distortion(audit.triangles[key], Frame.of(part, coreset.degree).kept(part)) if key in audit.triangles else (float("inf"), 1.0)
+            distortion(audit.triangles[key], Frame.of(part, coreset.degree).kept(part))
+            if key in audit.triangles
+            else (float("inf"), 1.0)
             for key, part in parts.items()
         ]
     worst, condition = max(figures, key=lambda pair: pair[0] / distortion_bound(pair[1]))

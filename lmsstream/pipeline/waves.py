@@ -52,8 +52,15 @@ class Wave(Generic[N]):
 
 
 class Waves(Generic[N]):
-    def __init__(self, executor: Executor, leaf: Leaf[N], positions: bool, seconds: float = WAVE_SECONDS) -> None:
-        self._executor, self._leaf, self._positions, self._seconds = executor, leaf, positions, seconds
+    def __init__(
+        self, executor: Executor, leaf: Leaf[N], positions: bool, seconds: float = WAVE_SECONDS
+    ) -> None:
+        self._executor, self._leaf, self._positions, self._seconds = (
+            executor,
+            leaf,
+            positions,
+            seconds,
+        )
 
     def fold(self, partitions: Iterator[Partition], tree: Tree[N]) -> Iterator[Wave[N]]:
         """Carry on from `tree`, whose partitions are passed over."""
@@ -105,12 +112,22 @@ class Waves(Generic[N]):
             each = max(2, min(int(each * min(pace, 4)), _MOST_LEAVES_PER_WORKER))
 
     def _counts(self, batch: Sequence[Partition]) -> list[int]:
-        asked = [Task(functools.partial(_count, part), [part.pending]) for part in batch if part.n_rows is None]
+        asked = [
+            Task(functools.partial(_count, part), [part.pending])
+            for part in batch
+            if part.n_rows is None
+        ]
         found = iter(self._executor.run(asked) if asked else ())
-        return [next(found) if partition.n_rows is None else partition.n_rows for partition in batch]
+        return [
+            next(found) if partition.n_rows is None else partition.n_rows for partition in batch
+        ]
 
-    def _reduce(self, batch: Sequence[Partition], tree: Tree[N]) -> Iterator[tuple[Outcome[N], int]]:
-        counts: Sequence[int | None] = self._counts(batch) if self._positions else [None] * len(batch)
+    def _reduce(
+        self, batch: Sequence[Partition], tree: Tree[N]
+    ) -> Iterator[tuple[Outcome[N], int]]:
+        counts: Sequence[int | None] = (
+            self._counts(batch) if self._positions else [None] * len(batch)
+        )
         starts = itertools.accumulate((count or 0 for count in counts), initial=tree.n_read)
         jobs = list(zip(batch, starts, counts, strict=False))
         run = max(len(batch) // (_TASKS_PER_WORKER * self._executor.workers), 1)
@@ -121,7 +138,9 @@ class Waves(Generic[N]):
 
     def _task(self, jobs: list[tuple[Partition, int, int | None]], run: int) -> Task:
         if len(jobs) <= run:
-            return Task(functools.partial(_fold, self._leaf, jobs), [job[0].pending for job in jobs])
+            return Task(
+                functools.partial(_fold, self._leaf, jobs), [job[0].pending for job in jobs]
+            )
         half = len(jobs) // 2
         return Task(Outcome.join, [self._task(jobs[:half], run), self._task(jobs[half:], run)])
 
@@ -141,7 +160,9 @@ def _count(partition: Partition, computed: Any) -> int:
     return partition.given(computed).count()
 
 
-def _fold(leaf: Leaf[N], jobs: Sequence[tuple[Partition, int, int | None]], *computed: Any) -> Outcome[N]:
+def _fold(
+    leaf: Leaf[N], jobs: Sequence[tuple[Partition, int, int | None]], *computed: Any
+) -> Outcome[N]:
     from lmsstream.kernel.blas import single_thread
 
     tree: Tree[Outcome[N]] = Tree()
@@ -149,7 +170,9 @@ def _fold(leaf: Leaf[N], jobs: Sequence[tuple[Partition, int, int | None]], *com
         for (partition, start, count), data in zip(jobs, computed, strict=True):
             outcome = leaf(partition.given(data), start)
             if not outcome.error and count not in (None, outcome.n_read):
-                raise DataError(f"{partition.name} changed between counting and reading, or mixes kinds of line ending.")
+                raise DataError(
+                    f"{partition.name} changed between counting and reading, or mixes kinds of line ending."
+                )
             tree = tree.push(outcome)
             if outcome.error:
                 break

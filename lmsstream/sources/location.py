@@ -147,7 +147,11 @@ def expand(given: str) -> list[Location]:
 
 def _local_paths(given: str) -> list[str]:
     if not os.path.exists(given) and glob.has_magic(given):
-        return [path for match in sorted(glob.glob(given, recursive=True)) for path in _local_paths(match)]
+        return [
+            path
+            for match in sorted(glob.glob(given, recursive=True))
+            for path in _local_paths(match)
+        ]
     if not os.path.isdir(given) or _is_zarr(given):
         return [given]
     found = []
@@ -178,5 +182,7 @@ def _tables_among(paths: list[str]) -> list[str]:
             is_table = _TABLE_NAME.fullmatch(name) or name.startswith("part") or os.path.isdir(path)
             (tables if is_table and not _NOTES.fullmatch(name) else others).append(path)
     if others:
-        logging.getLogger("lmsstream").warning("Not read, as not named like tables: %s.", listed(others))
+        logging.getLogger("lmsstream").warning(
+            "Not read, as not named like tables: %s.", listed(others)
+        )
     return tables

@@ -28,7 +28,11 @@ class _Rows(Partition):
 
 class _Object(Source):
     def __init__(self, name: str, first: Any, options: Options, whole: bool = False) -> None:
-        self.name, self.layout, self.identity = name, name.removeprefix("The "), SourceId.random(name)
+        self.name, self.layout, self.identity = (
+            name,
+            name.removeprefix("The "),
+            SourceId.random(name),
+        )
         table, target = _split(first)
         self._reader = FrameReader(table, options, target, whole)
         self.kinds = self._reader.kinds
@@ -99,7 +103,9 @@ class ChunkSource(_Object):
 class _Block(Partition):
     """One block of a Dask collection, computed by the worker that reduces it."""
 
-    def __init__(self, number: int, reader: FrameReader, pending: Any, n_rows: int | None, share: float) -> None:
+    def __init__(
+        self, number: int, reader: FrameReader, pending: Any, n_rows: int | None, share: float
+    ) -> None:
         self.name, self._reader = f"Block {number} of the Dask collection", reader
         self.pending, self.n_rows, self.share = pending, n_rows, share
 

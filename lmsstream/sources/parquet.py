@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +15,6 @@ from lmsstream.sources.sampling import judge_samples, spread
 from lmsstream.table.chunks import SAMPLE_ROWS, Chunk, ColumnChunk, kind_of_arrow
 from lmsstream.table.options import Options
 from lmsstream.table.schema import Kind, Schema, check_count, own_names
-from lmsstream.table.spelling import Spelling
 
 _BUFFER_BYTES = 1 << 18  # without one, a column's whole row group is read at once
 _PAGE_BYTES = 3 << 19  # a column's page, its dictionary and its buffer, as writers size them
@@ -30,27 +29,39 @@ class ParquetSource(Source):
         self._sizes = [metadata.row_group(k).num_rows for k in range(metadata.num_row_groups)]
         self.n_rows = sum(self._sizes)
         self.layout = f"Parquet, {len(self._sizes):,} row group{'s' * (len(self._sizes) != 1)}"
-        self._stored = dict(zip(own_names(fields.names, len(fields), options), fields.names, strict=True))
+        self._stored = dict(
+            zip(own_names(fields.names, len(fields), options), fields.names, strict=True)
+        )
         index = (fields.pandas_metadata or {}).get("index_columns", ())
         declared = {
             name: Kind.INDEX if stored in index else kind_of_arrow(fields.field(stored).type)
             for name, stored in self._stored.items()
         }
-        self._spellings: Mapping[str, Spelling] = {}
+        self.spellings = {}
         judged = [name for name, kind in declared.items() if kind in (Kind.NUMBER, Kind.TEXT)]
         samples = (
             next(self._partition([k], 0, judged, SAMPLE_ROWS).chunks())
             for k in spread(len(self._sizes))
             if self._sizes[k] and judged
         )
-        self.kinds, self._spellings = judge_samples(declared, samples, options)
+        self.kinds, self.spellings = judge_samples(declared, samples, options)
 
-    def _partition(self, groups: list[int], start: int, names: Sequence[str], batch_rows: int) -> "_RowGroups":
+    def _partition(
+        self, groups: list[int], start: int, names: Sequence[str], batch_rows: int
+    ) -> "_RowGroups":
         columns = {name: self._stored[name] for name in names if name in self._stored}
         n_rows = sum(self._sizes[k] for k in groups)
         return _RowGroups(
-            self.name, start, n_rows, n_rows / (self.n_rows or 1), self._location,
-            self.identity.digest, groups, columns, self._spellings, batch_rows,
+            self.name,
+            start,
+            n_rows,
+            n_rows / (self.n_rows or 1),
+            self._location,
+            self.identity.digest,
+            groups,
+            columns,
+            self.spellings,
+            batch_rows,
         )
 
     def partitions(self, schema: Schema, leaf_rows: int) -> Iterator[Partition]:
@@ -97,7 +108,9 @@ class _RowGroups(Partition):
                 page_checksum_verification=True,
             )
             stored = list(self.columns.values())
-            for batch in table.iter_batches(self.batch_rows, self.groups, stored, use_threads=False):
+            for batch in table.iter_batches(
+                self.batch_rows, self.groups, stored, use_threads=False
+            ):
                 columns = {name: batch.column(own) for name, own in self.columns.items()}
                 yield ColumnChunk(columns, batch.num_rows, self.spellings)
 

@@ -2,7 +2,8 @@
 
 import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from types import MappingProxyType
 from typing import Any
 
 from lmsstream.errors import DataError, LmsstreamError, RowError
@@ -10,6 +11,7 @@ from lmsstream.table.chunks import Chunk
 from lmsstream.table.identity import SourceId
 from lmsstream.table.options import Options
 from lmsstream.table.schema import Kinds, Schema
+from lmsstream.table.spelling import Spelling
 
 CHUNK_BYTES = 4 << 20  # read at a time, where the format leaves the choice
 
@@ -59,6 +61,7 @@ class Source(ABC):
     layout: str  # how it was understood, in words
     kinds: Kinds
     identity: SourceId
+    spellings: Mapping[str, Spelling] = MappingProxyType({})  # of its columns of text
     n_rows: int | None = None
     repeatable: bool = True  # it can be read a second time
     live: bool = False  # a pipe: it may never end, and what was read of it is gone

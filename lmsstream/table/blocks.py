@@ -34,8 +34,12 @@ class Block:
         return len(self.values)
 
     def __getitem__(self, rows: slice) -> "Block":
-        labels = {name: Labels(codes[rows], levels) for name, (codes, levels) in self.labels.items()}
-        return Block(self.values[rows], None if self.weights is None else self.weights[rows], labels)
+        labels = {
+            name: Labels(codes[rows], levels) for name, (codes, levels) in self.labels.items()
+        }
+        return Block(
+            self.values[rows], None if self.weights is None else self.weights[rows], labels
+        )
 
 
 def to_block(chunk: Chunk, schema: Schema) -> Block:
@@ -110,4 +114,8 @@ def _blank_marked(values: Floats, schema: Schema) -> Floats:
         return values
     with np.errstate(over="ignore"):
         single = np.array(marks, np.float32)  # -999.9 as a float32 column holds it
-    return np.where(np.isin(values, [*marks, *single[np.isfinite(single) & (single != 0)].tolist()]), np.nan, values)
+    return np.where(
+        np.isin(values, [*marks, *single[np.isfinite(single) & (single != 0)].tolist()]),
+        np.nan,
+        values,
+    )

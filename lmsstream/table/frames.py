@@ -9,8 +9,14 @@ import numpy as np
 from lmsstream.errors import DataError
 from lmsstream.table.chunks import Chunk, Column, ColumnChunk, MatrixChunk, is_real, judge_chunk
 from lmsstream.table.options import Options
-from lmsstream.table.schema import SAVED_INDEX_NAMES, Kind, Kinds, check_unique, default_names, own_names
-
+from lmsstream.table.schema import (
+    SAVED_INDEX_NAMES,
+    Kind,
+    Kinds,
+    check_unique,
+    default_names,
+    own_names,
+)
 
 
 def _library(data: Any) -> str:
@@ -32,7 +38,9 @@ def as_column(data: Any) -> Column:
         return data.to_arrow()
     if _library(data) == "pyarrow":
         return data
-    if _library(data) == "pandas" and not (isinstance(data.dtype, np.dtype) and data.dtype.kind in "biuf"):
+    if _library(data) == "pandas" and not (
+        isinstance(data.dtype, np.dtype) and data.dtype.kind in "biuf"
+    ):
         return _pandas_column(data)
     return _unmasked(data)
 
@@ -43,7 +51,11 @@ def _pandas_column(series: Any) -> Column:
     try:
         return pa.array(series, from_pandas=True)
     except (pa.ArrowException, OverflowError):  # mixed objects are judged as text; complex by dtype
-        return series.to_numpy() if series.dtype.kind == "c" else series.to_numpy(object, na_value=None)
+        return (
+            series.to_numpy()
+            if series.dtype.kind == "c"
+            else series.to_numpy(object, na_value=None)
+        )
 
 
 def _unmasked(data: Any) -> Any:
@@ -74,7 +86,9 @@ def named_columns(data: Any) -> dict[str, Column] | None:
 class FrameReader:
     """Turns a caller's chunks into ours. The first one settles the names and kinds of columns."""
 
-    def __init__(self, first: Any, options: Options, target: Any = None, whole: bool = False) -> None:
+    def __init__(
+        self, first: Any, options: Options, target: Any = None, whole: bool = False
+    ) -> None:
         named = named_columns(first)
         self._targets = tuple(_target_columns(target))
         if named is None:
@@ -83,10 +97,16 @@ class FrameReader:
             self._own = self.names[:width]
         else:
             self._own = tuple(named)
-            self.names = own_names((*named, *self._targets), len(named) + len(self._targets), options)
+            self.names = own_names(
+                (*named, *self._targets), len(named) + len(self._targets), options
+            )
         self._spellings: Mapping[str, Any] = {}
-        kinds, self._spellings = judge_chunk(self.read(first, target), options.na_values, options.decimal, whole)
-        self.kinds: Kinds = kinds | {name: Kind.INDEX for name in SAVED_INDEX_NAMES if name in kinds}
+        kinds, self._spellings = judge_chunk(
+            self.read(first, target), options.na_values, options.decimal, whole
+        )
+        self.kinds: Kinds = kinds | {
+            name: Kind.INDEX for name in SAVED_INDEX_NAMES if name in kinds
+        }
         self._optional = {
             name for name, kind in self.kinds.items() if _is_unused(name, kind, options)
         }
@@ -98,7 +118,9 @@ class FrameReader:
             matrix = _matrix(data)
             width = matrix.shape[1] + len(targets)
             if width != len(self.names):
-                raise DataError(f"The chunk has {width} columns, but earlier ones had {len(self.names)}.")
+                raise DataError(
+                    f"The chunk has {width} columns, but earlier ones had {len(self.names)}."
+                )
             if is_real(matrix) and not targets:
                 return MatrixChunk(matrix, self.names)
             columns = dict(zip(self.names, [*matrix.T, *targets.values()], strict=True))
@@ -132,7 +154,11 @@ class FrameReader:
 def _is_unused(name: str, kind: Kind, options: Options) -> bool:
     if name in (*options.categorical, options.weights, options.by, options.fold_by):
         return False
-    return name not in options.columns if options.columns else name in options.exclude or kind != Kind.NUMBER
+    return (
+        name not in options.columns
+        if options.columns
+        else name in options.exclude or kind != Kind.NUMBER
+    )
 
 
 def _names_for(width: int, targets: tuple[str, ...], options: Options) -> tuple[str, ...]:
@@ -140,7 +166,9 @@ def _names_for(width: int, targets: tuple[str, ...], options: Options) -> tuple[
     plain = (*default_names(width), *targets)
     if not options.names and not set(options.columns) <= set(plain):
         if len(options.columns) not in (width, len(plain)):
-            raise DataError(f"The chunk has {len(plain)} columns, but {len(options.columns)} are named.")
+            raise DataError(
+                f"The chunk has {len(plain)} columns, but {len(options.columns)} are named."
+            )
         plain = (*options.columns, *plain[len(options.columns) :])
     return own_names(plain, len(plain), options)
 
@@ -162,4 +190,8 @@ def _target_columns(target: Any) -> dict[str, Column]:
     if getattr(column, "ndim", 1) == 1:
         return {"y": column}
     matrix = _matrix(column)
-    return {"y": matrix[:, 0]} if matrix.shape[1] == 1 else {f"y{j}": y for j, y in enumerate(matrix.T)}
+    return (
+        {"y": matrix[:, 0]}
+        if matrix.shape[1] == 1
+        else {f"y{j}": y for j, y in enumerate(matrix.T)}
+    )

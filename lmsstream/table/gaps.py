@@ -38,7 +38,9 @@ class Gaps:
         """Rows dropped only for gaps outside `used` (None if unknown), and the columns to blame."""
         if self.patterns is None:
             return None, [name for name in self.by_column if name not in used]
-        lost = {gaps: count for gaps, count in self.patterns.items() if not any(n in used for n in gaps)}
+        lost = {
+            gaps: count for gaps, count in self.patterns.items() if not any(n in used for n in gaps)
+        }
         return sum(lost.values()), sorted({name for gaps in lost for name in gaps})
 
 
@@ -48,14 +50,23 @@ def check_block(block: Block, schema: Schema, refuse_gaps: bool) -> dict[str, Ma
     if not math.isfinite(np.vdot(block.values, block.values)):
         odd = ~np.isfinite(block.values)
         for j in np.flatnonzero(odd.any(axis=0)):
-            _refuse(np.isinf(block.values[:, j]), schema.numbers[j], "the value is infinite. If it marks a gap, pass --na-values inf.")
+            _refuse(
+                np.isinf(block.values[:, j]),
+                schema.numbers[j],
+                "the value is infinite. If it marks a gap, pass --na-values inf.",
+            )
             gaps[schema.numbers[j]] = odd[:, j]
-    if block.weights is not None and not 0 <= block.weights.min(initial=0) <= block.weights.max(initial=0) < 1e295:
+    if (
+        block.weights is not None
+        and not 0 <= block.weights.min(initial=0) <= block.weights.max(initial=0) < 1e295
+    ):
         name = str(schema.weights)
         _refuse(block.weights < 0, name, "the weight is negative.")
         _refuse(block.weights >= 1e295, name, "the weight is infinite, or too large to add up.")
         gaps[name] = np.isnan(block.weights)
-    gaps |= {name: codes < 0 for name, (codes, _) in block.labels.items() if codes.min(initial=0) < 0}
+    gaps |= {
+        name: codes < 0 for name, (codes, _) in block.labels.items() if codes.min(initial=0) < 0
+    }
     if refuse_gaps:
         for name, missing in gaps.items():
             _refuse(missing, name, "the value is missing. To drop such rows, pass --missing drop.")
@@ -75,8 +86,12 @@ def screen(block: Block, schema: Schema, refuse_gaps: bool) -> tuple[Ints | None
     weightless = np.zeros(len(block), bool) if block.weights is None else block.weights == 0
     names = sorted(gaps)
     incomplete = np.logical_or.reduce([np.zeros(len(block), bool), *gaps.values()]) & ~weightless
-    marks = np.array([gaps[name][incomplete] for name in names], bool).reshape(len(names), incomplete.sum())
-    by_column = {name: int(count) for name, count in zip(names, marks.sum(axis=1), strict=True) if count}
+    marks = np.array([gaps[name][incomplete] for name in names], bool).reshape(
+        len(names), incomplete.sum()
+    )
+    by_column = {
+        name: int(count) for name, count in zip(names, marks.sum(axis=1), strict=True) if count
+    }
     counted = Gaps(int(incomplete.sum()), int(weightless.sum()), by_column, _patterns(marks, names))
     return np.flatnonzero(~(incomplete | weightless)), counted
 

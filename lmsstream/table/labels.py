@@ -22,7 +22,9 @@ class Labels(NamedTuple):
 
 def label_text(value: Any) -> str:
     """One spelling for a value, whichever format held it: 7, 7.0 and "7" are one level."""
-    text = (value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)).strip()
+    text = (
+        value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+    ).strip()
     return text[:-2] if _WHOLE.fullmatch(text) else _TRUTH.get(text, text.removesuffix(" 00:00:00"))
 
 
@@ -42,13 +44,19 @@ def to_labels(column: Any, na_values: Collection[str] = ()) -> Labels:
 
     encoded = column if pa.types.is_dictionary(column.type) else column.dictionary_encode()
     values = encoded.dictionary
-    listed = values.to_numpy(zero_copy_only=False) if pa.types.is_floating(values.type) else values.to_pylist()
+    listed = (
+        values.to_numpy(zero_copy_only=False)
+        if pa.types.is_floating(values.type)
+        else values.to_pylist()
+    )
     missing, numbers = {*MISSING_LABELS, *na_values}, numeric_tokens(na_values)
     levels: dict[str, int] = {}
     recode = np.full(len(values) + 1, -1, np.int32)
     for code, value in enumerate(listed):
         text = "" if value is None else label_text(value)
-        if text not in missing and not (numbers and _NUMBER.fullmatch(text) and float(text) in numbers):
+        if text not in missing and not (
+            numbers and _NUMBER.fullmatch(text) and float(text) in numbers
+        ):
             recode[code] = levels.setdefault(text, len(levels))
     return Labels(recode[encoded.indices.cast(pa.int32()).fill_null(-1).to_numpy()], tuple(levels))
 

@@ -70,7 +70,9 @@ class Options:
                     f"{name} takes a column's name. Arrays of weights or folds go to "
                     "StreamingCoreset.update."
                 )
-        if self.folds is not None and not (isinstance(self.folds, int) and 2 <= self.folds <= MAX_FOLDS):
+        if self.folds is not None and not (
+            isinstance(self.folds, int) and 2 <= self.folds <= MAX_FOLDS
+        ):
             raise UsageError(f"--folds must be a whole number from 2 to {MAX_FOLDS:,}.")
         if self.folds and self.fold_by:
             raise UsageError("Give --folds or --fold-by, not both.")
@@ -81,7 +83,9 @@ class Options:
         self._check_text_options()
 
     def _check_text_options(self) -> None:
-        if self.delimiter is not None and (len(self.delimiter.encode()) != 1 or self.delimiter in '"\r\n'):
+        if self.delimiter is not None and (
+            len(self.delimiter.encode()) != 1 or self.delimiter in '"\r\n'
+        ):
             raise UsageError("--delimiter takes one ASCII character, or 'tab' or 'space'.")
         if self.skip_rows < 0:
             raise UsageError("--skip-rows cannot be negative.")

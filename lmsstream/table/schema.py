@@ -22,7 +22,15 @@ class Kind(StrEnum):
 
 SAVED_INDEX_NAMES = ("Unnamed: 0", "__index_level_0__", "__null_dask_index__")
 Kinds = Mapping[str, Kind]  # a source's columns, in order
-_STRONGEST_FIRST = (Kind.COMPLEX, Kind.NUMBER, Kind.OTHER, Kind.TEXT, Kind.DATE, Kind.INDEX, Kind.EMPTY)
+_STRONGEST_FIRST = (
+    Kind.COMPLEX,
+    Kind.NUMBER,
+    Kind.OTHER,
+    Kind.TEXT,
+    Kind.DATE,
+    Kind.INDEX,
+    Kind.EMPTY,
+)
 
 
 @dataclass(frozen=True)
@@ -75,13 +83,17 @@ def too_many_columns(count: int) -> DataError:
 
 def check_unique(names: Sequence[str]) -> None:
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise DataError(f"More than one column is named {listed(repeated)}. Give each its own name.")
+        raise DataError(
+            f"More than one column is named {listed(repeated)}. Give each its own name."
+        )
 
 
 def own_names(found: Sequence[str] | None, count: int, options: Options) -> tuple[str, ...]:
     """A table's column names: the user's, else its own, else `x0`, `x1`, ..."""
     if options.names and len(options.names) != count:
-        raise UsageError(f"--names gives {len(options.names)} names, but there are {count} columns.")
+        raise UsageError(
+            f"--names gives {len(options.names)} names, but there are {count} columns."
+        )
     names = options.names or tuple(found or default_names(count))
     check_unique(names)
     return names
@@ -105,7 +117,9 @@ def common_kinds(tables: Sequence[tuple[str, Kinds]], options: Options) -> Kinds
 
 
 def choose_schema(kinds: Kinds, options: Options) -> Schema:
-    roles = {role: name for role in ("weights", "by", "fold_by") if (name := getattr(options, role))}
+    roles = {
+        role: name for role in ("weights", "by", "fold_by") if (name := getattr(options, role))
+    }
     for name in (*options.columns, *options.exclude, *options.categorical, *roles.values()):
         if name not in kinds:
             raise unknown("column", name, kinds)
@@ -115,7 +129,9 @@ def choose_schema(kinds: Kinds, options: Options) -> Schema:
     if len(set(options.columns)) < len(options.columns):
         raise UsageError("--columns names a column twice.")
     wanted = dict.fromkeys((*(options.columns or kinds), *options.categorical))
-    offered = [name for name in wanted if name not in options.exclude and name not in roles.values()]
+    offered = [
+        name for name in wanted if name not in options.exclude and name not in roles.values()
+    ]
     left_out = {
         name: str(kinds[name])
         for name in offered
@@ -124,7 +140,13 @@ def choose_schema(kinds: Kinds, options: Options) -> Schema:
     columns = tuple(name for name in offered if name not in left_out)
     categorical = tuple(name for name in columns if name in options.categorical)
     schema = Schema(
-        columns, categorical, options.weights, options.by, options.fold_by, options.na_values, left_out
+        columns,
+        categorical,
+        options.weights,
+        options.by,
+        options.fold_by,
+        options.na_values,
+        left_out,
     )
     _check_kinds(schema, kinds)
     return schema

@@ -9,13 +9,26 @@ from typing import NamedTuple
 from lmsstream.table.schema import Kind
 
 MISSING_LABELS = ("", "NA", "NaN", "nan", "?", "<NA>", "\\N")
-MISSING_NUMBERS = (*MISSING_LABELS, "N/A", "n/a", "#N/A", "na", "NAN", "-nan", "null", "NULL", "None")
+MISSING_NUMBERS = (
+    *MISSING_LABELS,
+    "N/A",
+    "n/a",
+    "#N/A",
+    "na",
+    "NAN",
+    "-nan",
+    "null",
+    "NULL",
+    "None",
+)
 TRUE, FALSE = ("true", "True", "TRUE"), ("false", "False", "FALSE")
 
 SPACES = " \u00a0\u202f\u2009"
 GROUPERS = SPACES + "'’"
 _EXPONENT = r"(?:[eEdD][+-]?[0-9]+)?"
-_CURRENCY = r"[A-Z]{0,2}\$|[€£¥₹₩₽₺₪₫¢]|USD|EUR|GBP|JPY|CHF|CAD|AUD|CNY|INR|SEK|NOK|DKK|PLN|kr\.?|zł"
+_CURRENCY = (
+    r"[A-Z]{0,2}\$|[€£¥₹₩₽₺₪₫¢]|USD|EUR|GBP|JPY|CHF|CAD|AUD|CNY|INR|SEK|NOK|DKK|PLN|kr\.?|zł"
+)
 _UNIT = r"[%‰]|(?:[^\W\d_]|[°/·²³])+(?:\^?-?[23])?\.?"
 _DRESSED = re.compile(
     rf"[-+−(]?\s*(?P<prefix>{_CURRENCY})?\s*[-+−(]?"
@@ -38,7 +51,9 @@ def pattern(decimal: str) -> str:
 
 
 _PATTERNS = {decimal: re.compile(pattern(decimal)) for decimal in ".,"}
-_PLAIN = {decimal: re.compile(rf"[-+]?[0-9]*[{decimal}]?[0-9]*([eE][-+]?[0-9]+)?") for decimal in ".,"}
+_PLAIN = {
+    decimal: re.compile(rf"[-+]?[0-9]*[{decimal}]?[0-9]*([eE][-+]?[0-9]+)?") for decimal in ".,"
+}
 
 
 @dataclass(frozen=True)
@@ -46,7 +61,9 @@ class Spelling:
     """`decimal` is None where nothing has shown which mark it is: `1,234` is then refused."""
 
     decimal: str | None = None
-    sign: str = ""  # a currency, a unit or "%", which every value must carry; a currency may be absent
+    sign: str = (
+        ""  # a currency, a unit or "%", which every value must carry; a currency may be absent
+    )
     point_is_decimal: bool = True  # `1.234` needs no more evidence
     plain: bool = True  # a parser of bare numbers reads the sample
 
@@ -69,8 +86,14 @@ def as_number(text: str) -> Number | None:
     found = _DRESSED.fullmatch(text) if len(text) < 400 else None
     if not found or found["suffix"] in _NO_UNITS:
         return None
-    decimals = "".join(mark for mark, number in _PATTERNS.items() if number.fullmatch(found["digits"]))
-    return Number(found["digits"], found["prefix"] or found["suffix"] or "", decimals) if decimals else None
+    decimals = "".join(
+        mark for mark, number in _PATTERNS.items() if number.fullmatch(found["digits"])
+    )
+    return (
+        Number(found["digits"], found["prefix"] or found["suffix"] or "", decimals)
+        if decimals
+        else None
+    )
 
 
 def clean(cell: str) -> str:
@@ -111,7 +134,11 @@ class Sample:
 
     def spelling(self, decimal: str | None, point_is_decimal: bool) -> Spelling:
         signs = Counter(number.sign for number in self.numbers.values())
-        sign = max(signs, key=lambda s: (bool(s) and Spelling(sign=s).sign_is_optional, signs[s]), default="")
+        sign = max(
+            signs,
+            key=lambda s: (bool(s) and Spelling(sign=s).sign_is_optional, signs[s]),
+            default="",
+        )
         plain = all(_PLAIN[decimal or "."].fullmatch(text) for text in self.numbers)
         return Spelling(decimal, sign, point_is_decimal and not self._grouped_by("."), plain)
 
@@ -124,7 +151,9 @@ def judge_columns(
 ) -> tuple[dict[str, Kind], dict[str, Spelling]]:
     """Each column's kind and spelling. One that leaves its decimal mark open follows the others."""
     samples = {name: Sample(column, na_values) for name, column in cells.items()}
-    shown = {name: sample.evidence() for name, sample in samples.items() if sample.kind == Kind.NUMBER}
+    shown = {
+        name: sample.evidence() for name, sample in samples.items() if sample.kind == Kind.NUMBER
+    }
     marks = set(shown.values()) - {None}
     common = next(iter(marks)) if len(marks) == 1 else None
     point_is_decimal = delimiter == "," or (delimiter != ";" and not marks)

@@ -37,7 +37,9 @@ def parse_numbers(cells: Any, name: str, spelling: Spelling, na_values: Collecti
     text, signed = _undress(original, spelling)
     point, comma = (_matches(text, f"[-+]?{pattern(mark)}") for mark in ".,")
     if spelling.decimal is None:
-        either = point & comma & _matches(text, ".*,.*" if spelling.point_is_decimal else ".*[.,].*")
+        either = (
+            point & comma & _matches(text, ".*,.*" if spelling.point_is_decimal else ".*[.,].*")
+        )
         point, comma = point & ~either, comma & ~point
     else:
         point, comma = point & (spelling.decimal == "."), comma & (spelling.decimal == ",")
@@ -70,7 +72,9 @@ def _undress(text: Any, spelling: Spelling) -> tuple[Any, Any]:
     if spelling.sign:
         sign = re.escape(spelling.sign)
         signed = spelling.sign_is_optional or _matches(text, f"[-+−(0-9.,{GROUPERS}]+{sign}\\)?")
-        text = pc.replace_substring_regex(text, f"^([-+−(]?){_GAP}{sign}{_GAP}|{_GAP}{sign}(\\)?)$", r"\1\2")
+        text = pc.replace_substring_regex(
+            text, f"^([-+−(]?){_GAP}{sign}{_GAP}|{_GAP}{sign}(\\)?)$", r"\1\2"
+        )
     text = pc.replace_substring(text, "−", "-")
     return pc.replace_substring_regex(text, r"^\((.*)\)$|^(.*[0-9])-$", r"-\1\2"), signed
 
@@ -90,4 +94,6 @@ def _why_not(cell: str, spelling: Spelling) -> str:
         )
     if spelling.decimal is None:
         return f"{shown} may have a decimal mark or a thousands separator. Pass --decimal . or --decimal ,"
-    return f"{shown} is not a number with {spelling.decimal!r} as its decimal mark. Check --decimal."
+    return (
+        f"{shown} is not a number with {spelling.decimal!r} as its decimal mark. Check --decimal."
+    )

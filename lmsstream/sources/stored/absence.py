@@ -14,7 +14,9 @@ from lmsstream.sources.stored.table import Coding
 def fill_is_a_gap(array: Array, na_values: Collection[float]) -> bool:
     if array.dtype.kind not in "iuf" or array.fill is None:
         return False
-    return math.isnan(array.fill) or any(array.fill == mark for mark in (*Coding.of(array).missing, *na_values))
+    return math.isnan(array.fill) or any(
+        array.fill == mark for mark in (*Coding.of(array).missing, *na_values)
+    )
 
 
 def absent_cells(reader: Reader, array: Array, box: Box, stored: Any) -> Any:
@@ -25,7 +27,8 @@ def absent_cells(reader: Reader, array: Array, box: Box, stored: Any) -> Any:
     if array.files is None or array.fill is None or not stored.size:
         return None
     starts = [
-        np.arange(part.start - part.start % size, part.stop, size) for part, size in zip(box, array.files, strict=True)
+        np.arange(part.start - part.start % size, part.stop, size)
+        for part, size in zip(box, array.files, strict=True)
     ]
     firsts = [np.maximum(at - part.start, 0) for at, part in zip(starts, box, strict=True)]
     absent = np.asarray(stored[np.ix_(*firsts)] == np.asarray(array.fill).astype(stored.dtype))
@@ -41,7 +44,9 @@ def absent_cells(reader: Reader, array: Array, box: Box, stored: Any) -> Any:
 
 def first_absent_row(masks: list[Any], is_table: list[bool]) -> int | None:
     """One column may well be all zeros for a while. A whole matrix, or every column, is suspect."""
-    suspect = [mask for mask, whole in zip(masks, is_table, strict=True) if whole and mask is not None]
+    suspect = [
+        mask for mask, whole in zip(masks, is_table, strict=True) if whole and mask is not None
+    ]
     if masks and all(mask is not None for mask in masks):
         suspect.append(functools.reduce(np.logical_and, masks))
     rows = [int(mask.argmax()) for mask in suspect if mask.any()]

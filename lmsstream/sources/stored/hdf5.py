@@ -16,7 +16,16 @@ import h5py
 import numpy as np
 
 from lmsstream.errors import DataError
-from lmsstream.sources.stored.store import Array, Box, Catalogue, Store, extent, is_run, read_into, text_of
+from lmsstream.sources.stored.store import (
+    Array,
+    Box,
+    Catalogue,
+    Store,
+    extent,
+    is_run,
+    read_into,
+    text_of,
+)
 
 _DEFLATE, _SHUFFLE = h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_SHUFFLE
 _SMALLEST_DIRECT_CHUNK = 1 << 14
@@ -29,7 +38,10 @@ class Hdf5Store(Store):
     @contextlib.contextmanager
     def reader(self) -> Iterator["_Reader"]:
         location = self.location
-        with location.open() as raw, h5py.File(location.path if location.is_local else raw, "r") as file:
+        with (
+            location.open() as raw,
+            h5py.File(location.path if location.is_local else raw, "r") as file,
+        ):
             yield _Reader(file, raw)
 
     def catalogue(self, reader: "_Reader") -> Catalogue:
@@ -48,7 +60,11 @@ class Hdf5Store(Store):
         for source in dataset.virtual_sources() if dataset.is_virtual else ():
             own = dataset.file.filename
             beside = (source.file_name, os.path.basename(source.file_name))
-            places = [own] if source.file_name == "." else [os.path.join(os.path.dirname(own), name) for name in beside]
+            places = (
+                [own]
+                if source.file_name == "."
+                else [os.path.join(os.path.dirname(own), name) for name in beside]
+            )
             if not any(_holds(place, source.dset_name) for place in (*places, source.file_name)):
                 raise DataError(
                     f"{array.path} in {self.location.name} is virtual, and its source "
@@ -67,11 +83,15 @@ def _walk(group: Any, path: str, above: tuple[Any, ...]) -> Iterator[tuple[str, 
     yield path, group
     for name in group:
         link = group.get(name, getlink=True)
-        if isinstance(link, h5py.SoftLink) or name.startswith(("#", "_i_")):  # MATLAB's and PyTables' own
+        if isinstance(link, h5py.SoftLink) or name.startswith(
+            ("#", "_i_")
+        ):  # MATLAB's and PyTables' own
             continue
         node, inner = group.get(name), f"{path}/{name}".lstrip("/")
         if node is None:
-            raise DataError(f"{inner} in {group.file.filename} links to {link.filename}, which is missing.")
+            raise DataError(
+                f"{inner} in {group.file.filename} links to {link.filename}, which is missing."
+            )
         if isinstance(node, h5py.Dataset):
             yield inner, node
         elif isinstance(node, h5py.Group) and node not in (group, *above):
@@ -103,7 +123,9 @@ def _describe(path: str, dataset: Any, attrs: dict[str, Any], netcdf: bool) -> A
     if levels:
         attrs["levels"] = {code: name for name, code in levels.items()}
     missing = (fill,) if default_gap else ()
-    return Array(path, dataset.shape, dataset.dtype, dataset.chunks, files, fill, missing, dims, attrs)
+    return Array(
+        path, dataset.shape, dataset.dtype, dataset.chunks, files, fill, missing, dims, attrs
+    )
 
 
 class _Reader:
@@ -138,7 +160,9 @@ class _Reader:
 
     def _offset(self, dataset: Any) -> int | None:
         whole = not dataset.chunks and dataset.id.get_storage_size() == dataset.nbytes
-        return dataset.id.get_offset() if whole and dataset.id.fileno == self.file.id.fileno else None
+        return (
+            dataset.id.get_offset() if whole and dataset.id.fileno == self.file.id.fileno else None
+        )
 
     def is_written(self, path: str, corner: tuple[int, ...]) -> bool:
         dataset, _ = self._dataset(path)
@@ -156,7 +180,10 @@ def _stored_chunk(dataset: Any, corner: tuple[int, ...]) -> tuple[int, bytes] | 
 def _inflated(dataset: Any, box: Box, shuffled: bool) -> Any:
     dtype, chunks = dataset.dtype, dataset.chunks
     values = np.empty(extent(box), dtype)
-    starts = (range(part.start - part.start % size, part.stop, size) for part, size in zip(box, chunks, strict=True))
+    starts = (
+        range(part.start - part.start % size, part.stop, size)
+        for part, size in zip(box, chunks, strict=True)
+    )
     for corner in itertools.product(*starts):
         shared = tuple(
             slice(max(at, part.start), min(at + size, part.stop))
@@ -167,7 +194,9 @@ def _inflated(dataset: Any, box: Box, shuffled: bool) -> Any:
         if stored is None or stored[0]:  # absent, or written with a filter skipped
             values[target] = dataset[shared]
             continue
-        data = np.frombuffer(zlib.decompress(stored[1], bufsize=math.prod(chunks) * dtype.itemsize + 1), np.uint8)
+        data = np.frombuffer(
+            zlib.decompress(stored[1], bufsize=math.prod(chunks) * dtype.itemsize + 1), np.uint8
+        )
         if shuffled:
             data = np.stack(list(data.reshape(dtype.itemsize, -1)), axis=1)
         values[target] = data.view(dtype).reshape(chunks)[_relative(shared, corner)]
@@ -175,4 +204,6 @@ def _inflated(dataset: Any, box: Box, shuffled: bool) -> Any:
 
 
 def _relative(box: Box, origin: Any) -> Box:
-    return tuple(slice(part.start - at, part.stop - at) for part, at in zip(box, origin, strict=True))
+    return tuple(
+        slice(part.start - at, part.stop - at) for part, at in zip(box, origin, strict=True)
+    )

@@ -27,8 +27,14 @@ def choose_table(catalogue: Catalogue, datasets: Sequence[str], name: str) -> Ta
         raise UsageError("--dataset names an array twice.")
     if paths and all(path in catalogue.arrays for path in paths):
         arrays = [catalogue.arrays[path] for path in paths]
-        frame = len(paths) == 1 and arrays[0].name == "table" and pandas_table(catalogue, arrays[0].group)
-        return frame or (_grid(catalogue, arrays) if _are_grids(arrays) else _beside(catalogue, arrays))
+        frame = (
+            len(paths) == 1
+            and arrays[0].name == "table"
+            and pandas_table(catalogue, arrays[0].group)
+        )
+        return frame or (
+            _grid(catalogue, arrays) if _are_grids(arrays) else _beside(catalogue, arrays)
+        )
     if len(paths) > 1:
         raise UsageError("Give --dataset one group, or several arrays.")
     tables = list(_candidates(catalogue, paths[0] if paths else None))
@@ -64,9 +70,17 @@ def _candidates(catalogue: Catalogue, named: str | None) -> Iterator[Table]:
 
 def _in_group(catalogue: Catalogue, members: list[Array], whole: bool) -> Iterator[Table]:
     """`whole` says that the user named the group, so its equal matrices are grids."""
-    yield from (_beside(catalogue, [array]) for array in members if array.dtype.names and len(array.shape) == 1)
+    yield from (
+        _beside(catalogue, [array])
+        for array in members
+        if array.dtype.names and len(array.shape) == 1
+    )
     bounds = {text_of(array.attrs.get("bounds", "")) for array in members}
-    plain = [array for array in members if not (array.dtype.names or _is_coordinate(array) or array.name in bounds)]
+    plain = [
+        array
+        for array in members
+        if not (array.dtype.names or _is_coordinate(array) or array.name in bounds)
+    ]
     alike = defaultdict(list)
     for array in plain:
         if len(array.shape) > 1 and not _is_vector(array) and _is_numeric(array):
@@ -87,13 +101,19 @@ def _in_group(catalogue: Catalogue, members: list[Array], whole: bool) -> Iterat
     for n_rows, matrices in by_rows.items():
         beside = [array for array in vectors.pop(n_rows, []) if array.name not in _NAME_KEYS]
         if _is_x_and_y(matrices):
-            yield _beside(catalogue, sorted(matrices, key=lambda array: array.name.lower()) + beside)
+            yield _beside(
+                catalogue, sorted(matrices, key=lambda array: array.name.lower()) + beside
+            )
         else:
             yield from (_beside(catalogue, [matrix, *beside]) for matrix in matrices)
     for length, arrays in vectors.items():
         if by_rows and (stray := [array for array in arrays if array.name.lower() == "y"]):
             _beside(catalogue, [next(iter(by_rows.values()))[0], *stray])  # raises
-        if any(map(_is_numeric, arrays)) and length not in widths and (length > 1 or len(vectors) == 1 > len(alike)):
+        if (
+            any(map(_is_numeric, arrays))
+            and length not in widths
+            and (length > 1 or len(vectors) == 1 > len(alike))
+        ):
             yield _beside(catalogue, arrays)
 
 
@@ -111,7 +131,9 @@ def _is_transposed(array: Array) -> bool:
 
 def _is_vector(array: Array) -> bool:
     shape = array.shape
-    return len(shape) == 1 or (len(shape) == 2 and (shape[1] == 1 or (_is_transposed(array) and shape[0] == 1)))
+    return len(shape) == 1 or (
+        len(shape) == 2 and (shape[1] == 1 or (_is_transposed(array) and shape[0] == 1))
+    )
 
 
 def _is_x_and_y(arrays: list[Array]) -> bool:
@@ -152,7 +174,10 @@ def _kind(array: Array) -> Kind:
 
 def _beside(catalogue: Catalogue, arrays: list[Array]) -> Table:
     """Matrices, vectors and compound tables, side by side."""
-    if any(len(array.shape) > 2 for array in arrays) or len({_rows_and_width(a)[0] for a in arrays}) > 1:
+    if (
+        any(len(array.shape) > 2 for array in arrays)
+        or len({_rows_and_width(a)[0] for a in arrays}) > 1
+    ):
         shapes = ", ".join(f"{array.path} {array.shape}" for array in arrays)
         raise DataError(f"The arrays differ in their rows: {shapes}. Choose with --dataset.")
     variables = [variable for array in arrays for variable in _variables(catalogue, array)]
@@ -170,9 +195,14 @@ def _variables(catalogue: Catalogue, array: Array) -> Iterator[Variable]:
         dtype = array.dtype[field]
         if dtype.shape and len(dtype.shape) == 1 and dtype.base.kind in "biuf":
             check_count(dtype.shape[0])
-            yield from (Variable(f"{field}_{j}", Kind.NUMBER, array.path, field, j) for j in range(dtype.shape[0]))
+            yield from (
+                Variable(f"{field}_{j}", Kind.NUMBER, array.path, field, j)
+                for j in range(dtype.shape[0])
+            )
         else:
-            yield Variable(field, _kind(dataclasses.replace(array, dtype=dtype, attrs={})), array.path, field)
+            yield Variable(
+                field, _kind(dataclasses.replace(array, dtype=dtype, attrs={})), array.path, field
+            )
     if array.dtype.names:
         return
     kind, coding, width = _kind(array), Coding.of(array), _rows_and_width(array)[1]
@@ -181,7 +211,9 @@ def _variables(catalogue: Catalogue, array: Array) -> Iterator[Variable]:
     if names[0] is None and (width == 1 or array.name.lower() == "y") and array.name:
         names = [array.name] if width == 1 else [f"{array.name}{j}" for j in range(width)]
     for place, name in enumerate(names):
-        yield Variable(name, kind, array.path, None, place if len(array.shape) == 2 else None, coding)
+        yield Variable(
+            name, kind, array.path, None, place if len(array.shape) == 2 else None, coding
+        )
 
 
 def _column_names(catalogue: Catalogue, array: Array, width: int) -> list[str] | None:
@@ -189,7 +221,9 @@ def _column_names(catalogue: Catalogue, array: Array, width: int) -> list[str] |
     if len(array.shape) == 1:
         return None
     owners = (array.attrs, catalogue.groups.get(array.group, {}) if width > 1 else {})
-    offers = [value for attrs in owners for key, value in attrs.items() if key.lower() in _NAME_KEYS]
+    offers = [
+        value for attrs in owners for key, value in attrs.items() if key.lower() in _NAME_KEYS
+    ]
     for leaf in (*array.dims[1:], *_NAME_KEYS) if width > 1 else ():
         other = catalogue.arrays.get(f"{array.group}/{leaf}".lstrip("/"))
         if other and other.shape == (width,) and _kind(other) == Kind.TEXT:
@@ -206,13 +240,19 @@ def _grid(catalogue: Catalogue, arrays: list[Array]) -> Table:
     order = tuple(range(len(first.shape)))
     named = len(set(first.dims)) == len(order)
     axes = {a.path: tuple(map(first.dims.index, a.dims)) if named else order for a in arrays}
-    variables = tuple(Variable(a.name or None, _kind(a), a.path, coding=Coding.of(a)) for a in arrays)
+    variables = tuple(
+        Variable(a.name or None, _kind(a), a.path, coding=Coding.of(a)) for a in arrays
+    )
     what = f"grids of {' × '.join(map(str, first.shape))}, flattened"
     datasets = tuple(axes) if _are_grids(arrays) else (first.group,)
-    return _with_coordinates(catalogue, Table(datasets, what, first.shape, axes, variables), first, first.dims)
+    return _with_coordinates(
+        catalogue, Table(datasets, what, first.shape, axes, variables), first, first.dims
+    )
 
 
-def _with_coordinates(catalogue: Catalogue, table: Table, first: Array, dims: Sequence[str]) -> Table:
+def _with_coordinates(
+    catalogue: Catalogue, table: Table, first: Array, dims: Sequence[str]
+) -> Table:
     """A dimension's labels are the table's row index: left out unless they are asked for."""
     axes, variables = dict(table.axes), list(table.variables)
     for axis, dim in enumerate(dims):

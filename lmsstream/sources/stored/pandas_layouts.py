@@ -24,8 +24,13 @@ def pandas_table(catalogue: Catalogue, group: str) -> Table | None:
 
 def _fixed(catalogue: Catalogue, group: str) -> Table:
     def names(leaf: str) -> list[str]:
-        if f"{group}/{leaf}" not in catalogue.arrays or catalogue.arrays[f"{group}/{leaf}"].dtype.hasobject:
-            raise DataError(f"The column names of {group} are pickled or nested. Give them plain text names.")
+        if (
+            f"{group}/{leaf}" not in catalogue.arrays
+            or catalogue.arrays[f"{group}/{leaf}"].dtype.hasobject
+        ):
+            raise DataError(
+                f"The column names of {group} are pickled or nested. Give them plain text names."
+            )
         return [text_of(name) for name in catalogue.values(f"{group}/{leaf}")]
 
     variables, axes, n_rows = {}, {}, 0
@@ -33,13 +38,23 @@ def _fixed(catalogue: Catalogue, group: str) -> Table:
         block = catalogue.arrays[f"{group}/block{number}_values"]
         if "shape" in block.attrs:  # a stand-in for an empty block
             raise DataError(f"There are no rows in the frame {group}.")
-        kind = Kind.OTHER if block.dtype.hasobject else _kind(block.dtype, block.attrs.get("value_type", ""))
+        kind = (
+            Kind.OTHER
+            if block.dtype.hasobject
+            else _kind(block.dtype, block.attrs.get("value_type", ""))
+        )
         across = len(block.shape) == 2
         if kind != Kind.OTHER:
             axes[block.path], n_rows = ((0, ACROSS) if across else (0,)), block.shape[0]
         for place, name in enumerate(names(f"block{number}_items")):
             variables[name] = Variable(name, kind, block.path, place=place if across else None)
-    return Table((group,), "pandas fixed frame", (n_rows,), axes, tuple(variables[name] for name in names("axis0")))
+    return Table(
+        (group,),
+        "pandas fixed frame",
+        (n_rows,),
+        axes,
+        tuple(variables[name] for name in names("axis0")),
+    )
 
 
 def _appendable(catalogue: Catalogue, group: str) -> Table:
@@ -50,20 +65,32 @@ def _appendable(catalogue: Catalogue, group: str) -> Table:
     for field in array.dtype.names or ():
         dtype = array.dtype[field]
         coding = _categories(catalogue, array, field)
-        kind = Kind.TEXT if coding.levels is not None else _kind(dtype.base, array.attrs.get(f"{field}_dtype", ""))
+        kind = (
+            Kind.TEXT
+            if coding.levels is not None
+            else _kind(dtype.base, array.attrs.get(f"{field}_dtype", ""))
+        )
         names = _literals(array.attrs[f"{field}_kind"]) if dtype.shape else [field]
         if dtype.shape and len(names) != dtype.shape[0]:
-            raise DataError(f"The column names of {group} are pickled or nested. Give them plain text names.")
+            raise DataError(
+                f"The column names of {group} are pickled or nested. Give them plain text names."
+            )
         for place, name in enumerate(names):
             own = Kind.INDEX if name in index else kind
-            variables.append(Variable(name, own, array.path, field, place if dtype.shape else None, coding))
+            variables.append(
+                Variable(name, own, array.path, field, place if dtype.shape else None, coding)
+            )
     order = {name: place for place, name in enumerate(_literals(attrs["non_index_axes"])[1:])}
     variables.sort(key=lambda variable: order.get(str(variable.name), -1))
     return Table((group,), "pandas table", array.shape, {array.path: (0,)}, tuple(variables))
 
 
 def _kind(dtype: Any, declared: Any) -> Kind:
-    return Kind.DATE if text_of(declared).startswith(("date", "timedelta", "period")) else kind_of_dtype(dtype)
+    return (
+        Kind.DATE
+        if text_of(declared).startswith(("date", "timedelta", "period"))
+        else kind_of_dtype(dtype)
+    )
 
 
 def _categories(catalogue: Catalogue, array: Array, field: str) -> Coding:

@@ -27,7 +27,7 @@ _SAMPLED_BYTES = 64 << 20
 class StoredSource(Source):
     def __init__(self, store: Store, options: Options) -> None:
         self.name, self._store, self._options = store.location.name, store, options
-        self._spellings: Mapping[str, Spelling] = {}
+        self.spellings = {}
         with store.reader() as reader:
             catalogue = store.catalogue(reader)
             table = self._table = choose_table(catalogue, options.dataset, self.name)
@@ -35,27 +35,43 @@ class StoredSource(Source):
             for array in self._arrays.values():
                 store.check(reader, array)
             found = [variable.name or f"x{j}" for j, variable in enumerate(table.variables)]
-            self._variables = dict(zip(own_names(found, len(found), options), table.variables, strict=True))
+            self._variables = dict(
+                zip(own_names(found, len(found), options), table.variables, strict=True)
+            )
             self.identity = store.identity(reader, list(self._arrays.values()))
             self.n_rows = table.n_rows
             self._judge(reader)
-        where = f" ({listed(name or '/' for name in table.datasets)})" if any(table.datasets) else ""
+        where = (
+            f" ({listed(name or '/' for name in table.datasets)})" if any(table.datasets) else ""
+        )
         self.layout = f"{store.format}, {table.description}{where}"
 
     def _judge(self, reader: Reader) -> None:
         self.kinds = {name: variable.kind for name, variable in self._variables.items()}
-        view = self._view([name for name, kind in self.kinds.items() if kind in (Kind.NUMBER, Kind.TEXT)])
-        if self.n_rows and view.arrays and max(a.chunk_bytes for a in view.arrays.values()) <= _SAMPLED_BYTES:
-            boxes = _Boxes(self._table.shape, max(min(SAMPLE_ROWS, CHUNK_BYTES // view.row_bytes), 1))
+        view = self._view(
+            [name for name, kind in self.kinds.items() if kind in (Kind.NUMBER, Kind.TEXT)]
+        )
+        if (
+            self.n_rows
+            and view.arrays
+            and max(a.chunk_bytes for a in view.arrays.values()) <= _SAMPLED_BYTES
+        ):
+            boxes = _Boxes(
+                self._table.shape, max(min(SAMPLE_ROWS, CHUNK_BYTES // view.row_bytes), 1)
+            )
             unchecked = dataclasses.replace(view, watched=())
             samples = (unchecked.chunk(reader, boxes[k]) for k in spread(len(boxes)))
-            self.kinds, self._spellings = judge_samples(self.kinds, samples, self._options)
+            self.kinds, self.spellings = judge_samples(self.kinds, samples, self._options)
 
     def _view(self, names: Sequence[str]) -> "_View":
         variables = {name: self._variables[name] for name in names if name in self._variables}
         arrays = {variable.path: self._arrays[variable.path] for variable in variables.values()}
         marks = numeric_tokens(self._options.na_values)
-        whole = [a for a in arrays.values() if len(a.shape) >= len(self._table.shape) and a.dtype.kind in "biufV"]
+        whole = [
+            a
+            for a in arrays.values()
+            if len(a.shape) >= len(self._table.shape) and a.dtype.kind in "biufV"
+        ]
         trusted = self._options.allow_absent or any(fill_is_a_gap(array, marks) for array in whole)
         watched = () if trusted else tuple(array.path for array in whole)
         names = tuple(self._variables)
@@ -63,7 +79,9 @@ class StoredSource(Source):
             variable == Variable(variable.name, Kind.NUMBER, variable.path, None, place, Coding())
             for place, variable in enumerate(self._variables.values())
         )
-        return _View(arrays, self._table.axes, variables, names if matrix else (), watched, self._spellings)
+        return _View(
+            arrays, self._table.axes, variables, names if matrix else (), watched, self.spellings
+        )
 
     def _steps(self, view: "_View", schema: Schema, leaf_rows: int) -> tuple[int, int]:
         """The rows in one read and in one partition: whole bands of chunks, where those fit."""
@@ -107,7 +125,9 @@ class _Boxes(Sequence[Box]):
         axis = next(k for k in range(len(shape)) if math.prod(shape[k + 1 :]) <= rows)
         self._sizes = (*[1] * axis, rows // math.prod(shape[axis + 1 :]), *shape[axis + 1 :])
         self._shape, self._corner = shape, corner or (0,) * len(shape)
-        self._counts = tuple(-(-length // size) for length, size in zip(shape, self._sizes, strict=True))
+        self._counts = tuple(
+            -(-length // size) for length, size in zip(shape, self._sizes, strict=True)
+        )
 
     def __len__(self) -> int:
         return math.prod(self._counts)
@@ -118,7 +138,9 @@ class _Boxes(Sequence[Box]):
         places = map(int, np.unravel_index(number, self._counts))
         return tuple(
             slice(at + place * size, at + min((place + 1) * size, length))
-            for at, place, size, length in zip(self._corner, places, self._sizes, self._shape, strict=True)
+            for at, place, size, length in zip(
+                self._corner, places, self._sizes, self._shape, strict=True
+            )
         )
 
 
@@ -136,7 +158,8 @@ class _View:
     @property
     def row_bytes(self) -> int:
         sizes = (
-            array.dtype.itemsize * dict(zip(self.axes[path], array.shape, strict=True)).get(ACROSS, 1)
+            array.dtype.itemsize
+            * dict(zip(self.axes[path], array.shape, strict=True)).get(ACROSS, 1)
             for path, array in self.arrays.items()
         )
         return max(sum(sizes), 1)
@@ -145,13 +168,24 @@ class _View:
         rows, masks = {}, []
         for path, array in self.arrays.items():
             axes = self.axes[path]
-            own = tuple(slice(0, size) if axis == ACROSS else box[axis] for axis, size in zip(axes, array.shape, strict=True))
+            own = tuple(
+                slice(0, size) if axis == ACROSS else box[axis]
+                for axis, size in zip(axes, array.shape, strict=True)
+            )
             stored = reader.read(path, own)
             rows[path] = _as_rows(stored, axes, box)
             if path in self.watched:
                 mask = absent_cells(reader, array, own, stored)
-                masks.append(None if mask is None else _as_rows(mask, axes, box).reshape(len(rows[path]), -1).all(axis=1))
-        several = [rows[path][0].size > 1 or bool(rows[path].dtype.names) for path in self.arrays if path in self.watched]
+                masks.append(
+                    None
+                    if mask is None
+                    else _as_rows(mask, axes, box).reshape(len(rows[path]), -1).all(axis=1)
+                )
+        several = [
+            rows[path][0].size > 1 or bool(rows[path].dtype.names)
+            for path in self.arrays
+            if path in self.watched
+        ]
         if (row := first_absent_row(masks, several)) is not None:
             raise RowError(
                 row,
@@ -161,7 +195,10 @@ class _View:
             )
         if self.matrix_names:
             return MatrixChunk(*rows.values(), self.matrix_names)
-        columns = {name: _column(rows[variable.path], variable) for name, variable in self.variables.items()}
+        columns = {
+            name: _column(rows[variable.path], variable)
+            for name, variable in self.variables.items()
+        }
         return ColumnChunk(columns, math.prod(extent(box)), self.spellings)
 
 
@@ -179,7 +216,9 @@ def _column(rows: Any, variable: Variable) -> Any:
 
 
 class _Slab(Partition):
-    def __init__(self, store: Store, view: _View, box: Box, step: int, start: int, total: int) -> None:
+    def __init__(
+        self, store: Store, view: _View, box: Box, step: int, start: int, total: int
+    ) -> None:
         self.name, self.start, self.n_rows = store.location.name, start, math.prod(extent(box))
         self.share = self.n_rows / total
         self._store, self._view, self._box, self._step = store, view, box, step

@@ -94,7 +94,9 @@ def read_into(file: Any, offset: int, array: Any) -> Any:
 
 def is_run(box: Box, shape: tuple[int, ...]) -> bool:
     """Whether the box is whole rows, and so lies in one piece in C order."""
-    return all(part.stop - part.start == size for part, size in zip(box[1:], shape[1:], strict=True))
+    return all(
+        part.stop - part.start == size for part, size in zip(box[1:], shape[1:], strict=True)
+    )
 
 
 def extent(box: Box) -> tuple[int, ...]:

@@ -28,7 +28,14 @@ class Coding:
         attrs = array.attrs
         if array.dtype.kind not in "iuf":
             return cls()
-        marks = [*array.missing, *(mark for key in ("_FillValue", "missing_value") for mark in np.ravel(attrs.get(key, ())))]
+        marks = [
+            *array.missing,
+            *(
+                mark
+                for key in ("_FillValue", "missing_value")
+                for mark in np.ravel(attrs.get(key, ()))
+            ),
+        ]
         marks = [float(mark) if isinstance(mark, str | bytes) else mark for mark in marks]
         if array.dtype.kind == "f":  # -999.9 is another number in float32
             marks = [array.dtype.type(mark) for mark in marks]
@@ -71,7 +78,9 @@ class Table:
     datasets: tuple[str, ...]  # what --dataset takes to choose it
     description: str
     shape: tuple[int, ...]  # flattened in C order, it gives the rows
-    axes: Mapping[str, tuple[int, ...]]  # for each axis of each array: one of the table's, or ACROSS
+    axes: Mapping[
+        str, tuple[int, ...]
+    ]  # for each axis of each array: one of the table's, or ACROSS
     variables: tuple[Variable, ...]
 
     @property

@@ -47,9 +47,13 @@ class ZarrStore(Store):
                 warnings.simplefilter("ignore")  # about stray files, such as a desktop leaves
                 nodes |= dict(sorted(reader.root.members(max_depth=None), key=lambda item: item[0]))
         arrays = {
-            path: _describe(path, node) for path, node in nodes.items() if isinstance(node, zarr.Array) and node.shape
+            path: _describe(path, node)
+            for path, node in nodes.items()
+            if isinstance(node, zarr.Array) and node.shape
         }
-        groups = {path: dict(node.attrs) for path, node in nodes.items() if isinstance(node, zarr.Group)}
+        groups = {
+            path: dict(node.attrs) for path, node in nodes.items() if isinstance(node, zarr.Group)
+        }
         return Catalogue(arrays, groups, reader)
 
     def identity(self, reader: "_Reader", arrays: list[Array]) -> SourceId:
@@ -59,11 +63,19 @@ class ZarrStore(Store):
             size += math.prod(array.shape) * array.dtype.itemsize
             digest.update(repr((array.shape, array.dtype.str)).encode())
             steps = array.files or array.shape
-            starts = [range(0, length, max(step, 1)) for length, step in zip(array.shape, steps, strict=True)]
+            starts = [
+                range(0, length, max(step, 1))
+                for length, step in zip(array.shape, steps, strict=True)
+            ]
             for order in (starts, [axis[::-1] for axis in starts]):
                 corners = itertools.product(*(axis[: 100 * _HASHED_CHUNKS] for axis in order))
-                found = (reader.first_bytes(array.path, at) for at in itertools.islice(corners, 100 * _HASHED_CHUNKS))
-                for data in itertools.islice(filter(None, found), max(_HASHED_CHUNKS // len(arrays), 1)):
+                found = (
+                    reader.first_bytes(array.path, at)
+                    for at in itertools.islice(corners, 100 * _HASHED_CHUNKS)
+                )
+                for data in itertools.islice(
+                    filter(None, found), max(_HASHED_CHUNKS // len(arrays), 1)
+                ):
                     digest.update(data)
         paths = tuple(sorted(array.path for array in arrays))
         return SourceId(self.location.name, digest.hexdigest()[:32], size, paths)
@@ -83,7 +95,9 @@ def _describe(path: str, array: Any) -> Array:
     fill = 0 if array.fill_value is None else array.fill_value
     files = array.shards or array.chunks
     names = tuple(dims) if all(dims) else ()
-    return Array(path, array.shape, np.dtype(array.dtype), array.chunks, files, fill, missing, names, attrs)
+    return Array(
+        path, array.shape, np.dtype(array.dtype), array.chunks, files, fill, missing, names, attrs
+    )
 
 
 class _Reader:
@@ -104,7 +118,9 @@ class _Reader:
 
     def _chunk(self, path: str, corner: tuple[int, ...]) -> Any:
         array = self._array(path)
-        numbers = tuple(at // size for at, size in zip(corner, array.shards or array.chunks, strict=True))
+        numbers = tuple(
+            at // size for at, size in zip(corner, array.shards or array.chunks, strict=True)
+        )
         return array.store_path / array.metadata.encode_chunk_key(numbers)
 
     def is_written(self, path: str, corner: tuple[int, ...]) -> bool:

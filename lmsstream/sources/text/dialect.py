@@ -32,9 +32,13 @@ class Dialect:
     def tidy(self, lines: bytes) -> bytes:
         """Whole lines of UTF-8, as the parser needs them. No line is added or removed."""
         if self.escaped_quotes:
-            lines = re.sub(rb'\\([\\"])', lambda found: b'""' if found[1] == b'"' else found[0], lines)
+            lines = re.sub(
+                rb'\\([\\"])', lambda found: b'""' if found[1] == b'"' else found[0], lines
+            )
         if self.padded_quotes:
-            lines = re.sub(rb"(?m)(^|" + re.escape(self.delimiter.encode()) + rb') +"', rb'\1"', lines)
+            lines = re.sub(
+                rb"(?m)(^|" + re.escape(self.delimiter.encode()) + rb') +"', rb'\1"', lines
+            )
         return _single_spaced(lines) if self.delimiter == " " and lines else lines
 
 
@@ -54,15 +58,22 @@ def detect_encoding(head: bytes, options: Options) -> str:
     else:
         import chardet
 
-        found = chardet.detect(head, include_encodings=_ENCODINGS, max_bytes=len(head))["encoding"] or ""
+        found = (
+            chardet.detect(head, include_encodings=_ENCODINGS, max_bytes=len(head))["encoding"]
+            or ""
+        )
     if not found:
-        raise DataError("it is not text, HDF5, Zarr, Parquet or .npy. If it is text, pass --encoding.")
+        raise DataError(
+            "it is not text, HDF5, Zarr, Parquet or .npy. If it is text, pass --encoding."
+        )
     return codecs.lookup(found).name
 
 
 def detect_dialect(text: str, encoding: str, options: Options) -> Dialect:
     """`text` is the start of the file."""
-    bare_returns = text.count("\r") > 2 * text.count("\n") + 1 or ("\r" in text and "\n" not in text)
+    bare_returns = text.count("\r") > 2 * text.count("\n") + 1 or (
+        "\r" in text and "\n" not in text
+    )
     lines = re.split("\r" if bare_returns else "\n", text)[options.skip_rows :]
     stated = re.fullmatch(r'"?sep=(.)"?\s*', lines[0]) if lines else None
     delimiter = options.delimiter or (stated[1] if stated else _detect_delimiter(lines))
@@ -79,9 +90,15 @@ def _detect_delimiter(lines: list[str]) -> str:
     filled = [line for line in lines if line.strip(_DELIMITERS + "\r") and not COMMENT.match(line)]
     longest = max(map(len, filled[-_JUDGED_LINES:]), default=1)
     judged = filled[-min(max(_JUDGED_CHARACTERS // longest, 3), _JUDGED_LINES) :]
-    text = "\n".join(re.sub(" +", " ", line.strip(" \r")[: 8 * _JUDGED_CHARACTERS]) for line in judged)
+    text = "\n".join(
+        re.sub(" +", " ", line.strip(" \r")[: 8 * _JUDGED_CHARACTERS]) for line in judged
+    )
     text = re.sub(" ?([,;\t|]) ?", r"\1", text)
-    offered = [mark for mark in _DELIMITERS if 2 * sum(mark in line for line in text.split("\n")) > len(judged)]
+    offered = [
+        mark
+        for mark in _DELIMITERS
+        if 2 * sum(mark in line for line in text.split("\n")) > len(judged)
+    ]
     if len(offered) == 1 and offered != [" "]:
         return offered[0]
     found = Detector().detect(text, delimiters=offered) if offered else None

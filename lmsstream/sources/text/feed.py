@@ -18,7 +18,13 @@ from lmsstream.sources.location import Location
 TICK = 0.2  # seconds
 _READ_BYTES = 1 << 18
 _AHEAD = 64  # reads
-_MAGIC = {b"\x1f\x8b": "gzip", b"BZh": "bzip2", b"\xfd7zXZ": "xz", b"\x28\xb5\x2f\xfd": "zstd", b"PK\x03\x04": "zip"}
+_MAGIC = {
+    b"\x1f\x8b": "gzip",
+    b"BZh": "bzip2",
+    b"\xfd7zXZ": "xz",
+    b"\x28\xb5\x2f\xfd": "zstd",
+    b"PK\x03\x04": "zip",
+}
 
 
 def compression_of(head: bytes) -> str | None:
@@ -32,9 +38,15 @@ def _unpacked(file: Any, compression: str | None, stack: contextlib.ExitStack) -
         return pa.CompressedInputStream(file, "zstd")
     if compression == "zip":
         archive = stack.enter_context(zipfile.ZipFile(file))
-        names = [name for name in archive.namelist() if not name.endswith("/") and not name.startswith(("__MACOSX", "."))]
+        names = [
+            name
+            for name in archive.namelist()
+            if not name.endswith("/") and not name.startswith(("__MACOSX", "."))
+        ]
         if len(names) != 1:
-            raise ValueError(f"the archive holds {len(names)} files. Unpack it, and name the folder")
+            raise ValueError(
+                f"the archive holds {len(names)} files. Unpack it, and name the folder"
+            )
         return archive.open(names[0])
     openers: dict[str | None, Any] = {"gzip": gzip.open, "bzip2": bz2.open, "xz": lzma.open}
     return openers[compression](file) if compression else file
@@ -70,7 +82,9 @@ class PipeFeed:
     def _pump(self, path: str) -> None:
         try:
             # Not sys.stdin: a thread that waits on that one stops Python from exiting.
-            with io.BufferedReader(io.FileIO(0, closefd=False) if path == "-" else io.FileIO(path)) as file:
+            with io.BufferedReader(
+                io.FileIO(0, closefd=False) if path == "-" else io.FileIO(path)
+            ) as file:
                 head = file.peek(8)
                 if head.startswith((b"PAR1\x15", b"\x89HDF", b"\x93NUMPY", b"PK\x03\x04")):
                     raise DataError("A pipe can carry text only. Name the file instead.")

@@ -14,10 +14,19 @@ from lmsstream.table.chunks import SAMPLE_ROWS
 from lmsstream.table.limits import MAX_LINE_BYTES
 from lmsstream.table.options import Options
 from lmsstream.table.schema import SAVED_INDEX_NAMES, Kind, Kinds, check_count, own_names
-from lmsstream.table.spelling import MISSING_NUMBERS, Sample, Spelling, as_number, clean, judge_columns
+from lmsstream.table.spelling import (
+    MISSING_NUMBERS,
+    Sample,
+    Spelling,
+    as_number,
+    clean,
+    judge_columns,
+)
 
 TOTAL = re.compile(r"(grand )?(totals?|sum|summe|average|mean)\s*:?", re.IGNORECASE)
-_UNIT = re.compile(r"[\[(].*[\])]|.*[%°/µ²³$€£].*|-|[kcmh]?(m|g|s|l|V|A|W|Wh|Pa|Hz|N|J)|K|min|h|ppm|deg.*|USD|EUR|years?")
+_UNIT = re.compile(
+    r"[\[(].*[\])]|.*[%°/µ²³$€£].*|-|[kcmh]?(m|g|s|l|V|A|W|Wh|Pa|Hz|N|J)|K|min|h|ppm|deg.*|USD|EUR|years?"
+)
 _SHAPE_ROWS = 200
 _SETTLE = "Pass --header if it names the columns, or --no-header if it is data."
 
@@ -56,7 +65,10 @@ def find_table(text: str, delimiter: str, options: Options) -> Layout:
         raise NoRowsError("there are no rows under its header.")
     found = None if header is None else _names(header, body, width)
     names = own_names(found and _distinct(found), width, options)
-    filled = (itertools.islice(filter(_is_filled, column), SAMPLE_ROWS) for column in zip(*body, strict=True))
+    filled = (
+        itertools.islice(filter(_is_filled, column), SAMPLE_ROWS)
+        for column in zip(*body, strict=True)
+    )
     cells = {name: [] for name in names} | dict(zip(names, map(list, filled), strict=False))
     kinds, spellings = judge_columns(cells, options.na_values, options.decimal, delimiter)
     for name in names:
@@ -72,7 +84,9 @@ def _is_filled(cell: str) -> bool:
 
 
 def _is_comment(record: Record) -> bool:
-    return COMMENT.match(record.cells[0]) is not None and not any(map(_is_bare_number, record.cells[1:2]))
+    return COMMENT.match(record.cells[0]) is not None and not any(
+        map(_is_bare_number, record.cells[1:2])
+    )
 
 
 def _is_bare_number(cell: str) -> bool:
@@ -84,10 +98,14 @@ def _records(text: str, delimiter: str, skip: int) -> Iterator[Record]:
     """Those with something in them. A quote in a comment opens nothing."""
     csv.field_size_limit(max(csv.field_size_limit(), 8 * MAX_LINE_BYTES))
     lines = [line.replace("\r", "") + "\n" for line in text.split("\n")[skip:]]
-    lines = [line.replace('"', "") if line.count('"') % 2 and line[0] == "#" else line for line in lines]
+    lines = [
+        line.replace('"', "") if line.count('"') % 2 and line[0] == "#" else line for line in lines
+    ]
     reader, line = csv.reader(lines, delimiter=delimiter), skip + 1
     for cells in reader:
-        if any(cell.strip(" \t\n\x1a") for cell in cells) and not (line == skip + 1 and cells[0].startswith("sep=")):
+        if any(cell.strip(" \t\n\x1a") for cell in cells) and not (
+            line == skip + 1 and cells[0].startswith("sep=")
+        ):
             yield Record(line, skip + reader.line_num, cells)
         line = skip + reader.line_num + 1
 
@@ -95,10 +113,14 @@ def _records(text: str, delimiter: str, skip: int) -> Iterator[Record]:
 class _Finder:
     def __init__(self, records: list[Record], width: int, options: Options) -> None:
         self._records, self._width, self._options = records, width, options
-        self._full = [record for record in records if len(record.cells) == width and not _is_comment(record)]
+        self._full = [
+            record for record in records if len(record.cells) == width and not _is_comment(record)
+        ]
         rows = [record.cells for record in self._full[-min(_SHAPE_ROWS, 20_000 // width + 4) :]]
         samples = [Sample(column, options.na_values) for column in zip(*rows, strict=True)]
-        self._signs = {j: s.spelling(None, True).sign for j, s in enumerate(samples) if s.kind == Kind.NUMBER}
+        self._signs = {
+            j: s.spelling(None, True).sign for j, s in enumerate(samples) if s.kind == Kind.NUMBER
+        }
 
     def _split(self, record: Record) -> tuple[list[str], list[str]]:
         """The numbers and the words that a record has in the numeric columns."""
@@ -112,7 +134,11 @@ class _Finder:
 
     def _is_data(self, record: Record) -> bool:
         numbers, words = self._split(record)
-        is_title = self._width > 1 and not numbers and sum(bool(cell.strip()) for cell in record.cells) == 1
+        is_title = (
+            self._width > 1
+            and not numbers
+            and sum(bool(cell.strip()) for cell in record.cells) == 1
+        )
         return not is_title and (not words or len(numbers) > len(words))
 
     def find(self) -> tuple[Record | None, int]:
@@ -131,7 +157,11 @@ class _Finder:
             return header, (passed[-1] if passed else header).last_line
         if self._options.header or self._is_numbered_header(first):
             return first, first.last_line
-        if plain and (len(plain[-1].cells) > 1 or self._width == 2) and plain[-1].last_line + 1 == first.line:
+        if (
+            plain
+            and (len(plain[-1].cells) > 1 or self._width == 2)
+            and plain[-1].last_line + 1 == first.line
+        ):
             self._refuse_misfit(plain[-1], first)
         commented = _uncommented(above[-1]) if above and _is_comment(above[-1]) else None
         named = commented and len(commented.cells) == self._width and not self._split(commented)[0]
@@ -141,7 +171,14 @@ class _Finder:
         """A short or spoilt row at the top is a fault to report, not a title to pass over."""
         for record in above:
             numbers, words = self._split(record)
-            if not _is_comment(record) and (len(numbers) > len(words) or (len(record.cells) == self._width > 1 and record in self._full and len(words) + len(numbers) == len(self._signs))):
+            if not _is_comment(record) and (
+                len(numbers) > len(words)
+                or (
+                    len(record.cells) == self._width > 1
+                    and record in self._full
+                    and len(words) + len(numbers) == len(self._signs)
+                )
+            ):
                 return record
         return first
 
@@ -156,16 +193,22 @@ class _Finder:
     def _fits(self, record: Record) -> bool:
         cells = record.cells
         named = sum(bool(cell.strip()) for cell in cells)
-        if named < min(2, len(self._signs)) and not (self._width == 2 == len(cells) and not cells[0]):
+        if named < min(2, len(self._signs)) and not (
+            self._width == 2 == len(cells) and not cells[0]
+        ):
             return False
         if len(cells) == self._width - 1:  # R names no column for its row names
             rows = [row.cells for row in self._full[-_SHAPE_ROWS:]]
-            return not any(row[-1].strip() for row in rows) or (len(cells) > 1 and _are_row_names([row[0] for row in rows]))
+            return not any(row[-1].strip() for row in rows) or (
+                len(cells) > 1 and _are_row_names([row[0] for row in rows])
+            )
         return len(cells) >= self._width and not any(cell.strip() for cell in cells[self._width :])
 
     def _header_among(self, records: list[Record], first: Record) -> Record | None:
         def score(record: Record) -> tuple[bool, int]:
-            return not self._is_units(record), len({cell.strip() for cell in record.cells if not _is_bare_number(cell)} - {""})
+            return not self._is_units(record), len(
+                {cell.strip() for cell in record.cells if not _is_bare_number(cell)} - {""}
+            )
 
         best = [record for record in records if score(record) == max(map(score, records))]
         if not best:
@@ -180,14 +223,21 @@ class _Finder:
         numbers, words = self._split(best[0])
         if not words and len(best[0].cells) != self._width:
             return None
-        if numbers and len(numbers) >= len(words) and not self._options.header and not _count_up(numbers):
+        if (
+            numbers
+            and len(numbers) >= len(words)
+            and not self._options.header
+            and not _count_up(numbers)
+        ):
             raise DataError(f"line {best[0].line} mixes words and numbers. {_SETTLE}")
         return best[0]
 
     def _is_units(self, record: Record) -> bool:
         cells = [cell.strip() for cell in record.cells if cell.strip()]
         units = sum(_UNIT.fullmatch(cell) is not None for cell in cells)
-        return 2 * units >= len(cells) and not self._split(record)[0] and not cells[0].startswith("#")
+        return (
+            2 * units >= len(cells) and not self._split(record)[0] and not cells[0].startswith("#")
+        )
 
     def _is_numbered_header(self, first: Record) -> bool:
         """pandas writes `0,1,2` for unnamed columns, and people head columns with years."""
@@ -198,7 +248,14 @@ class _Finder:
             unnamed_index = not first.cells[0].strip()
             if (words and len(numbers) > 1) or unnamed_index or (len(numbers) > 2 and not whole):
                 return True
-        elif not (words or (len(numbers) > 1 and all(cell.isdigit() for cell in numbers) and _stands_apart(numbers, later))):
+        elif not (
+            words
+            or (
+                len(numbers) > 1
+                and all(cell.isdigit() for cell in numbers)
+                and _stands_apart(numbers, later)
+            )
+        ):
             return False
         raise DataError(f"line {first.line} may be a header or a row. {_SETTLE}")
 
@@ -210,8 +267,16 @@ def _count_up(cells: Sequence[str]) -> bool:
 def _stands_apart(numbers: list[str], later: list[list[str]]) -> bool:
     """Evenly spaced, and spelt like nothing under them."""
     steps = {int(b) - int(a) for a, b in itertools.pairwise(numbers)}
-    evenly = len(steps) == 1 and 0 not in steps and (len(numbers) > 2 or all(1800 < int(n) < 2200 for n in numbers))
-    alike = sum(cell.isdigit() and cell[:-2] == own[:-2] for row in later for cell, own in zip(row, numbers, strict=False))
+    evenly = (
+        len(steps) == 1
+        and 0 not in steps
+        and (len(numbers) > 2 or all(1800 < int(n) < 2200 for n in numbers))
+    )
+    alike = sum(
+        cell.isdigit() and cell[:-2] == own[:-2]
+        for row in later
+        for cell, own in zip(row, numbers, strict=False)
+    )
     return evenly and 4 * alike < len(later) * len(numbers)
 
 

@@ -31,13 +31,19 @@ class Parser:
         }
         marks = Counter(spelling.decimal for spelling in bare.values() if spelling.decimal)
         self._decimal = marks.most_common(1)[0][0] if marks else "."
-        self._bare = {name for name, spelling in bare.items() if (spelling.decimal or ".") == self._decimal}
+        self._bare = {
+            name for name, spelling in bare.items() if (spelling.decimal or ".") == self._decimal
+        }
         # `1.234` may be a thousand and more in these, so a point sends them the careful way.
-        self._undecided = {name for name in self._bare if not (bare[name].decimal or bare[name].point_is_decimal)}
+        self._undecided = {
+            name for name in self._bare if not (bare[name].decimal or bare[name].point_is_decimal)
+        }
 
     def parse(self, data: bytes, is_last: bool = False) -> Iterator[ColumnChunk]:
         """The rows before the first fault, and then a `RowError` for it."""
-        fault = records.first_fault(data, self.delimiter) or (self._total(data) if is_last else None)
+        fault = records.first_fault(data, self.delimiter) or (
+            self._total(data) if is_last else None
+        )
         if fault is None and len(self._names) > 1:
             try:
                 chunk = self._read(data, typed=True)
@@ -62,7 +68,10 @@ class Parser:
         if fault:
             good, cause = int(np.searchsorted(ends, fault[0], "right")), fault[1]
         counts, width = records.field_counts(data, self.delimiter, starts, ends), len(self._names)
-        lines = [data[start:end] for start, end in zip(starts[:good].tolist(), ends[:good].tolist(), strict=True)]
+        lines = [
+            data[start:end]
+            for start, end in zip(starts[:good].tolist(), ends[:good].tolist(), strict=True)
+        ]
         for row in np.flatnonzero(counts[:good] != width).tolist():
             if records.filled_length(lines[row], self.delimiter):
                 good, cause = row, f"it has {counts[row]} fields, but the table has {width}."
@@ -80,7 +89,9 @@ class Parser:
         types = dict.fromkeys(self._needed, pa.string())
         if typed:
             bare = self._bare - self._undecided if self._undecided and b"." in data else self._bare
-            types |= dict.fromkeys(bare, pa.float64()) | dict.fromkeys(self._empty & types.keys(), pa.null())
+            types |= dict.fromkeys(bare, pa.float64()) | dict.fromkeys(
+                self._empty & types.keys(), pa.null()
+            )
         table = csv.read_csv(
             pa.BufferReader(data),
             csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=self._names),
@@ -93,7 +104,9 @@ class Parser:
                 decimal_point=self._decimal,
             ),
         )
-        return ColumnChunk(dict(zip(self._needed, table.columns, strict=False)), table.num_rows, self._spellings)
+        return ColumnChunk(
+            dict(zip(self._needed, table.columns, strict=False)), table.num_rows, self._spellings
+        )
 
 
 def _first_undecodable(chunk: ColumnChunk) -> int | None:
@@ -103,5 +116,11 @@ def _first_undecodable(chunk: ColumnChunk) -> int | None:
             column.validate(full=True)
         except pa.ArrowInvalid:
             cells: Any = column.cast(pa.binary()).to_pylist()
-            rows.append(next(row for row, cell in enumerate(cells) if cell.decode(errors="ignore").encode() != cell))
+            rows.append(
+                next(
+                    row
+                    for row, cell in enumerate(cells)
+                    if cell.decode(errors="ignore").encode() != cell
+                )
+            )
     return min(rows, default=None)

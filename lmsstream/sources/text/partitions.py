@@ -51,7 +51,9 @@ class _Text(Partition):
                 raise error.moved(before) from None
 
     def count(self) -> int:
-        return sum(len(records.row_spans(block, self.parser.delimiter)[0]) for block, _ in self._blocks())
+        return sum(
+            len(records.row_spans(block, self.parser.delimiter)[0]) for block, _ in self._blocks()
+        )
 
     def locate(self, row: int) -> str:
         line = self._lines_before() + 1
@@ -65,7 +67,9 @@ class _Text(Partition):
 
 
 class Range(_Text):
-    def __init__(self, location: Location, parser: Parser, first: int, end: int, is_last: bool) -> None:
+    def __init__(
+        self, location: Location, parser: Parser, first: int, end: int, is_last: bool
+    ) -> None:
         self.name, self.parser, self.is_last = location.name, parser, is_last
         self.share = (end - first) / (location.size or 1)
         self._location, self._first, self._end = location, first, end

@@ -79,7 +79,9 @@ def row_spans(data: bytes, delimiter: str) -> tuple[Ints, Ints]:
     blanks = bytes(set(b" \t\r\n\x1a") - {ord(delimiter)})
     codes = np.frombuffer(data, np.uint8)
     filled = np.ones(len(starts), bool)
-    doubtful = np.isin(codes[starts], list(blanks)) & np.isin(codes[np.maximum(ends - 3, starts)], list(blanks))
+    doubtful = np.isin(codes[starts], list(blanks)) & np.isin(
+        codes[np.maximum(ends - 3, starts)], list(blanks)
+    )
     for k in np.flatnonzero(doubtful):
         filled[k] = bool(data[starts[k] : ends[k]].strip(blanks))
     return starts[filled], ends[filled]

@@ -47,7 +47,8 @@ class TextSource(Source):
             self._body_start = len(codecs.BOM_UTF8)
         if not self.live:
             self._head, self._arriving = b"", iter(())
-        self.kinds, self.layout = self._table.kinds, self._describe(compression)
+        self.kinds, self.spellings = self._table.kinds, self._table.spellings
+        self.layout = self._describe(compression)
 
     def _read_head(self) -> None:
         began = None
@@ -56,7 +57,9 @@ class TextSource(Source):
             began = began or (time.monotonic() if data else None)
             size = len(self._head)
             lines = max(self._head.count(b"\n"), self._head.count(b"\r")) - self._options.skip_rows
-            full = size >= _HEAD_BYTES and (lines > _HEAD_LINES or size >= _MOST_HEAD_BYTES * (1 + (lines < 0) * 15))
+            full = size >= _HEAD_BYTES and (
+                lines > _HEAD_LINES or size >= _MOST_HEAD_BYTES * (1 + (lines < 0) * 15)
+            )
             if full or (self.live and began and lines > 1 and time.monotonic() > began + _PATIENCE):
                 try:
                     return self._understand(whole=False)
@@ -67,17 +70,27 @@ class TextSource(Source):
 
     def _understand(self, whole: bool) -> None:
         encoding = detect_encoding(self._head, self._options)
-        text = codecs.getincrementaldecoder(encoding)("replace").decode(self._head).removeprefix("\ufeff")
+        text = (
+            codecs.getincrementaldecoder(encoding)("replace")
+            .decode(self._head)
+            .removeprefix("\ufeff")
+        )
         if "\0" in text[:4096]:
-            raise DataError("it is not text, HDF5, Zarr, Parquet or .npy. If it is text, pass --encoding.")
-        for number, line in enumerate(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1):
+            raise DataError(
+                "it is not text, HDF5, Zarr, Parquet or .npy. If it is text, pass --encoding."
+            )
+        for number, line in enumerate(
+            text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1
+        ):
             if len(line) > MAX_LINE_BYTES:
                 raise DataError(f"line {number}: {records.TOO_LONG}")
         if not whole:
             text = text[: max(text.rfind("\n"), text.rfind("\r")) + 1]
         self._dialect = detect_dialect(text, encoding, self._options)
         text = text.replace("\r", "\n") if self._dialect.bare_returns else text
-        self._table = find_table(self._dialect.tidy(text.encode()).decode(), self._dialect.delimiter, self._options)
+        self._table = find_table(
+            self._dialect.tidy(text.encode()).decode(), self._dialect.delimiter, self._options
+        )
 
     def _describe(self, compression: str | None) -> str:
         dialect, table = self._dialect, self._table
@@ -96,7 +109,9 @@ class TextSource(Source):
             if self.carries_rows:
                 yield from self._pieces(parser, schema.every_row)
             else:
-                yield from self._ranges(parser, max(int(0.9 * leaf_rows * self._row_bytes), 1), schema.every_row)
+                yield from self._ranges(
+                    parser, max(int(0.9 * leaf_rows * self._row_bytes), 1), schema.every_row
+                )
 
     def _ranges(self, parser: Parser, step: int, every_row: bool) -> Iterator[Partition]:
         location, first = self._location, self._body_start
@@ -104,7 +119,10 @@ class TextSource(Source):
         for at in range(first + step, end, step):
             for window in (1 << 12, 2 * MAX_LINE_BYTES) if at > first else ():
                 data = location.read(at, window)
-                sure = window > MAX_LINE_BYTES or records.find_quotes(data, parser.delimiter).known_from
+                sure = (
+                    window > MAX_LINE_BYTES
+                    or records.find_quotes(data, parser.delimiter).known_from
+                )
                 found = records.some_record_start(data, parser.delimiter) if sure else None
                 if found is not None and at + found < end:
                     yield Range(location, parser, first, at + found, False)
@@ -116,7 +134,9 @@ class TextSource(Source):
         end = self._location.size or 0
         while end > self._body_start:
             start = max(end - BLOCK_BYTES, self._body_start)
-            if filled := records.filled_length(self._location.read(start, end - start), self._dialect.delimiter):
+            if filled := records.filled_length(
+                self._location.read(start, end - start), self._dialect.delimiter
+            ):
                 return start + filled
             end = start
         return end
@@ -124,7 +144,11 @@ class TextSource(Source):
     def _lines(self, feed: Iterable[bytes]) -> Iterator[bytes]:
         """Whole lines of tidy UTF-8, from the first row on."""
         dialect, skip = self._dialect, self._table.skipped_lines
-        decoder = None if dialect.encoding == "utf-8" else codecs.getincrementaldecoder(dialect.encoding)()
+        decoder = (
+            None
+            if dialect.encoding == "utf-8"
+            else codecs.getincrementaldecoder(dialect.encoding)()
+        )
         rest = b""
         for data in feed:
             rest += decoder.decode(data).removeprefix("\ufeff").encode() if decoder else data
@@ -143,18 +167,24 @@ class TextSource(Source):
         held, lines, share, shown = bytearray(), self._table.skipped_lines, 0.0, time.monotonic()
 
         def piece(data: bytes, whole_records: bool = True) -> Piece:
-            data = data[: records.last_record_end(data, parser.delimiter)] if whole_records else data
+            data = (
+                data[: records.last_record_end(data, parser.delimiter)] if whole_records else data
+            )
             filled = len(data) if every_row else records.filled_length(data, parser.delimiter)
             return Piece(self.name, parser, data[:filled], lines)
 
         try:
-            for data in self._lines(itertools.chain([self._head], self._arriving) if self.live else feed):
+            for data in self._lines(
+                itertools.chain([self._head], self._arriving) if self.live else feed
+            ):
                 held += data
                 while len(held) >= PIECE_BYTES:
                     start = bytes(held[:PIECE_BYTES])
                     full = piece(start)
                     if not full.held_bytes:  # empty rows only, or a fault for the parser to name
-                        full = Piece(self.name, parser, start[: start.rfind(b"\n") + 1] or start, lines)
+                        full = Piece(
+                            self.name, parser, start[: start.rfind(b"\n") + 1] or start, lines
+                        )
                     full.share, share = feed.share - share, feed.share
                     lines += start.count(b"\n", 0, full.held_bytes)
                     del held[: full.held_bytes]
@@ -169,7 +199,11 @@ class TextSource(Source):
         except Exception as error:  # each decompressor has errors of its own
             yield piece(bytes(held))
             line = lines + held.count(b"\n") + 1
-            cause = OTHER_ENCODING if isinstance(error, UnicodeError) else f"the data is cut off or damaged ({error})."
+            cause = (
+                OTHER_ENCODING
+                if isinstance(error, UnicodeError)
+                else f"the data is cut off or damaged ({error})."
+            )
             raise DataError(f"{self.name}, at or after line {line}: {cause}") from error
         last = piece(bytes(held), whole_records=bool(self._pipe and self._pipe.was_cut))
         last.is_last, last.share = True, 1 - share

@@ -1,0 +1,3 @@
+from lmsstream.cli.main import run
+
+run()

@@ -1,0 +1,57 @@
+import signal
+import threading
+from typing import Any
+
+import click
+
+from lmsstream.cli import flags
+from lmsstream.cli.reports import coreset_lines
+from lmsstream.cli.terminal import progress_bar, show
+
+
+@click.command("compress")
+@click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
+@click.option(
+    "--out", "-o", required=True, metavar="FILE", help="The coreset to write, an .npz file."
+)
+@flags.keeping
+@flags.reading
+@flags.resources
+@flags.scheduler
+@click.option(
+    "--checkpoint-every",
+    type=click.FloatRange(0),
+    default=30.0,
+    metavar="SECONDS",
+    help="How often the state is saved. Default: 30.",
+)
+@click.option("--append", is_flag=True, help="Add to the coreset that --out holds.")
+@click.option("--overwrite", is_flag=True, help="Replace --out although a pipe is involved.")
+@flags.as_json
+def command(sources: tuple[str, ...], out: str, as_json: bool, **options: Any) -> None:
+    """Read a table once, and keep a few of its rows with weights.
+
+    A SOURCE is an HDF5, Zarr, CSV, Parquet or .npy file, a glob, a folder, a URL, or - for standard
+    input. A run that is stopped carries on when the same command is given again.
+    """
+    from lmsstream.models.description import counts
+    from lmsstream.pipeline.compression import compress
+    from lmsstream.sources.opening import locations_of
+
+    locations, stop = locations_of(sources) or [], threading.Event()
+    if any(location.is_pipe for location in locations):
+        _stop_gently(stop)
+    with progress_bar("Compressing") as progress:
+        report = counts(compress(locations, out, progress=progress, stop=stop, **options))
+    show(as_json, report | {"out": out}, coreset_lines(out, report))
+
+
+def _stop_gently(stop: threading.Event) -> None:
+    """The first signal ends the input, so that its rows are published. A second one interrupts."""
+
+    def handle(number: int, frame: Any) -> None:
+        stop.set()
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    signal.signal(signal.SIGINT, handle)
+    signal.signal(signal.SIGTERM, handle)

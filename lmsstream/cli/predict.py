@@ -1,0 +1,24 @@
+from typing import Any
+
+import click
+
+from lmsstream.cli import flags
+from lmsstream.cli.reports import plural
+from lmsstream.cli.terminal import progress_bar, show
+
+
+@click.command("predict")
+@click.argument("model", metavar="MODEL")
+@click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
+@click.option(
+    "--out", "-o", required=True, metavar="FILE", help="The predictions, as .csv or .parquet."
+)
+@flags.reading
+@flags.as_json
+def command(model: str, sources: tuple[str, ...], out: str, as_json: bool, **options: Any) -> None:
+    """Write a saved model's prediction for each row."""
+    from lmsstream.models.prediction import predict
+
+    with progress_bar("Predicting") as progress:
+        count = predict(model, sources, out, progress=progress, **options)
+    show(as_json, {"out": out, "n_rows": count}, [f"{out}: {plural(count, 'row')}"])

@@ -1,0 +1,61 @@
+"""Results go to standard output; notices and progress to standard error."""
+
+import contextlib
+import json
+import logging
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+import click
+
+from lmsstream.models.display import printable, to_plain
+
+
+def say(text: str) -> None:
+    print("\n".join(map(printable, text.split("\n"))), file=sys.stderr, flush=True)
+
+
+def show(as_json: bool, result: Mapping[str, Any], lines: Iterable[str]) -> None:
+    click.echo(
+        json.dumps(to_plain(result), allow_nan=False)
+        if as_json
+        else "\n".join(map(printable, lines))
+    )
+
+
+class Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage())
+
+
+@contextlib.contextmanager
+def progress_bar(verb: str) -> Iterator[Callable[[int, float], None] | None]:
+    """Rows, rate and time left, on a terminal only."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+
+    columns = (verb, BarColumn(), TextColumn("{task.description}"), TimeRemainingColumn(), "left")
+    with Progress(
+        *columns, console=Console(stderr=True), transient=True, refresh_per_second=4
+    ) as bar:
+        task, first = bar.add_task("starting", total=None), None
+
+        def update(rows: int, share: float) -> None:
+            nonlocal first
+            first = first or (rows, time.monotonic())  # a resumed run starts with rows in hand
+            rate = (rows - first[0]) / max(time.monotonic() - first[1], 1e-3)
+            speed = f", {rate:,.0f} rows/s" if rate else ""
+            bar.update(
+                task,
+                description=f"{rows:,} rows{speed}",
+                completed=share,
+                total=1 if share else None,
+                refresh=True,
+            )
+
+        yield update

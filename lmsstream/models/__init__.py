@@ -1,0 +1,1 @@
+"""A coreset to a fitted model: solvers, cross-validation, inference, prediction and plots."""

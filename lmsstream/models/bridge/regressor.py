@@ -1,0 +1,157 @@
+"""`CoresetRegressor`: compress arrays, then fit a scikit-learn estimator on the coreset."""
+
+import dataclasses
+import numbers
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, RegressorMixin
+from sklearn.linear_model import LinearRegression, RidgeCV
+from sklearn.model_selection import check_cv
+from sklearn.utils import get_tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from lmsstream.coreset.stream import StreamingCoreset
+from lmsstream.coreset.value import Coreset
+from lmsstream.errors import NotExactError
+from lmsstream.models.bridge.estimator import fitted_copy
+from lmsstream.models.bridge.rules import powers_of
+from lmsstream.models.bridge.samples import Rows, Samples, Split, leaving_each_out
+from lmsstream.table.folds import interleaved
+from lmsstream.table.limits import MAX_FOLDS
+
+
+class CoresetRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
+    """Gives the fit of `estimator` (by default `LinearRegression`), with its own splits, faster.
+
+    The fitted copy is `estimator_`, whose attributes such as `coef_` and `alpha_` can be read here
+    too. `partial_fit` adds rows; a stream has no order to split by, so its folds are interleaved.
+    """
+
+    def __init__(self, estimator: Any = None) -> None:
+        self.estimator = estimator
+
+    @property
+    def _inner(self) -> Any:
+        return LinearRegression() if self.estimator is None else self.estimator
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        X, y = validate_data(self, X, y, multi_output=True, y_numeric=True)
+        cv, pieces, splits = self._cv(), None, None
+        if cv is not None:
+            pieces, splits = _pieces(check_cv(cv).split(X, y, groups), len(X))
+        return self._refit(self._compressed(X, y, sample_weight, pieces), splits, y.ndim)
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        earlier: Coreset | None = getattr(self, "coreset_", None)
+        X, y = validate_data(self, X, y, multi_output=True, y_numeric=True, reset=earlier is None)
+        cv, pieces, splits = self._cv(), None, None
+        if cv is not None:
+            if not isinstance(cv, numbers.Integral):
+                raise NotExactError(
+                    "partial_fit makes its own folds, so cv must be a number of them."
+                )
+            pieces = interleaved(earlier.summary.n_read if earlier else 0, len(X), int(cv))
+            splits = leaving_each_out([str(fold) for fold in range(cv)])
+        coreset = self._compressed(X, y, sample_weight, pieces)
+        if earlier:
+            if coreset.columns != earlier.columns:
+                raise NotExactError("y has other columns than before.")
+            summary = earlier.summary.join(coreset.summary)
+            coreset = Coreset.of(
+                summary, [dataclasses.replace(earlier.runs[0], n_read=summary.n_read)]
+            )
+        if splits and len(coreset.parts) < len(splits):  # fitted once every fold has a row
+            self.coreset_ = coreset
+            return self
+        return self._refit(coreset, splits, y.ndim)
+
+    def _cv(self) -> Any:
+        for step in _within(self._inner):
+            if hasattr(step, "cv"):
+                if step.cv is None and isinstance(step, RidgeCV):
+                    raise NotExactError(
+                        "RidgeCV(cv=None) leaves out single rows, which a coreset cannot. Pass cv=5."
+                    )
+                return 5 if step.cv is None else step.cv
+        return None
+
+    def _compressed(self, X: Any, y: Any, sample_weight: Any, pieces: Any) -> Coreset:
+        searched = [name for step in _within(self._inner) for name in _searched(step)]
+        squares = any(powers_of(step) > 1 for step in _within(self._inner)) or any(
+            name.endswith("__degree") for name in searched
+        )
+        weights = None if sample_weight is None else np.asarray(sample_weight, float)
+        return (
+            StreamingCoreset(degree=4 if squares else 2, missing="error")
+            .update(X, y, weights, pieces)
+            .result()
+        )
+
+    def _refit(self, coreset: Coreset, splits: Sequence[Split] | None, target_dims: int) -> Self:
+        targets = coreset.columns[self.n_features_in_ :]
+        rows = Rows(*coreset.xy(targets[0] if target_dims == 1 else targets))
+        self.estimator_ = fitted_copy(
+            self._inner, Samples.of(coreset, rows, lambda cv: splits or ())
+        )
+        self.coreset_ = coreset
+        return self
+
+    def predict(self, X: Any) -> Any:
+        check_is_fitted(self)
+        return self.estimator_.predict(validate_data(self, X, reset=False))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "estimator_" in vars(self)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.endswith("_") and not name.startswith("_") and "estimator_" in vars(self):
+            return getattr(self.estimator_, name)
+        raise AttributeError(f"'CoresetRegressor' object has no attribute {name!r}")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = get_tags(self._inner).target_tags.multi_output
+        return tags
+
+
+def _within(estimator: Any) -> Iterator[Any]:
+    yield estimator
+    yield from (
+        value for value in estimator.get_params().values() if isinstance(value, BaseEstimator)
+    )
+
+
+def _searched(step: Any) -> list[str]:
+    grids = getattr(step, "param_grid", getattr(step, "param_distributions", ()))
+    return [name for grid in ([grids] if isinstance(grids, dict) else grids) for name in grid]
+
+
+def _pieces(splits: Any, n: int) -> tuple[Any, list[Split]]:
+    """Rows that every split treats alike make one piece. Gives each row's, and the splits by piece."""
+    pieces, history = np.zeros(n, np.int64), np.zeros((1, 0), np.int8)
+    for train, test in splits:
+        roles = np.zeros(n, np.int8)
+        roles[train] = 1
+        roles[test] |= 2
+        if np.count_nonzero(roles & 1) != len(train) or np.count_nonzero(roles & 2) != len(test):
+            raise NotExactError("A split that repeats rows cannot be made exact.")
+        pieces = 4 * pieces + roles
+        present = np.bincount(pieces) > 0
+        codes = np.flatnonzero(present)
+        if len(codes) > MAX_FOLDS:
+            raise NotExactError(
+                f"These splits cut the rows into more than {MAX_FOLDS:,} pieces. Use fewer, such as cv=5."
+            )
+        pieces, history = (
+            (np.cumsum(present) - 1)[pieces],
+            np.column_stack([history[codes // 4], codes % 4]),
+        )
+    # The piece tested first comes first, so that K folds are numbered as `partial_fit` numbers them.
+    order = np.argsort((history & 2).argmax(axis=1), kind="stable")
+    names = np.arange(len(order)).astype(str)
+    by_piece = [
+        (names[roles & 1 > 0].tolist(), names[roles & 2 > 0].tolist()) for roles in history[order].T
+    ]
+    return np.argsort(order)[pieces], list(by_piece)

@@ -1,0 +1,279 @@
+"""How each scikit-learn estimator is given what it needs to match its fit on all the rows.
+
+Classes are matched exactly, as a subclass may do anything.
+"""
+
+import contextlib
+import dataclasses
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from sklearn import linear_model as linear
+from sklearn.base import BaseEstimator, clone, is_regressor
+from sklearn.cross_decomposition import PLSRegression
+from sklearn.decomposition import PCA
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import PolynomialFeatures, StandardScaler
+
+from lmsstream.coreset.variables import require_faithful
+from lmsstream.errors import NotExactError
+from lmsstream.models.bridge.samples import Samples
+from lmsstream.models.bridge.scoring import exact_scorer
+from lmsstream.models.least_squares import Solver
+
+
+def fit_exactly(estimator: Any, samples: Samples) -> Any:
+    """Fit it in place, or refuse."""
+    rule = _RULES.get(type(estimator))
+    if rule is None:
+        raise NotExactError(
+            f"{type(estimator).__name__} needs more of the rows than their sums of squares and products, so "
+            f"a coreset cannot make it exact. These are: {', '.join(kind.__name__ for kind in _RULES)}."
+        )
+    rule(estimator, samples)
+    return estimator
+
+
+@contextlib.contextmanager
+def _with_params(estimator: Any, **params: Any) -> Iterator[None]:
+    """The user's own settings are put back, so that the fitted estimator shows and clones them."""
+    own = {name: getattr(estimator, name) for name in params}
+    vars(estimator).update(params)
+    try:
+        yield
+    finally:
+        vars(estimator).update(own)
+
+
+def _refuse_if(condition: Any, estimator: Any, why: str) -> None:
+    if condition:
+        raise NotExactError(f"{type(estimator).__name__} would not be exact on a coreset: {why}.")
+
+
+def _weighted(estimator: Any, samples: Samples) -> None:
+    _refuse_if(
+        getattr(estimator, "solver", "") in ("sag", "saga"),
+        estimator,
+        "its solver draws single rows. Use solver='auto'",
+    )
+    features, target, weights = samples.rows
+    estimator.fit(features, target, sample_weight=weights)
+
+
+def _linear_regression(estimator: Any, samples: Samples) -> None:
+    """Its default `tol` drops a column that is merely small, so the rank is decided here."""
+    _weighted(estimator, samples)
+    if estimator.positive or estimator.tol != linear.LinearRegression().tol:
+        return
+    factor, count = samples.rows.factor(), estimator.n_features_in_
+    matrix = factor.centred if estimator.fit_intercept else factor.uncentred()
+    matrix = np.pad(matrix, ((0, 1), (0, 0)))
+    solver = Solver.of(matrix[:, :count])
+    estimator.coef_, estimator.rank_ = (
+        solver.solve(matrix[:, count:]).T.reshape(estimator.coef_.shape),
+        solver.rank,
+    )
+    if estimator.fit_intercept:
+        _set_intercept(estimator, factor.mean)
+
+
+def _set_intercept(estimator: Any, mean: Any) -> None:
+    count = estimator.n_features_in_
+    intercepts = mean[count:] - np.asarray(estimator.coef_) @ mean[:count]
+    estimator.intercept_ = intercepts.reshape(np.shape(estimator.intercept_))[()]
+
+
+def _cross_validated(estimator: Any, samples: Samples) -> None:
+    if isinstance(estimator, linear.RidgeCV):
+        exact_scorer(estimator.scoring)
+        _refuse_if(
+            estimator.store_cv_results or estimator.alpha_per_target,
+            estimator,
+            "it would leave out single rows",
+        )
+    splits = [
+        (samples.places(train), samples.places(test))
+        for train, test in samples.splits(estimator.cv)
+    ]
+    with _with_params(estimator, cv=splits):
+        _weighted(estimator, samples)
+
+
+def _stand_ins(samples: Samples, centred: bool, lost_degree: int = 0) -> tuple[Any, Any, Any]:
+    """Rows of equal weight with the table's means and variances, for what takes no weights."""
+    rows = samples.rows
+    factor, count = rows.factor(), rows.features.shape[1]
+    shown = (
+        dataclasses.replace(factor, origin=0 * factor.origin, remainder=0 * factor.origin)
+        if centred
+        else factor
+    )
+    size = len(factor.origin) + 1
+    if not centred:
+        require_faithful(shown.stand_ins(), np.full(size, factor.weight / size), shown)
+    if factor.weight <= lost_degree:
+        raise NotExactError(
+            "Variances divide by the sum of the weights less one, so that sum must exceed one."
+        )
+    made = shown.stand_ins(spread=math.sqrt((size - lost_degree) / (factor.weight - lost_degree)))
+    return made[:, :count], made[:, count:].reshape(size, *rows.target.shape[1:]), factor
+
+
+def _unweighted(estimator: Any, samples: Samples) -> None:
+    _refuse_if(getattr(estimator, "jitter", None), estimator, "jitter adds noise to single rows")
+    features, target, factor = _stand_ins(samples, estimator.fit_intercept)
+    tolerance = getattr(estimator, "tol", None)  # orthogonal matching pursuit's sum of squares
+    with _with_params(
+        estimator, **({"tol": tolerance * len(target) / factor.weight} if tolerance else {})
+    ):
+        estimator.fit(features, target)
+    if estimator.fit_intercept:
+        _set_intercept(estimator, factor.mean)
+
+
+def _pls(estimator: Any, samples: Samples) -> None:
+    estimator.fit(*_stand_ins(samples, centred=False, lost_degree=1)[:2])
+
+
+def _pca(estimator: Any, samples: Samples) -> None:
+    _refuse_if(estimator.n_components == "mle", estimator, "'mle' counts the rows that it is given")
+    features, _, factor = _stand_ins(samples, centred=True, lost_degree=1)
+    with _with_params(estimator, svd_solver="full"):
+        estimator.fit(features)
+    estimator.mean_, estimator.n_samples_ = factor.mean[: features.shape[1]], round(factor.weight)
+    estimator.singular_values_ = np.sqrt(estimator.explained_variance_ * (factor.weight - 1))
+
+
+def powers_of(step: Any) -> int:
+    return int(np.max(step.degree)) if type(step) is PolynomialFeatures else 1
+
+
+def _polynomial(estimator: Any, samples: Samples) -> None:
+    _refuse_if(powers_of(estimator) > 2, estimator, "no flag keeps the moments for a power above 2")
+    squares = powers_of(estimator) == 2
+    _refuse_if(
+        squares and not samples.spare_degree,
+        estimator,
+        "one quadratic step needs --degree 4, and no flag allows two",
+    )
+    estimator.fit(samples.rows.features)
+
+
+def _pipeline(pipeline: Any, samples: Samples) -> None:
+    steps = [step for _, step in pipeline.steps if step not in (None, "passthrough")]
+    for step in steps[:-1]:
+        samples = samples.transformed(fit_exactly(step, samples))
+        samples = dataclasses.replace(
+            samples, spare_degree=samples.spare_degree and powers_of(step) < 2
+        )
+    fit_exactly(steps[-1], samples)
+
+
+class _OnPieces(BaseEstimator):
+    """Lets scikit-learn run a search unchanged, over "rows" that are whole pieces of the coreset."""
+
+    def __init__(self, inner: Any, samples: Samples) -> None:
+        self.inner, self.samples = inner, samples
+
+    def __sklearn_clone__(self) -> "_OnPieces":
+        return _OnPieces(clone(self.inner), self.samples)
+
+    def set_params(self, **params: Any) -> "_OnPieces":
+        self.inner.set_params(**params)
+        return self
+
+    def chosen(self, numbers: Any) -> Samples:
+        pieces = list(self.samples.pieces.items())
+        return Samples(
+            dict(pieces[k] for k in numbers), _no_inner_splits, self.samples.spare_degree
+        )
+
+    def fit(self, numbers: Any, y: None = None) -> "_OnPieces":
+        _refuse_if(not is_regressor(self.inner), self.inner, "a search scores regressors only")
+        fit_exactly(self.inner, self.chosen(numbers))
+        return self
+
+
+def _no_inner_splits(cv: Any) -> Any:
+    raise NotExactError(
+        "Cross-validation inside a search needs folds within folds, which a coreset lacks."
+    )
+
+
+def _on_pieces(scoring: Any) -> Callable[..., Any]:
+    scorer = exact_scorer(scoring)
+
+    def score(model: _OnPieces, numbers: Any, y: None = None) -> Any:
+        features, target, weights = model.chosen(numbers).rows
+        return scorer(model.inner, features, target, sample_weight=weights)
+
+    return score
+
+
+def _search(search: Any, samples: Samples) -> None:
+    given = search.scoring
+    named = {name: name for name in given} if isinstance(given, list | tuple | set) else given
+    scoring = (
+        {name: _on_pieces(one) for name, one in named.items()}
+        if isinstance(named, dict)
+        else _on_pieces(given)
+    )
+    numbers = {name: k for k, name in enumerate(samples.pieces)}
+    splits = [
+        [np.array([numbers[name] for name in side if name in numbers]) for side in split]
+        for split in samples.splits(search.cv)
+    ]
+    with _with_params(
+        search,
+        estimator=_OnPieces(search.estimator, samples),
+        scoring=scoring,
+        cv=splits,
+        error_score="raise",
+    ):
+        search.fit(np.arange(len(numbers)))
+    several = isinstance(named, dict)
+    search.scorer_ = (
+        {name: exact_scorer(one) for name, one in named.items()}
+        if several
+        else check_scoring(search.estimator, given)
+    )
+    if search.refit:
+        search.best_estimator_ = search.best_estimator_.inner
+
+
+_RULES: dict[type, Callable[[Any, Samples], None]] = {
+    linear.LinearRegression: _linear_regression,
+    **dict.fromkeys(
+        (
+            linear.Ridge,
+            linear.Lasso,
+            linear.ElasticNet,
+            linear.MultiTaskLasso,
+            linear.MultiTaskElasticNet,
+            linear.BayesianRidge,
+        ),
+        _weighted,
+    ),
+    **dict.fromkeys(
+        (
+            linear.RidgeCV,
+            linear.LassoCV,
+            linear.ElasticNetCV,
+            linear.MultiTaskLassoCV,
+            linear.MultiTaskElasticNetCV,
+        ),
+        _cross_validated,
+    ),
+    **dict.fromkeys((linear.Lars, linear.LassoLars, linear.OrthogonalMatchingPursuit), _unweighted),
+    PLSRegression: _pls,
+    PCA: _pca,
+    StandardScaler: _weighted,
+    PolynomialFeatures: _polynomial,
+    Pipeline: _pipeline,
+    GridSearchCV: _search,
+    RandomizedSearchCV: _search,
+}

@@ -1,0 +1,70 @@
+"""A coreset's rows as scikit-learn takes them, in pieces that splits are made of."""
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lmsstream.arrays import Floats
+from lmsstream.coreset.value import Coreset
+from lmsstream.kernel.factor import Factor
+from lmsstream.kernel.selection import Selection
+
+Split = tuple[Sequence[str], Sequence[str]]  # the pieces to train on, and to test on
+
+
+class Rows(NamedTuple):
+    features: Floats
+    target: Floats
+    weights: Floats
+
+    def factor(self) -> Factor:
+        return Factor.of(
+            Selection(
+                np.ascontiguousarray(np.column_stack([self.features, self.target])),
+                None,
+                self.weights,
+            )
+        )
+
+
+@dataclass(frozen=True)
+class Samples:
+    pieces: Mapping[str, Rows]
+    splits: Callable[
+        [Any], Sequence[Split]
+    ]  # for an estimator's `cv`; it refuses what is not exact
+    spare_degree: bool  # the features may still be squared
+
+    @classmethod
+    def of(
+        cls, coreset: Coreset, rows: Rows, splits: Callable[[Any], Sequence[Split]]
+    ) -> "Samples":
+        places, start = defaultdict(list), 0
+        for key, part in coreset.parts.items():
+            places[key.fold] += range(start, start := start + len(part.weights))
+        pieces = {fold: Rows(*(array[own] for array in rows)) for fold, own in places.items()}
+        return cls(pieces, splits, coreset.degree == 4)
+
+    @property
+    def rows(self) -> Rows:
+        return Rows(*map(np.concatenate, zip(*self.pieces.values(), strict=True)))
+
+    def places(self, names: Sequence[str]) -> Any:
+        """Where those pieces lie in `rows`."""
+        sizes = [len(piece.weights) for piece in self.pieces.values()]
+        return np.flatnonzero(np.repeat([name in names for name in self.pieces], sizes))
+
+    def transformed(self, transformer: Any) -> "Samples":
+        pieces = {
+            name: rows._replace(features=np.asarray(transformer.transform(rows.features)))
+            for name, rows in self.pieces.items()
+        }
+        return dataclasses.replace(self, pieces=pieces)
+
+
+def leaving_each_out(folds: Sequence[str]) -> list[Split]:
+    return [([other for other in folds if other != fold], [fold]) for fold in folds]

@@ -1,0 +1,25 @@
+"""The scores that a coreset gives exactly: those made of squared errors."""
+
+from typing import Any
+
+from sklearn import metrics
+
+from lmsstream.errors import NotExactError
+
+_EXACT = (
+    metrics.r2_score,
+    metrics.mean_squared_error,
+    metrics.root_mean_squared_error,
+    metrics.explained_variance_score,
+)
+
+
+def exact_scorer(scoring: Any) -> Any:
+    """None stands for a regressor's own score, R²."""
+    scorer = metrics.get_scorer("r2" if scoring is None else scoring)
+    if getattr(scorer, "_score_func", None) not in _EXACT:
+        raise NotExactError(
+            f"The scoring {scoring!r} needs every row's error. A coreset gives squared error, its root, "
+            "R² and explained variance exactly."
+        )
+    return scorer

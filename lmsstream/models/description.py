@@ -1,0 +1,43 @@
+"""What a coreset says of its table: counts, and each column's moments."""
+
+import math
+from typing import Any
+
+from lmsstream.coreset.merging import sources_of
+from lmsstream.coreset.value import Coreset
+from lmsstream.models.display import to_plain
+
+
+def counts(coreset: Coreset) -> dict[str, Any]:
+    summary = coreset.summary
+    return {
+        "n_rows": coreset.n_rows,
+        "n_kept": len(coreset),
+        "n_dropped": coreset.n_dropped,
+        "n_zero_weight": summary.gaps.zero_weight,
+        "missing_by_column": dict(summary.gaps.by_column),
+        "columns": list(coreset.columns),
+        "left_out": dict(summary.recipe.schema.left_out),
+        "method": coreset.method,
+        "degree": coreset.degree,
+        "folds": len(summary.fold_labels),
+        "by": summary.recipe.schema.by,
+        "n_groups": len(coreset.groups),
+        "sources": [source.name for source in sources_of(coreset)],
+    }
+
+
+def describe(coreset: Coreset) -> dict[str, Any]:
+    """Standard deviations divide by the sum of the weights less one, as PCA does."""
+    factor = coreset.factor
+    divisor = math.sqrt(factor.weight - 1) if factor.weight > 1 else math.nan
+    moments: dict[str, Any] = {"mean": factor.mean, "std": factor.norms() / divisor}
+    if coreset.degree == 4:
+        from lmsstream.models.residuals import shape_of
+
+        shapes = [shape_of(column, coreset.weights) for column in coreset.rows.T]
+        moments["skewness"], moments["excess_kurtosis"] = zip(*shapes, strict=True)
+    named = {
+        key: dict(zip(coreset.columns, values, strict=True)) for key, values in moments.items()
+    }
+    return dict(to_plain(counts(coreset) | named))

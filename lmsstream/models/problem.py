@@ -1,0 +1,124 @@
+"""A model's columns, as the factor of each part. Every solver starts from these."""
+
+import dataclasses
+import functools
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from lmsstream.arrays import Floats
+from lmsstream.coreset.parts import Part, PartKey
+from lmsstream.coreset.value import Coreset
+from lmsstream.coreset.variables import Variables
+from lmsstream.kernel.factor import Factor, triangle
+from lmsstream.kernel.polynomial import quadratic, shift_matrix
+from lmsstream.kernel.selection import Selection
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The factors' columns are the terms, and then the targets."""
+
+    terms: tuple[str, ...]
+    factors: Mapping[PartKey, Factor]
+    n_rows: int
+    origin: Floats  # a point among the data, from which predictions are measured
+    term_origin: Floats  # the terms there
+    intercept: bool = True
+    fixed_effects: bool = False
+
+    @classmethod
+    def of(
+        cls, coreset: Coreset, variables: Variables, poly: int, intercept: bool, fixed_effects: bool
+    ) -> "Problem":
+        count, places = len(variables.features), variables.places
+        origin = coreset.factor.mean[places[:count]]
+        if poly == 1:
+            terms, term_origin = variables.features, origin
+            factors = {key: part.factor.select(places) for key, part in coreset.parts.items()}
+        else:
+            # A column that reaches zero gains nothing by a shift, and its exact zeros would be lost.
+            values = coreset.rows[:, places[:count]]
+            origin = np.where((values.min(axis=0) > 0) | (values.max(axis=0) < 0), origin, 0.0)
+            terms, term_origin = quadratic_names(variables.features), quadratic(origin[None])[0]
+            factors = {
+                key: _quadratic_factor(part, places, origin) for key, part in coreset.parts.items()
+            }
+        return cls(terms, factors, coreset.n_rows, origin, term_origin, intercept, fixed_effects)
+
+    def for_target(self, number: int) -> "Problem":
+        columns = [*range(len(self.terms)), len(self.terms) + number]
+        return dataclasses.replace(
+            self, factors={key: factor.select(columns) for key, factor in self.factors.items()}
+        )
+
+    def where(self, keep: Callable[[PartKey], bool]) -> "Problem":
+        return dataclasses.replace(
+            self, factors={key: factor for key, factor in self.factors.items() if keep(key)}
+        )
+
+    @functools.cached_property
+    def total(self) -> Factor:
+        return Factor.merged(list(self.factors.values()))
+
+    @functools.cached_property
+    def by_group(self) -> dict[str, Factor]:
+        members = defaultdict(list)
+        for key, factor in self.factors.items():
+            members[key.group].append(factor)
+        return {group: Factor.merged(factors) for group, factors in members.items()}
+
+    @property
+    def by_intercept(self) -> dict[str, Factor]:
+        """The rows that share each intercept."""
+        return self.by_group if self.fixed_effects else {"": self.total}
+
+    @property
+    def n_intercepts(self) -> int:
+        return len(self.by_intercept) * self.intercept
+
+    @functools.cached_property
+    def matrix(self) -> Floats:
+        """A few rows on which plain least squares gives the slopes and the residual's norm."""
+        if not self.intercept:
+            return self.total.uncentred()
+        stacked = np.vstack([factor.centred for factor in self.by_intercept.values()])
+        stacked = triangle(stacked) if self.fixed_effects else stacked
+        return stacked if len(stacked) else np.zeros((1, stacked.shape[1]))
+
+    def offset_of(self, factor: Factor, group: str) -> Floats:
+        """How far the mean of some rows lies from the point that their fitted line passes through."""
+        if not self.intercept:
+            return factor.mean
+        return factor.mean_from(self.by_intercept[group if self.fixed_effects else ""])
+
+    def deviations(self, factor: Factor, group: str) -> Floats:
+        """Rows that give, times `[-slopes, 1]`, the norm of those rows' residuals."""
+        return np.vstack([np.sqrt(factor.weight) * self.offset_of(factor, group), factor.centred])
+
+    def value_at_origin(self, factor: Factor, slopes: Floats) -> float:
+        gaps = (factor.origin[:-1] - self.term_origin) + factor.remainder[:-1]
+        return float(factor.mean[-1] - gaps @ slopes)
+
+
+def quadratic_names(names: Sequence[str]) -> tuple[str, ...]:
+    pairs = itertools.combinations_with_replacement(names, 2)
+    return (*names, *(f"{a}^2" if a == b else f"{a}*{b}" for a, b in pairs))
+
+
+def _quadratic_factor(part: Part, places: Sequence[int], origin: Floats) -> Factor:
+    """Products are formed about `origin` and shifted afterwards, which keeps twice the digits."""
+    values, count = part.rows[:, places], len(origin)
+    table = np.column_stack([quadratic(values[:, :count] - origin), values[:, count:]])
+    near = Factor.of(Selection(np.ascontiguousarray(table), None, part.weights))
+    shift = shift_matrix(origin)
+    terms = len(shift)
+    return Factor(
+        near.weight,
+        np.r_[quadratic(origin[None])[0], near.origin[terms:]],
+        np.r_[near.mean[:terms] @ shift, near.remainder[terms:]],
+        np.column_stack([near.centred[:, :terms] @ shift, near.centred[:, terms:]]),
+    )

@@ -1,0 +1,96 @@
+"""What `fit` was asked for, and the combinations that it refuses."""
+
+import math
+from dataclasses import dataclass
+
+from lmsstream.coreset.value import Coreset
+from lmsstream.errors import NotExactError, UsageError, unknown
+
+MODELS = ("ols", "ridge", "lasso", "elasticnet", "pca")
+_PENALISED = ("ridge", "lasso", "elasticnet")
+
+
+@dataclass(frozen=True)
+class Settings:
+    model: str
+    alphas: tuple[float, ...]  # none to search the default path
+    l1_ratio: float | None
+    components: int | None
+    intercept: bool
+    standardize: bool
+    robust: bool
+    poly: int
+    pooled: bool
+    fixed_effects: bool
+    cluster: bool
+
+    def __post_init__(self) -> None:
+        if self.model not in MODELS:
+            raise unknown("model", self.model, MODELS)
+        applies = {
+            "--alpha": (bool(self.alphas), _PENALISED),
+            "--l1-ratio": (self.l1_ratio is not None, ("elasticnet",)),
+            "--components": (self.components is not None, ("pca",)),
+            "--robust": (self.robust, ("ols",)),
+            "--cluster": (self.cluster, ("ols",)),
+            "--no-intercept": (not self.intercept, MODELS[:-1]),
+            "--fixed-effects": (self.fixed_effects, MODELS[:-1]),
+        }
+        for flag, (given, models) in applies.items():
+            if given and self.model not in models:
+                raise UsageError(
+                    f"{flag} goes with --model {' or '.join(models)}, not {self.model}."
+                )
+        refusals = {
+            "--alpha must be zero or more.": not all(
+                0 <= alpha < math.inf for alpha in self.alphas
+            ),
+            "--l1-ratio must be from 0 to 1.": not 0 <= self.l1_share <= 1,
+            "With --l1-ratio 0 there is no path to search. Give --alpha, or use --model ridge.": (
+                self.l1_ratio == 0 and not self.alphas
+            ),
+            "--poly takes 2. No coreset holds the moments for a higher power.": self.poly
+            not in (1, 2),
+            "Give --pooled or --fixed-effects, not both.": self.pooled and self.fixed_effects,
+            "--fixed-effects are intercepts, so --no-intercept does not go with them.": (
+                self.fixed_effects and not self.intercept
+            ),
+            "--cluster needs --pooled or --fixed-effects.": self.cluster and not self.is_joint,
+            "Give --robust or --cluster: clustered errors are robust too.": self.robust
+            and self.cluster,
+        }
+        for message, applicable in refusals.items():
+            if applicable:
+                raise UsageError(message)
+
+    @property
+    def is_joint(self) -> bool:
+        return self.pooled or self.fixed_effects
+
+    @property
+    def l1_share(self) -> float:
+        if self.model == "elasticnet":
+            return 0.5 if self.l1_ratio is None else self.l1_ratio
+        return float(self.model == "lasso")
+
+    def why_no_residual_moments(self, coreset: Coreset) -> str | None:
+        """Robust errors and the residual tests need each row's residual squared, times two columns."""
+        if self.poly == 2:
+            return "For a quadratic model they need eighth moments, and no flag keeps those."
+        if coreset.summary.weighted:
+            return (
+                "With weights they need moments under the squared weights, and no flag keeps those."
+            )
+        if coreset.degree < 4:
+            return "They need fourth moments. Compress with --degree 4."
+        return None
+
+    def require_served_by(self, coreset: Coreset) -> None:
+        if self.robust and (why := self.why_no_residual_moments(coreset)):
+            raise NotExactError(f"Robust standard errors would not be exact. {why}")
+        if self.poly == 2 and coreset.degree < 4:
+            raise NotExactError("A quadratic model needs fourth moments. Compress with --degree 4.")
+        if self.is_joint and not coreset.groups:
+            raise UsageError("The coreset has no groups to pool. Compress with --by COLUMN.")
+        if self.cluster and len(coreset.groups) < 2:
+            raise UsageError("Clustered standard errors need at least two groups.")
