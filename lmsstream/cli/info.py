@@ -60,4 +60,7 @@ def _source(report: Mapping[str, Any]) -> Iterator[str]:
     each = f", for each value of {report['by']}" if report["by"] else ""
     more = "; more with the levels of its categories" if report["categorical"] else ""
     yield f"Coreset: at most {kept}, {format_size(report['coreset_bytes'])}{each}{more}"
-    yield f"Memory: at most {format_size(report['memory_bytes'])} with {plural(report['workers'], 'worker')}"
+    yield (
+        f"Memory: at most {format_size(report['memory_bytes'])} with "
+        f"{plural(report['workers'], 'worker')}"
+    )

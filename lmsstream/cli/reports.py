@@ -32,6 +32,9 @@ def coreset_lines(path: str, report: Mapping[str, Any]) -> Iterator[str]:
         counts = some(
             [f"{name} {gaps[name]:,}" for name in sorted(gaps, key=lambda name: -gaps[name])]
         )
-        yield f"Dropped: {plural(report['n_dropped'] - report['n_zero_weight'], 'incomplete row')}. Missing: {counts}"
+        yield (
+            f"Dropped: {plural(report['n_dropped'] - report['n_zero_weight'], 'incomplete row')}. "
+            f"Missing: {counts}"
+        )
     if report["n_zero_weight"]:
         yield f"Dropped: {plural(report['n_zero_weight'], 'row')} of weight zero"

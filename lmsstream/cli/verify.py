@@ -24,7 +24,10 @@ def command(coreset: str, sources: tuple[str, ...], as_json: bool, **options: An
 
     with progress_bar("Verifying") as progress:
         verdict = verify(coreset, sources, progress=progress, **options)
-    figures = f"Distortion {verdict.distortion:.1e}; the bound is {verdict.bound:.1e}, for a condition number of {verdict.condition_number:.3g}."
+    figures = (
+        f"Distortion {verdict.distortion:.1e}; the bound is {verdict.bound:.1e}, for a condition "
+        f"number of {verdict.condition_number:.3g}."
+    )
     outcome = f"OK: {coreset} stands for these {verdict.n_rows:,} rows." if verdict else "FAILED."
     show(as_json, dataclasses.asdict(verdict), [outcome, *verdict.problems, figures])
     if not verdict:

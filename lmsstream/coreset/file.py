@@ -130,7 +130,8 @@ def read_npz(path: PathLike) -> Iterator[tuple[dict[str, Any], Arrays]]:
         with open(path, "rb") as file:
             if file.read(2) != b"PK":
                 raise DataError(
-                    f"{path} is not a coreset. Make one with: lmsstream compress FILE --out coreset.npz"
+                    f"{path} is not a coreset. Make one with: lmsstream compress FILE --out "
+                    "coreset.npz"
                 )
             file.seek(0)
             with np.load(file, allow_pickle=False) as archive:
@@ -192,7 +193,7 @@ def read_coreset(path: PathLike) -> tuple[Summary, tuple[Run, ...], bool]:
     with read_npz(path) as (meta, arrays):
         check_version(path, meta["format_version"], FORMAT_VERSION)
         _check_arrays(arrays)
-        stored = {
+        stored: dict[str, Any] = {
             name: tuple(value) if isinstance(value, list) else value
             for name, value in meta["schema"].items()
         }

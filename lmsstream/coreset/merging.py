@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
+from lmsstream.coreset.provenance import Run
 from lmsstream.coreset.recipe import Recipe
 from lmsstream.coreset.stream import WEIGHT_ARGUMENT
 from lmsstream.coreset.summary import Summary
@@ -20,7 +21,8 @@ def merge(coresets: Iterable[Coreset | PathLike], *, allow_repeats: bool = False
     `allow_repeats` is set.
     """
     tree: Tree[Summary] = Tree()
-    runs, selected, recipe = [], False, None
+    runs: list[Run] = []
+    selected, recipe = False, None
     seen: set[tuple[object, ...]] = set()
     for place, given in enumerate(coresets, 1):
         coreset = as_coreset(given)
@@ -58,7 +60,8 @@ def require_alike(first: Recipe, other: Recipe, name: str) -> None:
         lacks = f" It lacks {listed(sorted(ours - theirs))}." if ours - theirs else ""
         adds = f" It adds {listed(sorted(theirs - ours))}." if theirs - ours else ""
         raise DataError(
-            f"{name} has other columns than the first.{lacks}{adds} Compress with the same --columns."
+            f"{name} has other columns than the first.{lacks}{adds} Compress with the same "
+            "--columns."
         )
     wanted = _settings(first)
     for option, value in _settings(other).items():

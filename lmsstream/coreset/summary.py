@@ -17,7 +17,7 @@ from lmsstream.table.labels import in_order, sort_key
 
 @dataclass(frozen=True, eq=False)
 class Summary:
-    """Positions count from the run's first row. The summary of no rows is the identity of `join`."""
+    """Positions count from the run's first row. An empty one is the identity of `join`."""
 
     recipe: Recipe
     n_read: int = 0
@@ -40,7 +40,8 @@ class Summary:
     def require_folds(self, labels: Sequence[str]) -> None:
         if empty := in_order(set(labels) - {key.fold for key in self.parts}):
             raise DataError(
-                f"Fold {empty[0]} is empty, so there is nothing to validate on. Use fewer folds, or give --alpha."
+                f"Fold {empty[0]} is empty, so there is nothing to validate on. Use fewer folds, "
+                "or give --alpha."
             )
         if len(labels) == 1:
             raise DataError("There is only one fold, and cross-validation needs two. Give --alpha.")

@@ -51,7 +51,8 @@ def choose_variables(
             raise unknown("column", name, schema.columns)
     for name in set(targets) & set(schema.categorical):
         raise UsageError(
-            f"{name!r} is a category. Name one indicator, such as {indicator_name(name, summary.levels[name][0])!r}."
+            f"{name!r} is a category. Name one indicator, such as "
+            f"{indicator_name(name, summary.levels[name][0])!r}."
         )
     if asked is None:
         asked = tuple(name for name in schema.columns if name not in map(origin, targets))
@@ -76,8 +77,10 @@ def _require_all_rows(summary: Summary, used: set[str]) -> None:
     lost, columns = summary.gaps.lost_to_others(used | roles)
     if columns:
         raise NotExactError(
-            f"{'Rows may have been' if lost is None else f'{lost:,} rows were'} dropped only for gaps in "
-            f"{listed(columns)}, which this model does not use. Compress again without those columns "
+            f"{'Rows may have been' if lost is None else f'{lost:,} rows were'} dropped only for "
+            "gaps in "
+            f"{listed(columns)}, which this model does not use. Compress again without those "
+            "columns "
             "(--columns or --exclude), or accept the loss with --complete-cases."
         )
 
@@ -103,7 +106,8 @@ def require_faithful(rows: Floats, weights: Floats, factor: Factor) -> None:
     error = np.linalg.norm(white.T @ white - np.eye(len(singular)), 2) + np.linalg.norm(shift)
     if error > distortion_bound(singular[0] / singular[-1]):
         raise NotExactError(
-            f"Made-up rows would lose digits here (a distortion of {error:.1e}), because a column's "
+            f"Made-up rows would lose digits here (a distortion of {error:.1e}), because a "
+            "column's "
             "mean is far larger than its spread. Use lmsstream.fit, which needs no rows, or "
             "subtract a constant from that column."
         )

@@ -57,7 +57,7 @@ class Space(NamedTuple):
 
 
 def boost(rows: Selection, limit: int, groups: int | None = None) -> Selection:
-    """At most `limit` of the rows, with the same moments. `groups` defaults to twice the moments."""
+    """At most `limit` of the rows, with the same moments. `groups` defaults to 2m."""
     size = coreset_size(rows.width)
     groups = min(groups or 2 * size, rows.size)
     split = 8 if groups * size <= 250_000 else 2 if groups * size <= 2_000_000 else 1

@@ -2,7 +2,8 @@
 
 Any m + 1 points are dependent. Adding a multiple of the dependency to the weights leaves the sum
 alone, and the smallest multiple that changes a weight by its whole size, in whichever direction,
-zeroes that weight and leaves the others non-negative. Each of the k - m dependencies removes a point.
+zeroes that weight and leaves the others non-negative. Each of the k - m dependencies removes a
+point.
 
 Points are rows of `round_up(m)` numbers, of about unit size: the weights carry the magnitudes.
 """

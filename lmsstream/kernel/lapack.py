@@ -1,4 +1,4 @@
-"""BLAS and LAPACK routines that compiled code calls with plain values. Matrices are column-major."""
+"""BLAS and LAPACK routines for compiled code, taking plain values. Matrices are column-major."""
 
 from typing import Any
 

@@ -47,7 +47,8 @@ def _real(data: ArrayLike, name: str, ndim: int) -> Floats:
         raise DataError(f"The {name} are ragged: {error}") from error
     if array.dtype.kind not in "biuf" or array.ndim != ndim:
         raise DataError(
-            f"The {name} must be a {ndim}-D array of real numbers, not {array.ndim}-D {array.dtype}."
+            f"The {name} must be a {ndim}-D array of real numbers, not {array.ndim}-D "
+            f"{array.dtype}."
         )
     array = array.astype(np.float64, copy=False)
     if not np.isfinite(array).all():

@@ -93,13 +93,13 @@ def _require_known(
 
 
 class _Surface:
-    """One group's fit, for every target, measured from a point among its data to keep the digits."""
+    """One group's fit, for every target, measured from a point among its data."""
 
     def __init__(self, report: Report) -> None:
         self.levels = {name: set(levels) for name, levels in report["levels"].items()}
         self._quadratic = report["poly"] == 2
-        self.slopes: Floats | None = None
-        self.values: dict[str, Floats] = {}
+        self.slopes: Any = None
+        self.values: dict[str, Any] = {}
         self.names = (
             [f"predicted_{name}" for name in np.ravel(report["target"])]
             if report["target"] and report["model"] != "pca"
@@ -113,9 +113,9 @@ class _Surface:
             self._read_lines(list(report.get("targets", {"": report}).values()))
         count = len(report["features"])
         terms = count + count * (count + 1) // 2 * self._quadratic
-        numbers = [self.slopes, self._origin, *self.values.values()]
+        numbers: list[Any] = [self.slopes, self._origin, *self.values.values()]
         if (
-            np.shape(self.slopes)[0] != terms
+            len(numbers[0]) != terms
             or self._origin.shape != (count,)
             or not all(np.isfinite(part).all() for part in numbers)
         ):
@@ -152,6 +152,7 @@ class _Surface:
         return quadratic(features) if self._quadratic else features
 
     def __call__(self, features: Floats, group: str) -> Floats:
-        return self._terms(features - self._origin) @ self.slopes + self.values.get(
-            group, self.values.get("")
+        return (
+            self._terms(features - self._origin) @ self.slopes
+            + self.values["" if "" in self.values else group]
         )

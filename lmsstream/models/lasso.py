@@ -82,7 +82,7 @@ class _ActiveSet:
         return np.asarray(solve_triangular(self._upper, vector, trans, check_finite=False))
 
     def _move(self, direction: Floats, most: float) -> float:
-        """Step the active slopes, but stop where one reaches zero, and drop it. Gives the length."""
+        """Step the active slopes; stop where one reaches zero, and drop it. Gives the length."""
         shrinking = np.flatnonzero(direction * self._signs[self.active] < 0)
         reaches = np.abs(self._slopes[self.active][shrinking] / direction[shrinking])
         length = float(reaches.min(initial=most))

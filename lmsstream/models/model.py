@@ -75,7 +75,8 @@ def load_model(path: PathLike) -> Model:
         with Path(path).open("rb") as file:
             if file.read(1024).lstrip(b"\xef\xbb\xbf\xff\xfe \r\n\t")[:1] != b"{":
                 raise DataError(
-                    f"{path} is not a model. Make one with: lmsstream fit coreset.npz --out model.json"
+                    f"{path} is not a model. Make one with: lmsstream fit coreset.npz --out "
+                    "model.json"
                 )
             file.seek(0)
             report = json.load(file)

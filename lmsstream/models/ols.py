@@ -117,7 +117,7 @@ class Ols:
         return {"f_statistic": statistic, "f_p_value": special.fdtrc(count, freedom, statistic)}
 
     def _condition(self) -> float | None:
-        """Of the design as it stands, unscaled and with its column of ones, as statsmodels has it."""
+        """Of the unscaled design with its column of ones, as statsmodels has it."""
         problem = self.problem
         if self.solver.null.size or not self.solver.rank:
             return None

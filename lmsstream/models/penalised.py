@@ -82,7 +82,8 @@ def _fold_error(problem: Problem, paths: _Paths, fold: str) -> Floats:
     )
     if lone := sorted(test.by_intercept.keys() - train.by_intercept.keys()):
         raise DataError(
-            f"All of group {lone[0]!r} is in fold {fold}, so the others give it no intercept. Give --alpha."
+            f"All of group {lone[0]!r} is in fold {fold}, so the others give it no intercept. "
+            "Give --alpha."
         )
     rows = np.vstack(
         [train.deviations(factor, group) for group, factor in test.by_intercept.items()]

@@ -40,7 +40,8 @@ class Problem:
             terms, term_origin = variables.features, origin
             factors = {key: part.factor.select(places) for key, part in coreset.parts.items()}
         else:
-            # A column that reaches zero gains nothing by a shift, and its exact zeros would be lost.
+            # A column that reaches zero gains nothing by a shift, and its exact zeros would be
+            # lost.
             values = coreset.rows[:, places[:count]]
             origin = np.where((values.min(axis=0) > 0) | (values.max(axis=0) < 0), origin, 0.0)
             terms, term_origin = quadratic_names(variables.features), quadratic(origin[None])[0]
@@ -90,7 +91,7 @@ class Problem:
         return stacked if len(stacked) else np.zeros((1, stacked.shape[1]))
 
     def offset_of(self, factor: Factor, group: str) -> Floats:
-        """How far the mean of some rows lies from the point that their fitted line passes through."""
+        """How far the mean of some rows lies from the point that the fit passes through."""
         if not self.intercept:
             return factor.mean
         return factor.mean_from(self.by_intercept[group if self.fixed_effects else ""])

@@ -74,7 +74,7 @@ class Settings:
         return float(self.model == "lasso")
 
     def why_no_residual_moments(self, coreset: Coreset) -> str | None:
-        """Robust errors and the residual tests need each row's residual squared, times two columns."""
+        """Robust errors and the residual tests need squared residuals times two columns."""
         if self.poly == 2:
             return "For a quadratic model they need eighth moments, and no flag keeps those."
         if coreset.summary.weighted:

@@ -83,8 +83,14 @@ def _ols(report: Report) -> Iterator[str]:
     yield from columns([("", "coefficient", "std error", "t", "p", "2.5%", "97.5%"), *rows])
     yield ""
     within = f"   within R² {figure(report['r2_within'])}" if "r2_within" in report else ""
-    yield f"R² {figure(report['r2'])}   adjusted R² {figure(report['adjusted_r2'])}{within}   F {figure(report['f_statistic'])} (p {_p(report['f_p_value'])})"
-    yield f"AIC {figure(report['aic'], 9)}   BIC {figure(report['bic'], 9)}   rank {report['rank']:,}   condition number {figure(report['condition_number'], 3)}"
+    yield (
+        f"R² {figure(report['r2'])}   adjusted R² {figure(report['adjusted_r2'])}{within}   F "
+        f"{figure(report['f_statistic'])} (p {_p(report['f_p_value'])})"
+    )
+    yield (
+        f"AIC {figure(report['aic'], 9)}   BIC {figure(report['bic'], 9)}   rank "
+        f"{report['rank']:,}   condition number {figure(report['condition_number'], 3)}"
+    )
     if report["errors"] != "classical":
         kind = (
             "robust (HC1)"
@@ -104,11 +110,16 @@ def _ols(report: Report) -> Iterator[str]:
 def _dependencies(report: Report) -> Iterator[str]:
     found = report["dependencies"]
     for dependency in found[:_MOST_SHOWN]:
-        yield f"Dependent columns: {listed(dependency['columns'])}{', with the intercept' * dependency['intercept']}."
+        yield (
+            "Dependent columns: "
+            f"{listed(dependency['columns'])}{', with the intercept' * dependency['intercept']}."
+        )
     if len(found) > _MOST_SHOWN:
         yield f"There are {len(found) - _MOST_SHOWN:,} more dependencies."
     if found:
-        yield "Their coefficients are undetermined: the minimum-norm ones are shown, without errors."
+        yield (
+            "Their coefficients are undetermined: the minimum-norm ones are shown, without errors."
+        )
     if report["df_residual"] <= 0:
         yield "The fit passes through every row, so no error can be estimated."
 
@@ -123,7 +134,10 @@ def _penalised(report: Report) -> Iterator[str]:
     yield f"R² {figure(report['r2'])}   alpha {figure(report['alpha'])}{ratio}"
     if path := report.get("path"):
         folds = f" over {len(path['fold_errors'][0])} folds" if "fold_errors" in path else ""
-        yield f"Alpha was chosen among {len(path['alphas'])} by {CRITERIA[report['alpha_chosen_by']]}{folds}."
+        yield (
+            f"Alpha was chosen among {len(path['alphas'])} by "
+            f"{CRITERIA[report['alpha_chosen_by']]}{folds}."
+        )
         if report["alpha"] == path["alphas"][-1] and len(path["alphas"]) > 1:
             yield "It is the smallest on the path, so less of a penalty may fit better still."
     if report["standardize"]:

@@ -79,7 +79,7 @@ class Frame:
 
 
 def _upper(first: Floats, second: Floats) -> Floats:
-    return np.linalg.qr(np.vstack([first, second]), mode="r")
+    return np.asarray(np.linalg.qr(np.vstack([first, second]), mode="r"))
 
 
 def distortion(upper: Floats, kept: Floats) -> tuple[float, float]:

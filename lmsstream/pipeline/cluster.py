@@ -72,7 +72,8 @@ class Cluster(Executor):
                         else f"cannot import lmsstream ({version})"
                     )
                     raise RunError(
-                        f"The worker at {address} {has}, but this is {__version__}. Install the same version everywhere."
+                        f"The worker at {address} {has}, but this is {__version__}. Install the "
+                        "same version everywhere."
                     )
                 self._checked.add(address)
 

@@ -47,10 +47,10 @@ def compress(
 ) -> Coreset:
     """The coreset of a table, in one pass and bounded memory.
 
-    `source` is a path, glob, folder or URL, or a list of them; an array, a frame or `(X, y)`; a Dask
-    collection; or an iterable of chunks. The keyword arguments carry the names of the command's
-    flags. With `out`, the result is saved there, and a run that is cut short resumes. Setting `stop`
-    ends a pipe with the rows that have arrived.
+    `source` is a path, glob, folder or URL, or a list of them; an array, a frame or `(X, y)`; a
+    Dask collection; or an iterable of chunks. The keyword arguments carry the names of the
+    command's flags. With `out`, the result is saved there, and a run that is cut short resumes.
+    Setting `stop` ends a pipe with the rows that have arrived.
     """
     chosen = Options.of(options)
     if not checkpoint_every >= 0:
@@ -90,7 +90,7 @@ def summarise_partition(recipe: Recipe, partition: Partition, start: int) -> Out
 
 
 class _Pass:
-    """The waves of one run, and what is saved between them: a checkpoint, or for a pipe the result."""
+    """The waves of one run. Between them it saves a checkpoint, or for a pipe the result."""
 
     def __init__(self, plan: Plan, options: Options, output: Output, interval: float) -> None:
         self._plan, self._options, self._output, self._interval = plan, options, output, interval

@@ -69,7 +69,7 @@ class Executor:
         self.workers = workers_that_fit(work, self.workers, self.budget)
 
     def run(self, tasks: Sequence[Task]) -> list[Any]:
-        alone = len(tasks) == 1 and not any(tasks[0].needs)
+        alone = len(tasks) == 1 and all(need is None for need in tasks[0].needs)
         if all(task.is_self_contained for task in tasks) and (self.workers == 1 or alone):
             return [task.run() for task in tasks]
         import dask

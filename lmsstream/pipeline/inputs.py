@@ -24,7 +24,8 @@ class Inputs:
             } - {""}
             if len(units) > 1:
                 raise DataError(
-                    f"Column {name!r} has other units in other sources: {listed(sorted(units))}. Bring them to one."
+                    f"Column {name!r} has other units in other sources: {listed(sorted(units))}. "
+                    "Bring them to one."
                 )
 
     @classmethod
@@ -39,7 +40,8 @@ class Inputs:
         for source in sources:
             if absent := [name for name in schema.needed if name not in source.kinds]:
                 raise DataError(
-                    f"{source.name} lacks the columns {listed(absent)}. It has {listed(source.kinds)}."
+                    f"{source.name} lacks the columns {listed(absent)}. It has "
+                    f"{listed(source.kinds)}."
                 )
         return cls(sources, schema)
 

@@ -100,7 +100,8 @@ def _sources_by_run(
         shares = [[next(rest) for _ in run.sources] for run in runs]
     elif len(runs) > 1 and coreset.summary.recipe.positional_folds:
         raise UsageError(
-            f"The coreset was merged from {len(runs)} runs with folds. Give the sources of each, in order."
+            f"The coreset was merged from {len(runs)} runs with folds. Give the sources of each, "
+            "in order."
         )
     else:
         shares = [given or source]
@@ -187,7 +188,8 @@ def _judge(coreset: Coreset, audit: Audit) -> Verdict:
         problems.append("The rows are divided otherwise among the folds or groups.")
     if coreset.method == "rows" and audit.matched != len(coreset):
         problems.append(
-            f"{len(coreset) - audit.matched:,} of the {len(coreset):,} kept rows differ from the sources' rows at their positions."
+            f"{len(coreset) - audit.matched:,} of the {len(coreset):,} kept rows differ from the "
+            "sources' rows at their positions."
         )
     if audit.strange:
         problems.append(

@@ -22,7 +22,7 @@ _TASKS_PER_WORKER, _MOST_LEAVES_PER_WORKER = 8, 256
 
 @dataclass(frozen=True)
 class Outcome(Generic[N]):
-    """A fault travels as a value, so the first in the data is reported, after the rows before it."""
+    """A fault travels as a value, so the first in the data is the one reported."""
 
     node: N
     error: LmsstreamError | None = None
@@ -171,7 +171,8 @@ def _fold(
             outcome = leaf(partition.given(data), start)
             if not outcome.error and count not in (None, outcome.n_read):
                 raise DataError(
-                    f"{partition.name} changed between counting and reading, or mixes kinds of line ending."
+                    f"{partition.name} changed between counting and reading, or mixes kinds of "
+                    "line ending."
                 )
             tree = tree.push(outcome)
             if outcome.error:

@@ -15,6 +15,7 @@ from lmsstream.sources.protocol import reading
 from lmsstream.table.identity import SourceId
 
 ZARR_MARKS = ("zarr.json", ".zarray", ".zgroup")
+_log = logging.getLogger("lmsstream")
 _END_BYTES = 1 << 20
 _TABLE_NAME = re.compile(
     r".*\.(csv|tsv|tab|txt|dat|parquet|parq|pq|h5|hdf5?|he5|nc4?|mat|np[yz]|zarr|gz|bz2|xz|zst|zip)",
@@ -57,6 +58,12 @@ class Location:
                 size = files.size(path)
                 if size is None:
                     raise DataError(f"The server gives no size for {shown(given)}. Download it.")
+                if size > 1 and len(files.cat_file(path, start=1, end=2)) != 1:
+                    _log.warning(
+                        "The server sends only whole files, so %s is copied to a temporary folder.",
+                        shown(given),
+                    )
+                    return cls(shown(given), f"simplecache::{given}", size)
                 return cls(shown(given), given, size)
             if given == "-":
                 return cls("standard input", given, None)
@@ -182,7 +189,5 @@ def _tables_among(paths: list[str]) -> list[str]:
             is_table = _TABLE_NAME.fullmatch(name) or name.startswith("part") or os.path.isdir(path)
             (tables if is_table and not _NOTES.fullmatch(name) else others).append(path)
     if others:
-        logging.getLogger("lmsstream").warning(
-            "Not read, as not named like tables: %s.", listed(others)
-        )
+        _log.warning("Not read, as not named like tables: %s.", listed(others))
     return tables

@@ -146,7 +146,8 @@ class FrameReader:
             extra = [n for n in columns if n not in self.names and self._closed]
             if absent or extra:
                 raise DataError(
-                    f"The chunk's columns differ from the first chunk's: missing {absent}, unexpected {extra}."
+                    f"The chunk's columns differ from the first chunk's: missing {absent}, "
+                    f"unexpected {extra}."
                 )
         return columns
 

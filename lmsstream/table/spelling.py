@@ -97,7 +97,7 @@ def as_number(text: str) -> Number | None:
 
 
 def clean(cell: str) -> str:
-    """Without padding, and without the quotes and marks that keep a cell as text in a spreadsheet."""
+    """Without padding, or the quotes and marks that keep a cell as text in a spreadsheet."""
     return cell.strip().removeprefix("=").strip("\"'").strip()
 
 
@@ -127,7 +127,7 @@ class Sample:
         return "." if self._grouped_by(",") else None
 
     def _grouped_by(self, mark: str) -> bool:
-        """`950` beside `1,200`: what drops the decimals of one would drop the zeros of the other."""
+        """`950` beside `1,200`: what drops one's decimals would drop the other's zeros."""
         digits = [number.digits for number in self.numbers.values()]
         short = any(text.isdigit() and len(text) <= 3 for text in digits)
         return short and any(mark in text and text.endswith("0") for text in digits)

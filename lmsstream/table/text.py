@@ -93,7 +93,10 @@ def _why_not(cell: str, spelling: Spelling) -> str:
             "Bring them to one unit, or use --exclude or --categorical."
         )
     if spelling.decimal is None:
-        return f"{shown} may have a decimal mark or a thousands separator. Pass --decimal . or --decimal ,"
+        return (
+            f"{shown} may have a decimal mark or a thousands separator. Pass --decimal . or "
+            "--decimal ,"
+        )
     return (
         f"{shown} is not a number with {spelling.decimal!r} as its decimal mark. Check --decimal."
     )

@@ -58,7 +58,8 @@ def _stored_splits(coreset: Coreset, cv: Any) -> Sequence[Split]:
         or (cv == len(labels) if isinstance(cv, numbers.Integral) else _is_stored(coreset, cv))
     ):
         raise NotExactError(
-            f"The estimator's cv is not the coreset's {len(labels)} stored folds. Pass cv=None to use those."
+            f"The estimator's cv is not the coreset's {len(labels)} stored folds. Pass cv=None to "
+            "use those."
         )
     return leaving_each_out(labels)
 

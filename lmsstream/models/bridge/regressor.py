@@ -72,7 +72,8 @@ class CoresetRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
             if hasattr(step, "cv"):
                 if step.cv is None and isinstance(step, RidgeCV):
                     raise NotExactError(
-                        "RidgeCV(cv=None) leaves out single rows, which a coreset cannot. Pass cv=5."
+                        "RidgeCV(cv=None) leaves out single rows, which a coreset cannot. Pass "
+                        "cv=5."
                     )
                 return 5 if step.cv is None else step.cv
         return None
@@ -129,7 +130,7 @@ def _searched(step: Any) -> list[str]:
 
 
 def _pieces(splits: Any, n: int) -> tuple[Any, list[Split]]:
-    """Rows that every split treats alike make one piece. Gives each row's, and the splits by piece."""
+    """Rows that all splits treat alike make a piece. Gives each row's, and the splits by piece."""
     pieces, history = np.zeros(n, np.int64), np.zeros((1, 0), np.int8)
     for train, test in splits:
         roles = np.zeros(n, np.int8)
@@ -142,13 +143,15 @@ def _pieces(splits: Any, n: int) -> tuple[Any, list[Split]]:
         codes = np.flatnonzero(present)
         if len(codes) > MAX_FOLDS:
             raise NotExactError(
-                f"These splits cut the rows into more than {MAX_FOLDS:,} pieces. Use fewer, such as cv=5."
+                f"These splits cut the rows into more than {MAX_FOLDS:,} pieces. Use fewer, such "
+                "as cv=5."
             )
         pieces, history = (
             (np.cumsum(present) - 1)[pieces],
             np.column_stack([history[codes // 4], codes % 4]),
         )
-    # The piece tested first comes first, so that K folds are numbered as `partial_fit` numbers them.
+    # The piece tested first comes first, so that K folds are numbered as `partial_fit` numbers
+    # them.
     order = np.argsort((history & 2).argmax(axis=1), kind="stable")
     names = np.arange(len(order)).astype(str)
     by_piece = [

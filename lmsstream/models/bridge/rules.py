@@ -31,15 +31,17 @@ def fit_exactly(estimator: Any, samples: Samples) -> Any:
     rule = _RULES.get(type(estimator))
     if rule is None:
         raise NotExactError(
-            f"{type(estimator).__name__} needs more of the rows than their sums of squares and products, so "
-            f"a coreset cannot make it exact. These are: {', '.join(kind.__name__ for kind in _RULES)}."
+            f"{type(estimator).__name__} needs more of the rows than their sums of squares and "
+            "products, so "
+            "a coreset cannot make it exact. These are: "
+            f"{', '.join(kind.__name__ for kind in _RULES)}."
         )
     rule(estimator, samples)
     return estimator
 
 
 @contextlib.contextmanager
-def _with_params(estimator: Any, **params: Any) -> Iterator[None]:
+def _with_params(estimator: Any, /, **params: Any) -> Iterator[None]:
     """The user's own settings are put back, so that the fitted estimator shows and clones them."""
     own = {name: getattr(estimator, name) for name in params}
     vars(estimator).update(params)
@@ -174,7 +176,7 @@ def _pipeline(pipeline: Any, samples: Samples) -> None:
 
 
 class _OnPieces(BaseEstimator):
-    """Lets scikit-learn run a search unchanged, over "rows" that are whole pieces of the coreset."""
+    """Lets scikit-learn run a search unchanged, over "rows" that are whole pieces."""
 
     def __init__(self, inner: Any, samples: Samples) -> None:
         self.inner, self.samples = inner, samples

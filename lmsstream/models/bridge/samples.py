@@ -43,7 +43,8 @@ class Samples:
     def of(
         cls, coreset: Coreset, rows: Rows, splits: Callable[[Any], Sequence[Split]]
     ) -> "Samples":
-        places, start = defaultdict(list), 0
+        places: dict[str, list[int]] = defaultdict(list)
+        start = 0
         for key, part in coreset.parts.items():
             places[key.fold] += range(start, start := start + len(part.weights))
         pieces = {fold: Rows(*(array[own] for array in rows)) for fold, own in places.items()}

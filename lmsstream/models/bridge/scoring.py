@@ -19,7 +19,8 @@ def exact_scorer(scoring: Any) -> Any:
     scorer = metrics.get_scorer("r2" if scoring is None else scoring)
     if getattr(scorer, "_score_func", None) not in _EXACT:
         raise NotExactError(
-            f"The scoring {scoring!r} needs every row's error. A coreset gives squared error, its root, "
+            f"The scoring {scoring!r} needs every row's error. A coreset gives squared error, its "
+            "root, "
             "R² and explained variance exactly."
         )
     return scorer

@@ -4,6 +4,7 @@ import dataclasses
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -75,7 +76,7 @@ def _in_group(catalogue: Catalogue, members: list[Array], whole: bool) -> Iterat
         for array in members
         if array.dtype.names and len(array.shape) == 1
     )
-    bounds = {text_of(array.attrs.get("bounds", "")) for array in members}
+    bounds = {text_of(array.attrs["bounds"]) for array in members if "bounds" in array.attrs}
     plain = [
         array
         for array in members
@@ -167,7 +168,8 @@ def _kind(array: Array) -> Kind:
         return Kind.DATE
     if Coding.of(array).levels is not None:
         return Kind.TEXT
-    if array.dtype.hasobject and (array.dtype.metadata or {}).get("vlen") not in (str, bytes):
+    metadata: Any = array.dtype.metadata or {}  # where h5py marks variable-length text
+    if array.dtype.kind == "O" and metadata.get("vlen") not in (str, bytes):
         return Kind.OTHER
     return kind_of_dtype(array.dtype)
 

@@ -194,7 +194,7 @@ class _View:
                 "to hold the fill value, pass --allow-absent.",
             )
         if self.matrix_names:
-            return MatrixChunk(*rows.values(), self.matrix_names)
+            return MatrixChunk(next(iter(rows.values())), self.matrix_names)
         columns = {
             name: _column(rows[variable.path], variable)
             for name, variable in self.variables.items()

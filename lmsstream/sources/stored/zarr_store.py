@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import zarr
+from zarr.abc.store import RangeByteRequest
 from zarr.core.sync import sync
 
 from lmsstream.errors import DataError
@@ -127,6 +128,6 @@ class _Reader:
         return bool(sync(self._chunk(path, corner).exists()))
 
     def first_bytes(self, path: str, corner: tuple[int, ...]) -> bytes:
-        request = zarr.abc.store.RangeByteRequest(0, 1 << 18)
+        request = RangeByteRequest(0, 1 << 18)
         data = sync(self._chunk(path, corner).get(byte_range=request))
         return b"" if data is None else bytes(data.to_bytes())

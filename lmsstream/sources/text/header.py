@@ -216,7 +216,8 @@ class _Finder:
         if len(best) > 1 and not self._options.header and best[0].cells != best[-1].cells:
             if best[-2].last_line + 1 == best[-1].line:
                 raise DataError(
-                    f"line {best[-2].line} or line {best[-1].line} may be its header. Pass --header "
+                    f"line {best[-2].line} or line {best[-1].line} may be its header. Pass "
+                    "--header "
                     "to take the first, or --skip-rows to pass over it."
                 )
             best = best[-1:]

@@ -15,7 +15,10 @@ from lmsstream.table.limits import MAX_LINE_BYTES
 
 _QUOTE, _NEWLINE = ord('"'), ord("\n")
 _NONE = np.empty(0, np.int64)
-TOO_LONG = f"the line is longer than the limit of {MAX_LINE_BYTES:,} bytes. Check --delimiter and --encoding."
+TOO_LONG = (
+    f"the line is longer than the limit of {MAX_LINE_BYTES:,} bytes. Check --delimiter and "
+    "--encoding."
+)
 UNCLOSED = "a quote is opened and never closed."
 
 
@@ -99,7 +102,8 @@ def first_fault(data: bytes, delimiter: str) -> tuple[int, str] | None:
     if len(opens) > len(closes):
         faults.append((int(opens[-1]), UNCLOSED))
     if len(closes):
-        # A quote that some later field's opening quote seems to close has swallowed the lines between.
+        # A quote that some later field's opening quote seems to close has swallowed the lines
+        # between.
         after = np.frombuffer(data + b"\n", np.uint8)[closes]
         for k in np.flatnonzero(~np.isin(after, list(b"\r\n " + delimiter.encode()))):
             if data.find(b"\n", opens[k], closes[k]) >= 0:

@@ -1,0 +1,102 @@
+"""What many tests share: real data, the command line, and the invariants of a coreset."""
+
+import json
+import math
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import oracle
+import pandas as pd
+import pytest
+
+ROOT = Path(__file__).parent.parent
+COMMAND = [sys.executable, "-m", "lmsstream"]
+HOUSE_FEATURES = [
+    "bedrooms",
+    "sqft_living",
+    "sqft_lot",
+    "floors",
+    "waterfront",
+    "sqft_above",
+    "sqft_basement",
+    "yr_built",
+]
+HOUSES, POWER = "paper/kc_house_data.csv", "paper/household_power_consumption_head.txt"
+
+
+def shared(name):
+    path = ROOT.parent / "shared" / "data" / name
+    if not path.exists():
+        pytest.skip(f"{name} is not here")
+    return str(path)
+
+
+def run(*arguments, status=0, **options):
+    done = subprocess.run(
+        [*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=120, **options
+    )
+    assert "Traceback" not in done.stderr, done.stderr
+    assert done.returncode == status, done.stdout + done.stderr
+    return done
+
+
+def run_json(*arguments, **options):
+    def refuse(token):
+        raise AssertionError(f"{token} is not JSON")
+
+    return json.loads(run(*arguments, "--json", **options).stdout, parse_constant=refuse)
+
+
+def sample(n=3000, seed=0):
+    """Skewed and heteroskedastic, in numbers that text holds exactly."""
+    rng = np.random.default_rng(seed)
+    a, b, c = rng.normal(size=n), rng.exponential(size=n), rng.uniform(-2, 5, n)
+    y = 3 + 2 * a - b + 0.5 * c + (0.5 + b) * rng.normal(size=n)
+    return pd.DataFrame({"a": a, "b": b, "c": c, "y": y}).round(5)
+
+
+def assert_stands_for(coreset, table, weights=None, used=None):
+    """`used` masks the rows that it should stand for."""
+    table = np.asarray(table, float)
+    used = np.ones(len(table), bool) if used is None else np.asarray(used)
+    used = used if weights is None else used & (weights > 0)
+    masses = None if weights is None else weights[used]
+    assert coreset.n_rows == used.sum()
+    assert (coreset.weights > 0).all()
+    assert coreset.weights.sum() == pytest.approx(
+        used.sum() if masses is None else masses.sum(), rel=1e-11
+    )
+    if coreset.method == "rows":
+        assert len(coreset) <= len(coreset.parts) * math.comb(
+            table.shape[1] + coreset.degree, coreset.degree
+        )
+        assert len(set(coreset.index)) == len(coreset) and used[coreset.index].all()
+        np.testing.assert_array_equal(coreset.rows, table[coreset.index])
+    if table.shape[1] > 12 or len(table) > 50_000:
+        error, bound = oracle.wide_distortion(table[used], masses, coreset.rows, coreset.weights)
+    else:
+        error, bound = oracle.distortion(
+            table[used], masses, coreset.rows, coreset.weights, coreset.degree
+        )
+    assert error <= bound
+
+
+def assert_holds_frame(coreset, frame):
+    """The frame's columns, and its complete rows."""
+    assert list(coreset.columns) == list(frame.columns)
+    assert_stands_for(coreset, frame, used=frame.notna().all(axis=1))
+
+
+def close(found, expected, rtol=1e-8, atol=0.0):
+    found = list(found.values()) if isinstance(found, dict) else found
+    np.testing.assert_allclose(
+        np.asarray(found, float), np.asarray(expected, float), rtol=rtol, atol=atol
+    )
+
+
+def golden_folds(n, count, start=0):
+    return np.array(
+        [((i * 0x9E3779B97F4A7C15 % 2**64 >> 32) * count) >> 32 for i in range(start, start + n)]
+    )
