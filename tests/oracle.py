@@ -36,16 +36,16 @@ def exact_gram(table, weights=None, degree=2, origin=None):
     return gram
 
 
-def _centring(gram):
+def _centring(gram, width):
     shift = mpmath.eye(gram.rows)
-    for j in range(1, gram.rows):
+    for j in range(1, width + 1):
         shift[0, j] = -gram[0, j] / gram[0, 0]
     return shift
 
 
-def compare_grams(full, kept):
+def compare_grams(full, kept, width):
     """The distortion of `kept` against `full`, and its bound."""
-    shift = _centring(full)
+    shift = _centring(full, width)
     centred = shift.T * full * shift
     for j in range(full.rows):
         varies = centred[j, j] > full[j, j] * mpmath.mpf(10) ** -80
@@ -64,7 +64,9 @@ def distortion(table, weights, rows, kept_weights, degree=2):
     origin = np.average(table, axis=0, weights=weights) if degree == 4 else None
     with mpmath.workdps(120):
         full = exact_gram(table, weights, degree, origin)
-        return compare_grams(full, exact_gram(rows, kept_weights, degree, origin))
+        return compare_grams(
+            full, exact_gram(rows, kept_weights, degree, origin), np.shape(table)[1]
+        )
 
 
 def wide_distortion(table, weights, rows, kept_weights):
@@ -85,10 +87,11 @@ def wide_distortion(table, weights, rows, kept_weights):
     return np.abs(np.linalg.eigvalsh(white.T @ white) - 1).max(), bound
 
 
-def least_squares(features, target, weights=None, intercept=True):
+def least_squares(features, target, weights=None, intercept=True, ridge=0):
     """`[intercept, *slopes]`, or the slopes alone, from the exact normal equations."""
-    with mpmath.workdps(150):
+    with mpmath.workdps(800):
         gram = exact_gram(np.column_stack([features, target]), weights)
+        gram += mpmath.diag([0, *[float(ridge)] * (gram.rows - 1)])
         first, last = 0 if intercept else 1, gram.rows - 1
         solution = mpmath.lu_solve(gram[first:last, first:last], gram[first:last, last])
         return np.array(solution.tolist(), float).ravel()

@@ -37,6 +37,14 @@ def test_hard_case_at_degree_four(name, small_leaves):
     assert_stands_for(streamed(table, weights, degree=4), table, weights)
 
 
+@pytest.mark.parametrize("name", ["cauchy", "jump", "first row huge"])
+def test_outliers_in_four_columns_at_degree_four(name):
+    table, _ = CASES[name]
+    coreset = lmsstream.compress(table, degree=4)
+    assert_stands_for(coreset, table)
+    assert lmsstream.verify(coreset, table)
+
+
 @pytest.mark.parametrize("name", CASES)
 @pytest.mark.parametrize("method", ["rows", "sketch"])
 def test_hard_case_passes_verify(name, method, small_leaves):

@@ -9,13 +9,14 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from lmsstream.arrays import Floats
+from lmsstream.arrays import Floats, Ints
 from lmsstream.errors import NumericalError
 from lmsstream.kernel.factor import Factor, column_norms, principal_axes
 from lmsstream.kernel.polynomial import quadratic
 from lmsstream.kernel.selection import Selection
 from lmsstream.kernel.sizes import coreset_size
 
+_EPS = 2.0**-52
 _FLOOR = 3e-7  # weaker directions are not magnified further: see `whitening.FLOOR`
 
 
@@ -43,7 +44,8 @@ def _whitened(rows: Selection) -> Floats:
     _, singular, right = np.linalg.svd(factor.centred / (spreads * np.sqrt(factor.weight)))
     gains = np.ones(rows.width)
     gains[: len(singular)] = 1 / np.maximum(singular, 1e-3)
-    return np.asarray((rows.rows() - factor.mean) / spreads @ (right.T * gains))
+    # Turned back to the columns' own axes: mixing outliers of several would bury their products.
+    return np.asarray((rows.rows() - factor.mean) @ (right.T * gains @ right / spreads[:, None]))
 
 
 def _without_repeats(white: Floats, weights: Floats) -> Selection:
@@ -54,16 +56,25 @@ def _without_repeats(white: Floats, weights: Floats) -> Selection:
     features = np.column_stack([linear[:, 0], quadratic(white)]) * np.sqrt(shares)[:, None]
     left, singular, _, _ = principal_axes(features)
     basis = left * np.minimum(singular / _FLOOR, 1.0)
-    tolerance = max(2e-12, 30 * np.finfo(float).eps * singular[0] / max(singular[-1], _FLOOR))
-    for terms in _coordinates(linear, shares, basis):
+    # Strong directions are held to a tight tolerance, and the weakest to a share of the bound.
+    checks = ((basis, singular[0] / max(singular[-1], _FLOOR)), (left, singular[0] / singular[-1]))
+    for terms in _coordinates(linear, shares, left, singular):
         kept, factors = recombine(terms, len(terms))
-        error = (basis[kept] * factors[:, None]).T @ basis[kept] - basis.T @ basis
-        if np.linalg.norm(error, 2) <= tolerance:
+        if all(
+            _error(axes, kept, factors) <= max(2e-12, 30 * _EPS * condition)
+            for axes, condition in checks
+        ):
             return Selection(white, kept, weights[kept] * factors)
     raise NumericalError("The fourth moments failed their accuracy check, so no coreset was made.")
 
 
-def _coordinates(linear: Floats, shares: Floats, basis: Floats) -> Iterator[Floats]:
+def _error(axes: Floats, kept: Ints, factors: Floats) -> float:
+    return float(np.linalg.norm((axes[kept] * factors[:, None]).T @ axes[kept] - axes.T @ axes, 2))
+
+
+def _coordinates(
+    linear: Floats, shares: Floats, basis: Floats, singular: Floats
+) -> Iterator[Floats]:
     """Each row's share of the distinct moments: cheaply, and then in a way that loses no digits."""
     powers = np.array(list(itertools.combinations_with_replacement(range(linear.shape[1]), 4))).T
     monomials = shares[:, None] * linear[:, powers[0]]
@@ -73,7 +84,8 @@ def _coordinates(linear: Floats, shares: Floats, basis: Floats) -> Iterator[Floa
     yield monomials / np.where(sizes > 0, sizes, 1.0)
 
     first, second = np.triu_indices(basis.shape[1])
-    products = basis[:, first] * basis[:, second]
+    # A product is rounded as its weaker factor is, so this scaling makes the rounding even.
+    products = basis[:, first] * basis[:, second] * singular[second]
     norms = np.maximum(column_norms(products.T), 1e-300)
     _, _, right = np.linalg.svd(products / norms[:, None], full_matrices=False)
     yield products @ right[: monomials.shape[1]].T

@@ -41,7 +41,7 @@ def plot(report: Report, path: PathLike) -> None:
         "axes.spines.right": False,
     }
     with matplotlib.rc_context(style):
-        canvas = Figure(layout="constrained")
+        canvas: Any = Figure(layout="constrained")
         targets = (
             [report] if "targets" not in report else list(report["targets"].values())[:_MOST_PANELS]
         )

@@ -56,9 +56,9 @@ def _by_qr(features: Floats, target: Floats, alpha: float) -> tuple[Floats, floa
     stacked = np.block(
         [[features, target[:, None]], [np.sqrt(alpha) * np.eye(count), np.zeros((count, 1))]]
     )
-    # Householder keeps the digits of small rows only if the large ones come first.
-    upper = triangle(stacked[np.argsort(-np.abs(stacked[:, :-1]).max(axis=1), kind="stable")])[
-        :count
-    ]
-    hat = solve_triangular(upper[:, :-1], features.T, trans="T")
-    return solve_triangular(upper[:, :-1], upper[:, -1]), float((hat**2).sum())
+    upper = triangle(stacked)[:count]
+    slopes = solve_triangular(upper[:, :-1], upper[:, -1])
+    # One step of refinement restores the digits of slopes that are shrunk almost to nothing.
+    gradient = features.T @ (target - features @ slopes) - alpha * slopes
+    slopes += solve_triangular(upper[:, :-1], solve_triangular(upper[:, :-1], gradient, "T"))
+    return slopes, float((solve_triangular(upper[:, :-1], features.T, "T") ** 2).sum())

@@ -9,7 +9,7 @@ import numpy as np
 from lmsstream.arrays import Floats
 from lmsstream.coreset.parts import Part, PartKey, RowsPart
 
-_BLOCK_NUMBERS = 1 << 17
+_SHORT = 256
 _NEGLIGIBLE = 1e-12
 
 
@@ -62,12 +62,14 @@ class Frame:
         return np.array(columns).T * (1.0 if weights is None else np.sqrt(weights)[:, None])
 
     def triangle(self, rows: Floats, weights: Floats | None) -> Floats:
-        upper = self.design(rows[:0], None)
-        step = max(_BLOCK_NUMBERS // upper.shape[1], 4 * upper.shape[1])
-        for first in range(0, len(rows), step):
-            own = slice(first, first + step)
-            upper = _upper(upper, self.design(rows[own], None if weights is None else weights[own]))
-        return upper
+        """By a tree of short blocks, as one long sum of like values rounds past the bound."""
+        stack = self.design(rows, weights)
+        width = stack.shape[1]
+        height = max(_SHORT, 4 * width)
+        while len(stack) > height:
+            blocks = np.pad(stack, ((0, -len(stack) % height), (0, 0))).reshape(-1, height, width)
+            stack = np.asarray(np.linalg.qr(blocks, mode="r")).reshape(-1, width)
+        return _upper(stack[:0], stack)
 
     def kept(self, part: Part) -> Floats:
         """For a sketch the promise is about its factor and mean, not its rounded rows."""
@@ -82,25 +84,24 @@ def _upper(first: Floats, second: Floats) -> Floats:
     return np.asarray(np.linalg.qr(np.vstack([first, second]), mode="r"))
 
 
-def distortion(upper: Floats, kept: Floats) -> tuple[float, float]:
-    """Of the rows `kept` against the triangle of `[1, table]`, and the table's condition number."""
-    if not np.isfinite(upper).all():
-        return float("inf"), 1.0
+def distortion(upper: Floats, kept: Floats, width: int) -> tuple[float, float]:
+    """Of the rows `kept` against the triangle of the design, and the design's condition number.
+
+    Only the table's `width` columns are centred: a product that is nearly constant is rounded at
+    its own size, so its likeness to the column of ones counts as ill-conditioning.
+    """
     largest = np.abs(upper).max(axis=0)
     units = np.where(largest > 0, largest, 1.0)
     upper, kept = upper / units, kept / units
-    mean = upper[0, 1:] / upper[0, 0]
-    spread = np.linalg.norm(upper[1:, 1:], axis=0)
-    varies = spread > _NEGLIGIBLE
-    _, singular, right = np.linalg.svd(
-        upper[1:, 1:][:, varies] / spread[varies], full_matrices=False
-    )
-    strong = singular > _NEGLIGIBLE * singular.max(initial=0)
-    centred = (kept[:, 1:] - kept[:, :1] * mean)[:, varies] / spread[varies]
-    white = np.column_stack(
-        [kept[:, 0] / upper[0, 0], centred @ (right[strong].T / singular[strong])]
-    )
-    if not np.isfinite(white).all():
+    if not np.isfinite(upper).all():
         return float("inf"), 1.0
-    error = np.abs(np.linalg.eigvalsh(white.T @ white) - 1).max()
-    return float(error), float(singular[0] / singular[strong][-1]) if strong.any() else 1.0
+    mean = upper[0] / upper[0, 0] * np.isin(range(len(units)), range(1, width + 1))
+    upper, kept = upper - upper[:, :1] * mean, kept - kept[:, :1] * mean
+    norms = np.linalg.norm(upper, axis=0)
+    varies = norms > _NEGLIGIBLE
+    _, singular, right = np.linalg.svd(upper[:, varies] / norms[varies], full_matrices=False)
+    strong = singular > _NEGLIGIBLE * singular[0]
+    white = kept[:, varies] / norms[varies] @ (right[strong].T / singular[strong])
+    gram = white.T @ white
+    error = np.abs(np.linalg.eigvalsh(gram) - 1).max() if np.isfinite(gram).all() else np.inf
+    return float(error), float(singular[0] / singular[strong][-1])

@@ -81,7 +81,7 @@ class Cluster(Executor):
         with _reported():
             futures = self._client.compute([task.delayed() for task in tasks])
             while not all(future.done() for future in futures):
-                with contextlib.suppress(TimeoutError):
+                with contextlib.suppress(TimeoutError), self._client.as_current():
                     distributed.wait(futures, timeout=1)
                 self._survey()
             self._survey()  # a worker may have joined, and worked, since the last look

@@ -15,6 +15,7 @@ from lmsstream.coreset.value import Coreset, as_coreset
 from lmsstream.errors import DataError, UsageError, listed
 from lmsstream.files import PathLike
 from lmsstream.kernel.factor import distortion_bound
+from lmsstream.kernel.sizes import feature_count
 from lmsstream.pipeline.audit import Audit, Frame, distortion
 from lmsstream.pipeline.compression import Progress, count_rows
 from lmsstream.pipeline.executors import Executor, open_executor
@@ -29,7 +30,7 @@ from lmsstream.table.gaps import screen
 from lmsstream.table.labels import indicator_name
 from lmsstream.table.options import Options
 
-_STEP_NUMBERS = 1 << 21
+_STEP_NUMBERS = 1 << 19
 
 
 @dataclass(frozen=True)
@@ -132,7 +133,8 @@ class _Auditor:
         self._parts, self._levels = coreset.parts, coreset.summary.levels
         self._recipe, self._offset = recipe, offset
         self._frames = {key: Frame.of(part, recipe.degree) for key, part in coreset.parts.items()}
-        self._step = max(_STEP_NUMBERS // len(coreset.columns), 4 * len(coreset.columns))
+        width = feature_count(len(coreset.columns), recipe.degree) + 1
+        self._step = max(_STEP_NUMBERS // width, 4 * width)
 
     def __call__(self, partition: Partition, start: int) -> Outcome[Audit]:
         tree: Tree[Audit] = Tree()
@@ -197,7 +199,11 @@ def _judge(coreset: Coreset, audit: Audit) -> Verdict:
         )
     with np.errstate(all="ignore"):
         figures = [
-            distortion(audit.triangles[key], Frame.of(part, coreset.degree).kept(part))
+            distortion(
+                audit.triangles[key],
+                Frame.of(part, coreset.degree).kept(part),
+                len(coreset.columns),
+            )
             if key in audit.triangles
             else (float("inf"), 1.0)
             for key, part in parts.items()

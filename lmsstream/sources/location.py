@@ -182,7 +182,8 @@ def _remote_paths(given: str) -> list[str]:
 
 def _tables_among(paths: list[str]) -> list[str]:
     """Hidden files, and markers such as `_SUCCESS`, are passed over without a word."""
-    tables, others = [], []
+    tables: list[str] = []
+    others: list[str] = []
     for path in sorted(paths):
         name = os.path.basename(path)
         if name[:1] not in "._":

@@ -20,6 +20,6 @@ def interleaved(start: int, count: int, folds: int) -> Ints:
 def in_blocks(start: int, count: int, folds: int, total: int) -> Ints:
     """As scikit-learn's `KFold`: the first folds take the rows left over."""
     steps = np.arange(folds + 1)
-    edges = steps * (total // folds) + np.minimum(steps, total % folds)
+    edges: Ints = steps * (total // folds) + np.minimum(steps, total % folds)
     edges[-1] = max(total, start + count)
-    return np.repeat(np.arange(folds), np.diff(np.clip(edges, start, start + count)))
+    return np.repeat(np.arange(folds), np.diff(edges.clip(start, start + count)))

@@ -6,10 +6,12 @@ Classes are matched exactly, as a subclass may do anything.
 import contextlib
 import dataclasses
 import math
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+from scipy.linalg import LinAlgWarning
 from sklearn import linear_model as linear
 from sklearn.base import BaseEstimator, clone, is_regressor
 from sklearn.cross_decomposition import PLSRegression
@@ -22,8 +24,9 @@ from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 from lmsstream.coreset.variables import require_faithful
 from lmsstream.errors import NotExactError
 from lmsstream.models.bridge.samples import Samples
-from lmsstream.models.bridge.scoring import exact_scorer
+from lmsstream.models.bridge.scoring import Echo, exact_scorer
 from lmsstream.models.least_squares import Solver
+from lmsstream.models.ridge import ridge_path
 
 
 def fit_exactly(estimator: Any, samples: Samples) -> Any:
@@ -69,18 +72,54 @@ def _weighted(estimator: Any, samples: Samples) -> None:
 def _linear_regression(estimator: Any, samples: Samples) -> None:
     """Its default `tol` drops a column that is merely small, so the rank is decided here."""
     _weighted(estimator, samples)
-    if estimator.positive or estimator.tol != linear.LinearRegression().tol:
-        return
-    factor, count = samples.rows.factor(), estimator.n_features_in_
-    matrix = factor.centred if estimator.fit_intercept else factor.uncentred()
-    matrix = np.pad(matrix, ((0, 1), (0, 0)))
-    solver = Solver.of(matrix[:, :count])
-    estimator.coef_, estimator.rank_ = (
-        solver.solve(matrix[:, count:]).T.reshape(estimator.coef_.shape),
-        solver.rank,
-    )
+    if not estimator.positive and estimator.tol == linear.LinearRegression().tol:
+        estimator.rank_ = Solver.of(samples.rows.reduced(estimator.fit_intercept)[0]).rank
+        _solve_again(estimator, samples, 0.0)
+
+
+def _ridge(estimator: Any, samples: Samples) -> None:
+    """Its default solver squares the condition number, so the slopes are found here."""
+    with warnings.catch_warnings(action="ignore", category=LinAlgWarning):
+        _weighted(estimator, samples)
+    if estimator.solver_ in ("cholesky", "svd"):
+        _solve_again(estimator, samples, estimator.alpha)
+
+
+def _solve_again(estimator: Any, samples: Samples, alpha: Any) -> None:
+    features, targets, mean = samples.rows.reduced(estimator.fit_intercept)
+    alphas = np.broadcast_to(alpha, targets.shape[1])
+    slopes = [
+        ridge_path(features, target, [own])[0]
+        for target, own in zip(targets.T, alphas, strict=True)
+    ]
+    estimator.coef_ = np.reshape(slopes, estimator.coef_.shape)
     if estimator.fit_intercept:
-        _set_intercept(estimator, factor.mean)
+        _set_intercept(estimator, mean)
+
+
+def _ridge_cv(estimator: Any, samples: Samples) -> None:
+    """One path for each split, where scikit-learn would make a whole fit for each alpha."""
+    _refuse_if(
+        estimator.store_cv_results or estimator.alpha_per_target,
+        estimator,
+        "it would leave out single rows",
+    )
+    scorer, alphas = exact_scorer(estimator.scoring), np.ravel(estimator.alphas)
+    scores = []
+    for train, test in samples.splits(estimator.cv):
+        features, targets, mean = samples.only(train).rows.reduced(estimator.fit_intercept)
+        paths = np.stack([ridge_path(features, target, alphas)[0] for target in targets.T], axis=-1)
+        held, count = samples.only(test).rows, features.shape[1]
+        predictions = (held.features - mean[:count]) @ paths + mean[count:]
+        scores.append(
+            [scorer(Echo(), own, held.target, sample_weight=held.weights) for own in predictions]
+        )
+    means = np.mean(scores, axis=0)
+    best = int(np.nan_to_num(means, nan=-np.inf).argmax())
+    chosen = fit_exactly(linear.Ridge(alphas[best], fit_intercept=estimator.fit_intercept), samples)
+    estimator.alpha_, estimator.best_score_ = alphas[best], means[best]
+    for name in ("coef_", "intercept_", "n_features_in_"):
+        setattr(estimator, name, getattr(chosen, name))
 
 
 def _set_intercept(estimator: Any, mean: Any) -> None:
@@ -90,13 +129,6 @@ def _set_intercept(estimator: Any, mean: Any) -> None:
 
 
 def _cross_validated(estimator: Any, samples: Samples) -> None:
-    if isinstance(estimator, linear.RidgeCV):
-        exact_scorer(estimator.scoring)
-        _refuse_if(
-            estimator.store_cv_results or estimator.alpha_per_target,
-            estimator,
-            "it would leave out single rows",
-        )
     splits = [
         (samples.places(train), samples.places(test))
         for train, test in samples.splits(estimator.cv)
@@ -249,9 +281,10 @@ def _search(search: Any, samples: Samples) -> None:
 
 _RULES: dict[type, Callable[[Any, Samples], None]] = {
     linear.LinearRegression: _linear_regression,
+    linear.Ridge: _ridge,
+    linear.RidgeCV: _ridge_cv,
     **dict.fromkeys(
         (
-            linear.Ridge,
             linear.Lasso,
             linear.ElasticNet,
             linear.MultiTaskLasso,
@@ -262,7 +295,6 @@ _RULES: dict[type, Callable[[Any, Samples], None]] = {
     ),
     **dict.fromkeys(
         (
-            linear.RidgeCV,
             linear.LassoCV,
             linear.ElasticNetCV,
             linear.MultiTaskLassoCV,

@@ -30,6 +30,12 @@ class Rows(NamedTuple):
             )
         )
 
+    def reduced(self, intercept: bool) -> tuple[Floats, Floats, Floats]:
+        """Unweighted features and targets with the same slopes, and a point on every fit."""
+        factor, count = self.factor(), self.features.shape[1]
+        matrix = np.pad(factor.centred, ((0, 1), (0, 0))) if intercept else factor.uncentred()
+        return matrix[:, :count], matrix[:, count:], factor.mean * intercept
+
 
 @dataclass(frozen=True)
 class Samples:
@@ -53,6 +59,11 @@ class Samples:
     @property
     def rows(self) -> Rows:
         return Rows(*map(np.concatenate, zip(*self.pieces.values(), strict=True)))
+
+    def only(self, names: Sequence[str]) -> "Samples":
+        return dataclasses.replace(
+            self, pieces={name: rows for name, rows in self.pieces.items() if name in names}
+        )
 
     def places(self, names: Sequence[str]) -> Any:
         """Where those pieces lie in `rows`."""

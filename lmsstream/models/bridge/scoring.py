@@ -3,6 +3,7 @@
 from typing import Any
 
 from sklearn import metrics
+from sklearn.base import BaseEstimator, RegressorMixin
 
 from lmsstream.errors import NotExactError
 
@@ -12,6 +13,13 @@ _EXACT = (
     metrics.root_mean_squared_error,
     metrics.explained_variance_score,
 )
+
+
+class Echo(RegressorMixin, BaseEstimator):
+    """Lets a scorer judge predictions that are already made: they are passed as its rows."""
+
+    def predict(self, predictions: Any) -> Any:
+        return predictions
 
 
 def exact_scorer(scoring: Any) -> Any:

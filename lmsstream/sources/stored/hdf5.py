@@ -148,6 +148,8 @@ class _Reader:
     def read(self, path: str, box: Box) -> Any:
         dataset, filters = self._dataset(path)
         dtype = dataset.dtype
+        if _has_bitfield(dataset.id.get_type()) and not dtype.hasobject:
+            return _unconverted(dataset, box)
         if dtype.kind not in "iuf" or dataset.id.get_type() != h5py.h5t.py_create(dtype):
             return dataset[box]
         if filters in ((_DEFLATE,), (_SHUFFLE, _DEFLATE)):
@@ -167,6 +169,18 @@ class _Reader:
     def is_written(self, path: str, corner: tuple[int, ...]) -> bool:
         dataset, _ = self._dataset(path)
         return bool(dataset.chunks) and _stored_chunk(dataset, corner) is not None
+
+
+def _has_bitfield(stored: Any) -> bool:
+    """PyTables' booleans, which h5py names as bytes but does not always convert."""
+    return bool(stored.detect_class(h5py.h5t.BITFIELD))
+
+
+def _unconverted(dataset: Any, box: Box) -> Any:
+    values, chosen = np.empty(extent(box), dataset.dtype), dataset.id.get_space()
+    chosen.select_hyperslab(tuple(part.start for part in box), values.shape)
+    dataset.id.read(h5py.h5s.create_simple(values.shape), chosen, values, dataset.id.get_type())
+    return values
 
 
 def _stored_chunk(dataset: Any, corner: tuple[int, ...]) -> tuple[int, bytes] | None:

@@ -69,7 +69,9 @@ def find_table(text: str, delimiter: str, options: Options) -> Layout:
         itertools.islice(filter(_is_filled, column), SAMPLE_ROWS)
         for column in zip(*body, strict=True)
     )
-    cells = {name: [] for name in names} | dict(zip(names, map(list, filled), strict=False))
+    cells: dict[str, list[str]] = {name: [] for name in names} | dict(
+        zip(names, map(list, filled), strict=False)
+    )
     kinds, spellings = judge_columns(cells, options.na_values, options.decimal, delimiter)
     for name in names:
         unnamed = found and not options.names and name == names[0] and not found[0]
@@ -124,7 +126,8 @@ class _Finder:
 
     def _split(self, record: Record) -> tuple[list[str], list[str]]:
         """The numbers and the words that a record has in the numeric columns."""
-        numbers, words = [], []
+        numbers: list[str] = []
+        words: list[str] = []
         for j, sign in self._signs.items():
             cell = clean(record.cells[j]) if j < len(record.cells) else ""
             if cell not in MISSING_NUMBERS and cell not in self._options.na_values:

@@ -79,8 +79,8 @@ class Parser:
             lines[row] = self.delimiter.encode() * (width - 1) + b"\n"
         if good:
             chunk = self._read(b"".join(lines[:good]), typed=False)
-            if (row := _first_undecodable(chunk)) is not None:
-                chunk, good, cause = chunk[:row], row, OTHER_ENCODING
+            if (bad := _first_undecodable(chunk)) is not None:
+                chunk, good, cause = chunk[:bad], bad, OTHER_ENCODING
             yield chunk
         if cause:
             raise RowError(good, None, cause)

@@ -1,0 +1,104 @@
+"""Categories, gaps and width."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from sklearn.linear_model import Ridge
+from support import assert_holds_frame, close, sample
+
+from lmsstream import DataError, NotExactError, compress, fit, fit_estimator, load, merge, verify
+
+pytestmark = pytest.mark.usefixtures("small_leaves")
+FRAME = sample()
+KINDS = FRAME.assign(kind=[*["pear", "fig"] * 1495, *["apple"] * 10])
+
+
+@pytest.mark.parametrize("method", ["rows", "sketch"])
+def test_a_level_that_first_appears_in_the_last_chunk(method):
+    KINDS.to_csv("t.csv", index=False)
+    coreset = compress("t.csv", categorical="kind", workers=2, method=method)
+    assert_holds_frame(coreset, pd.get_dummies(KINDS, prefix_sep="="))
+    model, truth = fit(coreset, "y", ["kind", "a"]), smf.ols("y ~ kind + a", KINDS).fit()
+    assert list(model.coefficients) == ["kind=fig", "kind=pear", "a"]
+    close(model.coefficients, truth.params[1:])
+    close(model.predict("t.csv"), truth.fittedvalues, atol=1e-10)
+    with pytest.raises(
+        DataError, match="row 1, column 'kind': the model has not seen the level 'plum'"
+    ):
+        model.predict({"a": [1, 2], "kind": ["fig", "plum"]})
+
+
+def test_an_identifier_is_no_category():
+    with pytest.raises(DataError, match="--method sketch|identifier"):
+        compress(FRAME.assign(id=np.arange(3000)), categorical="id")
+
+
+def test_categories_keep_real_rows_up_to_the_limit():
+    assert compress(FRAME.assign(k=np.arange(3000) % 80), categorical="k").method == "rows"
+    with pytest.raises(DataError, match="--method sketch"):
+        compress(FRAME.assign(k=np.arange(3000) // 20), categorical="k")
+
+
+def test_auto_sketches_past_64_columns_and_says_so(caplog):
+    table = np.random.default_rng(0).normal(size=(2000, 65)) + 3
+    assert compress(table[:, :64]).method == "rows" and "sketch" not in caplog.text
+    sketch = merge([compress(table[:900]), compress(table[900:])])
+    sketch.save("c.npz")
+    assert "sketch" in caplog.text and len(sketch) == 66 and set(sketch.index) == {-1}
+    assert load("c.npz") == sketch and verify(sketch, table)
+    close(
+        fit(sketch, "x64").coefficients,
+        np.linalg.lstsq(np.c_[table[:, :64], np.ones(2000)], table[:, 64])[0][:64],
+    )
+
+
+def test_rows_are_not_quietly_lost_to_a_column_that_the_model_does_not_use():
+    frame = FRAME.assign(c=FRAME.c.mask(FRAME.a > 1))
+    compress(frame).save("c.npz")
+    coreset = load("c.npz")
+    assert_holds_frame(coreset, frame)
+    for attempt in (
+        fit,
+        lambda *a, **k: a[0].xy(*a[1:], **k),
+        lambda *a, **k: fit_estimator(Ridge(), *a, **k),
+    ):
+        with pytest.raises(
+            NotExactError, match=f"{(FRAME.a > 1).sum()} rows .*'c'.*--complete-cases"
+        ):
+            attempt(coreset, "y", ["a"])
+        attempt(coreset, "y", ["a"], complete_cases=True)
+    close(fit(coreset, "y", ["c"]).coefficients, smf.ols("y ~ c", frame).fit().params[1:])
+
+
+def test_gaps_that_coincide_with_the_models_own_lose_nothing():
+    frame = FRAME.assign(b=FRAME.b.mask(FRAME.a > 1), c=FRAME.c.mask(FRAME.a > 2))
+    assert fit(compress(frame), "y", ["b"]).n_rows == frame.b.count()
+
+
+def test_past_a_thousand_patterns_a_loss_is_assumed():
+    rng = np.random.default_rng(0)
+    table = np.where(rng.random((6000, 14)) < 0.25, np.nan, rng.normal(size=(6000, 14)))
+    coreset = compress(table)
+    assert coreset.summary.gaps.patterns is None and fit(coreset, "x0").n_rows == coreset.n_rows
+    with pytest.raises(NotExactError, match="may have been"):
+        fit(coreset, "x0", ["x1"])
+
+
+def test_parquet_columns_of_every_kind():
+    frame = FRAME.assign(
+        price=[f"${value:,.2f}" for value in FRAME.b * 1000],
+        word="so",
+        nothing=np.nan,
+        day=pd.Timestamp("2020"),
+    )
+    frame.to_parquet("t.parquet", row_group_size=500)
+    coreset = compress("t.parquet")
+    assert_holds_frame(
+        coreset, FRAME.assign(price=[float(f"{value:.2f}") for value in FRAME.b * 1000])
+    )
+    assert coreset.summary.recipe.schema.left_out == {
+        "word": "text",
+        "nothing": "empty",
+        "day": "date",
+    }
