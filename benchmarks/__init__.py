@@ -1,0 +1,1 @@
+"""Time and memory, as ratios measured in one run. `python -m benchmarks --help` lists the suites."""
