@@ -1,1 +1,1 @@
-"""Time and memory, as ratios measured in one run. `python -m benchmarks --help` lists the suites."""
+"""Time and memory, as ratios measured in one run. See `python -m benchmarks --help`."""

@@ -19,9 +19,7 @@ settings.load_profile("quick")
 def pytest_sessionstart(session):
     """Compile once, before the test processes would each do so."""
     if "PYTEST_XDIST_WORKER" not in os.environ:
-        import lmsstream.kernel.booster
-        import lmsstream.kernel.recombination
-        import lmsstream.kernel.survey  # noqa: F401
+        import lmsstream.kernel.precompile  # noqa: F401
 
 
 @pytest.fixture(autouse=True)

@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import oracle
 import pytest
@@ -5,9 +7,11 @@ from hard_cases import CASES
 from hypothesis import given
 from hypothesis import strategies as st
 from support import assert_stands_for
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import lmsstream
 from lmsstream.kernel import booster
+from lmsstream.kernel.blas import single_thread
 
 
 def streamed(table, weights=None, step=None, **options):
@@ -91,6 +95,19 @@ def test_a_reduction_that_fails_its_check_is_withheld(monkeypatch):
     monkeypatch.setattr(booster, "tolerance_for", lambda width: -1.0)
     with pytest.raises(lmsstream.NumericalError):
         lmsstream.compress(CASES["gaussian"][0])
+
+
+def test_any_thread_can_hold_blas_to_one_thread():
+    def counts():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    def inside():
+        with single_thread():
+            return counts()
+
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(1) as pool:
+        assert pool.submit(inside).result() == {1}
+        assert counts() == {2}
 
 
 @pytest.mark.parametrize("dtype", ["i1", "u1", ">i4", "f2", "f4", ">f8", "?"])

@@ -119,6 +119,16 @@ form("grids.nc")(lambda path: grids().to_netcdf(path))
 form("xarray2.zarr")(lambda path: grids().to_zarr(path, zarr_format=2))
 form("xarray3.zarr")(lambda path: grids().to_zarr(path, zarr_format=3, consolidated=False))
 form("v2.zarr")(lambda path: zarr.create_array(path, data=TABLE, chunks=(256, 3), zarr_format=2))
+form("fortran.zarr")(
+    lambda path: zarr.create_array(
+        path, data=TABLE.astype(">f8"), chunks=(256, 3), zarr_format=2, order="F"
+    )
+)
+form("big-endian.zarr")(
+    lambda path: zarr.create_array(
+        path, data=TABLE, chunks=(256, 3), serializer=zarr.codecs.BytesCodec(endian="big")
+    )
+)
 form("v3.zarr")(lambda path: zarr.create_array(path, data=TABLE, chunks=(1000, 4)))
 form("shards.zarr")(
     lambda path: zarr.create_array(path, data=TABLE, chunks=(100, 4), shards=(1000, 4))

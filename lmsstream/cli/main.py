@@ -1,5 +1,7 @@
 """The `lmsstream` command. Each subcommand imports the library only when it runs."""
 
+import atexit
+import gc
 import logging
 import os
 import signal
@@ -32,6 +34,8 @@ for module in (compress, fit, predict, info, merge, verify):
 
 def run() -> NoReturn:
     logging.getLogger("lmsstream").addHandler(Notices())
+    gc.set_threshold(200_000)  # importing the libraries makes many objects and no garbage
+    atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

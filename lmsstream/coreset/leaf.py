@@ -1,13 +1,12 @@
 """One block of rows to its summary."""
 
 import contextlib
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from lmsstream.arrays import Floats, Ints
-from lmsstream.coreset.parts import Part, PartKey, RowsPart, SketchPart
+from lmsstream.coreset.parts import Part, PartKey, kind_of_part
 from lmsstream.coreset.recipe import Levels, Recipe
 from lmsstream.coreset.summary import Summary
 from lmsstream.coreset.tree import Tree
@@ -21,10 +20,11 @@ from lmsstream.table.labels import Labels, in_order
 
 def summarise(block: Block, recipe: Recipe, start: int) -> Summary:
     """`start` is the position of the first row, which decides its fold."""
-    if block.weights is None and not block.labels and not recipe.folds:
+    if block.weights is None and not block.labels:
         with contextlib.suppress(NotFiniteError):  # clean rows need no pass to look for gaps
+            keys, rows, edges = split(block, recipe, start, None)
             return Summary(
-                recipe, len(block), {PartKey(): _part(Selection(block.values), recipe, 1)}
+                recipe, len(block), _parts(Selection(block.values, rows), keys, edges, recipe)
             )
     used, gaps = screen(block, recipe.schema, recipe.missing == "error")
     levels = {name: levels_in(block.labels[name], used) for name in recipe.schema.categorical}
@@ -36,20 +36,27 @@ def summarise(block: Block, recipe: Recipe, start: int) -> Summary:
             tree = tree.push(summarise(block[first : first + step], recipe, start + first))
         return tree.root(Summary(recipe))
     table = expand(block, recipe, levels)
-    members = dict(split(block, recipe, start, used))
-    parts = {
-        key: _part(Selection(table, rows, _weights(block, rows)), recipe, len(members))
-        for key, rows in members.items()
-    }
+    keys, rows, edges = split(block, recipe, start, used)
+    parts = (
+        _parts(Selection(table, rows, _weights(block, rows)), keys, edges, recipe) if keys else {}
+    )
     weights = _weights(block, used)
     return Summary(
         recipe, len(block), parts, levels, gaps, weights is not None and bool((weights != 1).any())
     )
 
 
-def _part(rows: Selection, recipe: Recipe, parts: int) -> Part:
-    kind = RowsPart if recipe.method == "rows" else SketchPart
-    return kind.of(rows, recipe.degree, node_size(rows.width, recipe.degree, parts))
+def _parts(
+    rows: Selection, keys: list[PartKey], edges: Ints, recipe: Recipe
+) -> dict[PartKey, Part]:
+    limit = node_size(rows.width, recipe.degree, len(keys))
+    return dict(
+        zip(
+            keys,
+            kind_of_part(recipe.method).of_runs(rows, edges, recipe.degree, limit),
+            strict=True,
+        )
+    )
 
 
 def _weights(block: Block, rows: Ints | None) -> Floats | None:
@@ -85,13 +92,12 @@ def expand(block: Block, recipe: Recipe, levels: Levels) -> Floats:
 
 def split(
     block: Block, recipe: Recipe, start: int, used: Ints | None
-) -> Iterator[tuple[PartKey, Ints | None]]:
-    """The used rows of each part that has any; None for all of the block's."""
+) -> tuple[list[PartKey], Ints | None, Ints]:
+    """The parts that have rows, their rows in that order (None for all), and the edges between."""
     schema = recipe.schema
     if not (schema.by or schema.fold_by or recipe.folds):
-        if used is None or len(used):
-            yield PartKey(), used
-        return
+        count = len(block if used is None else used)
+        return [PartKey()] * bool(count), used, np.unique([0, count])
     codes, fold_names = _folds(block, recipe, start)
     groups: tuple[str, ...] = ("",)
     if schema.by:
@@ -101,11 +107,15 @@ def split(
         np.min_scalar_type(len(groups) * len(fold_names))
     )
     order = np.argsort(codes, kind="stable")
-    counts = np.bincount(codes)
-    ends, rows = np.cumsum(counts), order if used is None else used[order]
-    for code in np.flatnonzero(counts):
-        group, fold = divmod(int(code), len(fold_names))
-        yield PartKey(groups[group], fold_names[fold]), rows[ends[code] - counts[code] : ends[code]]
+    edges = np.r_[
+        np.searchsorted(
+            codes, np.arange(len(groups) * len(fold_names), dtype=codes.dtype), sorter=order
+        ),
+        len(codes),
+    ]
+    pairs = (divmod(code, len(fold_names)) for code in np.flatnonzero(np.diff(edges)).tolist())
+    keys = [PartKey(groups[group], fold_names[fold]) for group, fold in pairs]
+    return keys, order if used is None else used[order], np.unique(edges)
 
 
 def _folds(block: Block, recipe: Recipe, start: int) -> tuple[Any, tuple[str, ...]]:

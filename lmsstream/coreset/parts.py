@@ -4,13 +4,13 @@ import dataclasses
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lmsstream.arrays import Floats, Ints
 from lmsstream.kernel.factor import Factor
-from lmsstream.kernel.reduction import reduce_rows
+from lmsstream.kernel.reduction import reduce_runs
 from lmsstream.kernel.selection import Selection
 
 
@@ -28,10 +28,17 @@ class RowsPart:
     index: Ints
 
     @classmethod
-    def of(cls, rows: Selection, degree: int, limit: int) -> "RowsPart":
-        kept = reduce_rows(rows, degree, limit)
-        index, weights = kept.explicit()
-        return cls(rows.size, _log_weight(rows), rows.table[index], weights.copy(), index.copy())
+    def of_runs(cls, rows: Selection, edges: Ints, degree: int, limit: int) -> list["RowsPart"]:
+        """One for each run of the rows between two edges."""
+        parts = []
+        for run, kept in zip(
+            rows.runs(edges), reduce_runs(rows, edges, degree, limit), strict=True
+        ):
+            index, weights = kept.explicit()
+            parts.append(
+                cls(run.size, _log_weight(run), rows.table[index], weights.copy(), index.copy())
+            )
+        return parts
 
     @functools.cached_property
     def factor(self) -> Factor:
@@ -47,12 +54,22 @@ class RowsPart:
         return dataclasses.replace(self, rows=rows)
 
     @classmethod
-    def joined(cls, parts: Sequence["RowsPart"], degree: int, limit: int) -> "RowsPart":
-        rows = np.concatenate([part.rows for part in parts])
-        weights = np.concatenate([part.weights for part in parts])
-        kept, weights = reduce_rows(Selection(rows, None, weights), degree, limit).explicit()
-        index = np.concatenate([part.index for part in parts])[kept]
-        return cls(*_totals(parts), rows[kept], weights, index)
+    def joined(
+        cls, families: Sequence[Sequence["RowsPart"]], degree: int, limit: int
+    ) -> list["RowsPart"]:
+        """One for each family of parts."""
+        rows, weights, index = (
+            np.concatenate([getattr(part, name) for parts in families for part in parts])
+            for name in ("rows", "weights", "index")
+        )
+        edges = np.cumsum([0, *(sum(len(part.weights) for part in parts) for parts in families)])
+        kept = map(
+            Selection.explicit, reduce_runs(Selection(rows, None, weights), edges, degree, limit)
+        )
+        return [
+            cls(*_totals(parts), rows[places], masses.copy(), index[places])
+            for parts, (places, masses) in zip(families, kept, strict=True)
+        ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,8 +79,8 @@ class SketchPart:
     factor: Factor
 
     @classmethod
-    def of(cls, rows: Selection, degree: int, limit: int) -> "SketchPart":
-        return cls(rows.size, _log_weight(rows), Factor.of(rows))
+    def of_runs(cls, rows: Selection, edges: Ints, degree: int, limit: int) -> list["SketchPart"]:
+        return [cls(run.size, _log_weight(run), Factor.of(run)) for run in rows.runs(edges)]
 
     @functools.cached_property
     def rows(self) -> Floats:
@@ -85,11 +102,20 @@ class SketchPart:
         return dataclasses.replace(self, factor=self.factor.select(columns))
 
     @classmethod
-    def joined(cls, parts: Sequence["SketchPart"], degree: int, limit: int) -> "SketchPart":
-        return cls(*_totals(parts), Factor.merged([part.factor for part in parts]))
+    def joined(
+        cls, families: Sequence[Sequence["SketchPart"]], degree: int, limit: int
+    ) -> list["SketchPart"]:
+        return [
+            cls(*_totals(parts), Factor.merged([part.factor for part in parts]))
+            for parts in families
+        ]
 
 
 Part = RowsPart | SketchPart
+
+
+def kind_of_part(method: str) -> Any:
+    return RowsPart if method == "rows" else SketchPart
 
 
 def _log_weight(rows: Selection) -> float:

@@ -14,6 +14,7 @@ from lmsstream.table.schema import Schema, too_many_columns
 LEAF_ROWS = 7 << 16  # eight halvings from 9 columns' node size, and six from 21 columns'
 LEAF_BYTES = 256 << 20
 _GROUPED_LEAF_BYTES = 128 << 20  # each group pays for its own eliminations in each leaf
+_LONGER = 4
 
 Levels = Mapping[str, tuple[str, ...]]
 
@@ -27,6 +28,7 @@ class Recipe:
     folds: int | None = None
     fold_rule: str = "interleave"
     total_rows: int | None = None  # for folds in blocks
+    long_leaves: bool = False  # the table is in memory, and longer leaves need fewer eliminations
 
     @classmethod
     def of(cls, schema: Schema, options: Options) -> "Recipe":
@@ -61,7 +63,7 @@ class Recipe:
     def rows_per_leaf(self, width: int) -> int:
         row_bytes = 8 * feature_count(width, self.degree)
         rows = max(LEAF_ROWS, _GROUPED_LEAF_BYTES // (row_bytes + 32) if self.schema.by else 0)
-        return min(rows, LEAF_BYTES // row_bytes)
+        return min(rows, LEAF_BYTES // row_bytes) * (_LONGER if self.long_leaves else 1)
 
     @functools.cached_property
     def leaf_rows(self) -> int:

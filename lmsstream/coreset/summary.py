@@ -3,11 +3,10 @@
 import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
-from lmsstream.coreset.parts import Part, PartKey
+from lmsstream.coreset.parts import Part, PartKey, kind_of_part
 from lmsstream.coreset.recipe import Levels, Recipe
 from lmsstream.errors import DataError
 from lmsstream.kernel.sizes import coreset_size, node_size
@@ -62,11 +61,9 @@ class Summary:
         columns = recipe.columns(levels)
         first, second = self._parts_with(columns), later._parts_with(columns)
         limit = node_size(len(columns), recipe.degree, len(keys) or 1)
-        parts: dict[PartKey, Part] = {}
-        for key in keys:
-            both: Any = [first[key]] if key in first else []
-            both += [second[key].moved(self.n_read)] if key in second else []
-            parts[key] = both[0].joined(both, recipe.degree, limit)
+        second = {key: part.moved(self.n_read) for key, part in second.items()}
+        families = {key: [side[key] for side in (first, second) if key in side] for key in keys}
+        parts = self._reduced(families, limit)
         weighted = self.weighted or later.weighted
         return Summary(
             recipe, self.n_read + later.n_read, parts, levels, self.gaps + later.gaps, weighted
@@ -83,8 +80,17 @@ class Summary:
     def finished(self) -> "Summary":
         """With the parts in order, each at its least size."""
         limit = coreset_size(len(self.columns), self.recipe.degree)
-        parts: dict[PartKey, Part] = {}
-        for key in sorted(self.parts, key=lambda key: tuple(map(sort_key, key))):
-            part: Any = self.parts[key]
-            parts[key] = part.joined([part], self.recipe.degree, limit)
-        return dataclasses.replace(self, parts=parts)
+        keys = sorted(self.parts, key=lambda key: tuple(map(sort_key, key)))
+        return dataclasses.replace(
+            self, parts=self._reduced({key: [self.parts[key]] for key in keys}, limit)
+        )
+
+    def _reduced(
+        self, families: Mapping[PartKey, Sequence[Part]], limit: int
+    ) -> dict[PartKey, Part]:
+        if not families:
+            return {}
+        joined = kind_of_part(self.recipe.method).joined(
+            list(families.values()), self.recipe.degree, limit
+        )
+        return dict(zip(families, joined, strict=True))

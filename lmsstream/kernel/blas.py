@@ -24,31 +24,40 @@ def routine_address(name: str) -> int:
 
 
 @functools.cache
-def _controller() -> Any:
-    return ThreadpoolController().select(user_api="blas")
+def _libraries() -> list[Any]:
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+
+
+def _set_threads(library: Any, count: int) -> None:
+    """From 3.8, threadpoolctl's public call silently ignores every thread but its first caller."""
+    getattr(library, "_real_set_num_threads", library.set_num_threads)(count)
 
 
 class _SingleThread:
-    """The limit is process-wide, so the first caller in sets it and the last one out lifts it."""
+    """The limit may be process-wide, so only the last caller out lifts it."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._callers = 0
-        self._limit: Any = None
+        self._before: list[int] = []
 
     @contextlib.contextmanager
     def __call__(self) -> Iterator[None]:
         with self._lock:
-            if not self._callers:
-                self._limit = _controller().limit(limits=1)
+            counts = [library.get_num_threads() for library in _libraries()]
+            self._before = self._before if self._callers else counts
             self._callers += 1
+            for library, count in zip(_libraries(), counts, strict=True):
+                if count != 1:
+                    _set_threads(library, 1)
         try:
             yield
         finally:
             with self._lock:
                 self._callers -= 1
                 if not self._callers:
-                    self._limit.restore_original_limits()
+                    for library, count in zip(_libraries(), self._before, strict=True):
+                        _set_threads(library, count)
 
 
 # Threaded BLAS rounds differently for each thread count, and fights the workers for cores.

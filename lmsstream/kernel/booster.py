@@ -4,6 +4,8 @@ One pass computes many small groups. Runs of them, added up, are the groups of t
 so that only a sixteenth of the rows is read a second time.
 """
 
+import itertools
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +13,7 @@ import numpy as np
 from lmsstream.arrays import Floats, Ints
 from lmsstream.errors import NumericalError
 from lmsstream.kernel.elimination import eliminate, workspace_size
-from lmsstream.kernel.jit import FLOAT, FLOATS, INT, INTS, Pointer, entry, inlined, inner
+from lmsstream.kernel.jit import FLOAT, FLOATS, INT, INTS, INTS_IN, Pointer, entry, inlined, inner
 from lmsstream.kernel.moments import (
     ROWS_SIGNATURE,
     Frame,
@@ -58,10 +60,20 @@ class Space(NamedTuple):
 
 def boost(rows: Selection, limit: int, groups: int | None = None) -> Selection:
     """At most `limit` of the rows, with the same moments. `groups` defaults to 2m."""
+    return boost_runs(rows, np.array([0, rows.size]), limit, groups)[0]
+
+
+def boost_runs(
+    rows: Selection, edges: Ints, limit: int, groups: int | None = None
+) -> list[Selection]:
+    """The same for each run of rows between two edges, in one call that holds no GIL.
+
+    Every run is longer than `limit`, and several runs need `rows.chosen`.
+    """
     size = coreset_size(rows.width)
-    groups = min(groups or 2 * size, rows.size)
+    groups = min(groups or 2 * size, int(np.diff(edges).max()))
     split = 8 if groups * size <= 250_000 else 2 if groups * size <= 2_000_000 else 1
-    room = padded(groups * split)
+    room = padded(max(groups * split, size))
     points = (room + 8 + (groups if split > 1 else 0)) * padded(size)
     work = np.empty(5 * room + points + workspace_size(groups, size) + 8)
     work = work[-work.ctypes.data // 8 % 8 :]
@@ -70,30 +82,20 @@ def boost(rows: Selection, limit: int, groups: int | None = None) -> Selection:
         np.empty(rows.size, np.int64),
         np.empty(rows.size),
     )
-    for caution in range(3):
-        kept = _boost_arrays(
-            *rows.for_kernel(),
-            *frame_memory(rows.width),
-            *(
-                work,
-                alive,
-                limit,
-                groups,
-                split,
-                caution,
-                tolerance_for(rows.width),
-                index,
-                weights,
-            ),
+    ends, tolerance = np.empty(len(edges) - 1, np.int64), tolerance_for(rows.width)
+    memory = (*frame_memory(rows.width), work, alive)
+    if not _boost_arrays(
+        *rows.for_kernel(), edges, *memory, limit, groups, split, tolerance, index, weights, ends
+    ):
+        rows.require_finite()
+        raise NumericalError(
+            f"A reduction of {rows.size:,} rows failed its accuracy check, so no coreset was made. "
+            "The sketch method needs no elimination: try --method sketch."
         )
-        if kept != FAILED:
-            return Selection(rows.table, index[:kept].copy(), weights[:kept].copy())
-        if caution == 0:
-            rows.require_finite()
-    raise NumericalError(
-        f"A reduction of {rows.size:,} rows failed its accuracy check, so no coreset was made. "
-        "The sketch method needs no elimination: try --method sketch."
-    )
+    return [
+        Selection(rows.table, index[first:end].copy(), weights[first:end].copy())
+        for first, end in itertools.pairwise([0, *ends.tolist()])
+    ]
 
 
 @inlined
@@ -235,12 +237,23 @@ def _normalise(point: Pointer, units: Pointer, dims: int, stride: int) -> float:
     return trace if inverse else 0.0
 
 
-@entry(*ROWS_SIGNATURE, FLOATS, INTS, FLOATS, INTS, INT, INT, INT, INT, FLOAT, INTS, FLOATS)
+@inner
+def _is_finite(rows: Rows) -> bool:
+    for k in range(rows.length):
+        for j in range(rows.width):
+            if not math.isfinite(rows.values[position(rows, k) * rows.width + j]):
+                return False
+    return True
+
+
+@entry(
+    *ROWS_SIGNATURE, INTS_IN, FLOATS, INTS, FLOATS, INTS, INT, INT, INT, FLOAT, INTS, FLOATS, INTS
+)
 def _boost_arrays(
     values: Floats,
     index: Ints,
     weights: Floats,
-    weight_scale: float,
+    edges: Ints,
     frame_floats: Floats,
     frame_ints: Ints,
     work: Floats,
@@ -248,13 +261,13 @@ def _boost_arrays(
     limit: int,
     groups: int,
     split: int,
-    caution: int,
     tolerance: float,
     kept_index: Ints,
     kept_weights: Floats,
-) -> int:
+    ends: Ints,
+) -> bool:
     frame, metric = lay_out(values.shape[1], address(frame_floats), address(frame_ints))
-    stride, room = round_up(frame.dims * (frame.dims + 1) // 2), round_up(groups * split)
+    stride, room = round_up(frame.dims * (frame.dims + 1) // 2), alive.size
     sums = advance(address(work), 5 * room)
     points = advance(sums, (room + 8) * stride)
     elimination = advance(points, groups * stride if split > 1 else 0)
@@ -277,16 +290,18 @@ def _boost_arrays(
         address(alive),
         elimination,
     )
-    rows = rows_from(values, index, weights, weight_scale)
-    return int(
-        _boost(
-            rows,
-            frame,
-            metric,
-            space,
-            caution,
-            tolerance,
-            address(kept_index),
-            address(kept_weights),
-        )
-    )
+    done = 0
+    for run in range(ends.size):
+        rows = rows_from(values, index, weights, edges[run], edges[run + 1])
+        places, masses = advance(address(kept_index), done), advance(address(kept_weights), done)
+        kept, caution = FAILED, 0
+        while kept == FAILED and caution < 3:
+            kept = _boost(rows, frame, metric, space, caution, tolerance, places, masses)
+            caution += 1
+            if kept == FAILED and not _is_finite(rows):
+                return False
+        if kept == FAILED:
+            return False
+        done += kept
+        ends[run] = done
+    return True

@@ -9,7 +9,7 @@ import math
 from typing import NamedTuple
 
 from lmsstream.arrays import Floats, Ints
-from lmsstream.kernel.jit import FLOAT, FLOATS_IN, INTS_IN, MATRIX_IN, Pointer, inner
+from lmsstream.kernel.jit import FLOATS_IN, INTS_IN, MATRIX_IN, Pointer, inner
 from lmsstream.kernel.simd import (
     LANES,
     add,
@@ -63,23 +63,31 @@ class Frame(NamedTuple):
     lost: Pointer
 
 
-ROWS_SIGNATURE = (MATRIX_IN, INTS_IN, FLOATS_IN, FLOAT)
+ROWS_SIGNATURE = (MATRIX_IN, INTS_IN, FLOATS_IN)
 
 
 @inner
-def rows_from(values: Floats, index: Ints, weights: Floats, weight_scale: float) -> Rows:
-    """An empty `index` stands for every row, and empty `weights` for ones."""
-    length = index.size if index.size else values.shape[0]
+def power_of_two_under(size: float) -> float:
+    """A power of two that brings `size` near one; multiplying by it rounds nothing."""
+    return math.ldexp(1.0, max(-1000, min(1000, -math.frexp(size)[1])))
+
+
+@inner
+def rows_from(values: Floats, index: Ints, weights: Floats, first: int, end: int) -> Rows:
+    """A run of a list. An empty `index` stands for every row, and empty `weights` for ones."""
+    heaviest = 0.0
+    for k in range(first, min(end, weights.size)):
+        heaviest = max(heaviest, weights[k])
     return Rows(
         address(values),
         values.size,
         values.shape[1],
         index.size > 0,
-        address(index),
+        advance(address(index), first),
         weights.size > 0,
-        address(weights),
-        weight_scale,
-        length,
+        advance(address(weights), first),
+        power_of_two_under(heaviest),
+        end - first,
     )
 
 
@@ -91,6 +99,11 @@ def position(rows: Rows, k: int) -> int:
 @inner
 def weight(rows: Rows, k: int) -> float:
     return float(rows.weights[k]) if rows.weighted else 1.0
+
+
+@inner
+def _is_scattered(rows: Rows, first: int, count: int) -> bool:
+    return position(rows, first + count - 1) - position(rows, first) >= 2 * count
 
 
 @inner
@@ -112,16 +125,13 @@ def load_tile(rows: Rows, frame: Frame, first: int, step: int, count: int) -> Po
         for t in range(count):
             copy(advance(rows.values, offsets[t]), advance(source, t * stride), width)
             offsets[t] = t * stride
-    ahead = TILE * width
-    if rows.listed:
-        ahead = 0
+    if _is_scattered(rows, first, count):
         for k in range(first + TILE, min(first + TILE + count, rows.length)):
             for j in range(0, width + 7, 8):
                 prefetch(rows.values, rows.index[k] * width + j)
     for j in range(0, frame.dims, LANES):
         scale, shift, reach = load(frame.scale, j), load(frame.shift, j), load(frame.reach, j)
         for t in range(count):
-            prefetch(source, offsets[t] + j + ahead)
             value = fma(where_positive(scale, load(source, offsets[t] + j)), scale, shift)
             weighted = multiply(value, splat(roots[t]))
             reach = larger(magnitude(weighted), reach)
@@ -160,13 +170,21 @@ def _whiten(frame: Frame, count: int) -> None:
 
 
 @inner
-def _add_products(tile: Pointer, count: int, dims: int, stride: int, gram: Pointer) -> None:
-    """Add to the lower triangle, four of its rows at a time. Two data rows hide the latency."""
+def _add_products(
+    tile: Pointer, count: int, dims: int, stride: int, gram: Pointer, ahead: Pointer, pace: int
+) -> None:
+    """Add to the lower triangle, four of its rows at a time. Two data rows hide the latency.
+
+    Each step asks for `pace` numbers from `ahead`: asked for in one burst, they would stall it.
+    """
+    fetched = 0
     for j in range(0, dims, LANES):
         for i in range(j, dims, 4):
             a = b = c = d = e = f = g = h = splat(0.0)
             for t in range(0, count, 2):
                 even, odd = advance(tile, t * stride), advance(tile, (t + 1) * stride)
+                prefetch(ahead, fetched)
+                fetched += pace
                 x, y = load(even, j), load(odd, j)
                 a, e = fma(splat(even[i]), x, a), fma(splat(odd[i]), y, e)
                 b, f = fma(splat(even[i + 1]), x, b), fma(splat(odd[i + 1]), y, f)
@@ -182,10 +200,17 @@ def _add_products(tile: Pointer, count: int, dims: int, stride: int, gram: Point
 @inner
 def short_gram(rows: Rows, frame: Frame, first: int, step: int, count: int, gram: Pointer) -> None:
     clear(gram, (frame.dims + 3) // 4 * 4 * frame.stride)
+    blocks = 0
+    for j in range(0, frame.dims, LANES):
+        blocks += (frame.dims - j + 3) // 4
+    pace = (2 * rows.width + blocks - 1) // blocks
     for done in range(0, count, TILE):
-        size = min(TILE, count - done)
-        tile = load_tile(rows, frame, first + done * step, step, size)
-        _add_products(tile, size, frame.dims, frame.stride, gram)
+        size, start = min(TILE, count - done), first + done * step
+        tile = load_tile(rows, frame, start, step, size)
+        ahead = advance(
+            rows.values, position(rows, min(start + TILE, rows.length - 1)) * rows.width
+        )
+        _add_products(tile, size, frame.dims, frame.stride, gram, ahead, pace)
 
 
 @inner

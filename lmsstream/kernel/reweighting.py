@@ -40,7 +40,7 @@ def reweight(rows: Selection, limit: int) -> Selection:
             break
         places, chances = _sample(surveyed.leverage, pool)
         drawn = weights[places] / chances
-        points = surveyed.whiten(rows.rows(places), drawn * rows.weight_scale())
+        points = surveyed.whiten(rows.rows(places), drawn)
         factors = _match_moments(
             points @ axes, (target + target.T) / 2, tolerance_for(rows.width), budget
         )

@@ -1,5 +1,6 @@
 """Some rows of a table, with weights: what every reduction takes and gives."""
 
+import itertools
 import math
 from typing import NamedTuple
 
@@ -38,16 +39,22 @@ class Selection(NamedTuple):
     def rows(self, places: slice | Ints = slice(None)) -> Floats:
         return self.table[places if self.chosen is None else self.chosen[places]]
 
-    def weight_scale(self) -> float:
-        """A power of two that brings the largest weight near one."""
-        if self.weights is None:
-            return 1.0
-        return math.ldexp(1.0, -max(math.frexp(self.weights.max())[1], -1000))
+    def runs(self, edges: Ints) -> list["Selection"]:
+        """The rows between each edge and the next. The edges run from 0 to `size`."""
+        if len(edges) == 2:
+            return [self]
+        chosen, weights = np.arange(self.size) if self.chosen is None else self.chosen, self.weights
+        return [
+            Selection(
+                self.table, chosen[first:end], None if weights is None else weights[first:end]
+            )
+            for first, end in itertools.pairwise(edges.tolist())
+        ]
 
-    def for_kernel(self) -> tuple[Floats, Ints, Floats, float]:
+    def for_kernel(self) -> tuple[Floats, Ints, Floats]:
         index = _NO_INDEX if self.chosen is None else self.chosen
         weights = _NO_WEIGHTS if self.weights is None else self.weights
-        return self.table, index, weights, self.weight_scale()
+        return self.table, index, weights
 
     def require_finite(self) -> None:
         if not all_finite(self.rows()):

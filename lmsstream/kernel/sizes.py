@@ -24,5 +24,5 @@ def node_size(width: int, degree: int, parts: int) -> int:
     """
     features = feature_count(width, degree)
     size = coreset_size(features)
-    roomy = min(_SLACK * size, _NODE_BYTES // (8 * max(features, 1))) // parts
+    roomy = min(_SLACK * size, _NODE_BYTES // (8 * max(features, 1) * parts))
     return max(roomy, size if features <= MAX_BOOSTED_WIDTH else 8 * size)

@@ -15,25 +15,27 @@ from lmsstream.kernel.whitening import choose_frame, frame_memory, judge_frame, 
 class Survey(NamedTuple):
     scale: Floats
     shift: Floats
+    weight_scale: float
     whitener: Floats
     gram: Floats  # the identity, but for directions in which the rows do not vary
     leverage: Floats  # within a small factor
 
     def whiten(self, rows: Floats, weights: Floats) -> Floats:
-        """`weights` are to be scaled as the surveyed selection scales its own."""
         scaled = np.column_stack([rows, np.zeros(len(rows))]) * self.scale + self.shift
-        return (scaled * np.sqrt(weights)[:, None]) @ self.whitener
+        return (scaled * np.sqrt(weights * self.weight_scale)[:, None]) @ self.whitener
 
 
 def survey(rows: Selection) -> Survey | None:
     """None where no sound frame was found."""
     dims = rows.width + 1
-    ends, leverage = np.zeros((2, dims)), np.empty(rows.size)
+    ends, leverage = np.zeros((3, dims)), np.empty(rows.size)
     for careful in (False, True):
         first, second, gram = np.zeros((3, dims, dims))
         memory = frame_memory(rows.width)
         if _survey(*rows.for_kernel(), *memory, careful, ends, first, second, gram, leverage):
-            return Survey(ends[0], ends[1], first @ second, second.T @ gram @ second, leverage)
+            return Survey(
+                ends[0], ends[1], ends[2, 0], first @ second, second.T @ gram @ second, leverage
+            )
         rows.require_finite()
     return None
 
@@ -43,7 +45,6 @@ def _survey(
     values: Floats,
     index: Ints,
     weights: Floats,
-    weight_scale: float,
     frame_floats: Floats,
     frame_ints: Ints,
     careful: bool,
@@ -53,13 +54,14 @@ def _survey(
     gram: Floats,
     leverage: Floats,
 ) -> bool:
-    rows = rows_from(values, index, weights, weight_scale)
+    rows = rows_from(values, index, weights, 0, leverage.size)
     frame, metric = lay_out(rows.width, address(frame_floats), address(frame_ints))
     dims, stride = frame.dims, frame.stride
     choose_frame(rows, frame, metric, careful)
     gram_of(rows, frame, 0, 1, rows.length, metric.gram)
     if not judge_frame(frame, metric):
         return False
+    ends[2, 0] = rows.weight_scale
     for i in range(dims):
         ends[0, i], ends[1, i] = frame.scale[i], frame.shift[i]
         for j in range(dims):

@@ -12,7 +12,15 @@ import numpy as np
 
 from lmsstream.arrays import Floats, Ints
 from lmsstream.kernel.jit import Pointer, inner
-from lmsstream.kernel.moments import TILE, Frame, Rows, gram_of, position, weight
+from lmsstream.kernel.moments import (
+    TILE,
+    Frame,
+    Rows,
+    gram_of,
+    position,
+    power_of_two_under,
+    weight,
+)
 from lmsstream.kernel.simd import advance
 from lmsstream.kernel.vectors import add_multiple, aligned_zeros, clear, dot, padded, round_up
 
@@ -99,12 +107,6 @@ def choose_frame(rows: Rows, frame: Frame, metric: Metric, careful: bool) -> Non
 
 
 @inner
-def _power_of_two_under(size: float) -> float:
-    """A power of two that brings `size` near one; multiplying by it rounds nothing."""
-    return math.ldexp(1.0, max(-1000, min(1000, -math.frexp(size)[1])))
-
-
-@inner
 def _centre_and_scale(rows: Rows, frame: Frame, step: int, count: int, spread: Pointer) -> None:
     width, scale, shift = rows.width, frame.scale, frame.shift
     centre = advance(spread, frame.stride)
@@ -119,7 +121,7 @@ def _centre_and_scale(rows: Rows, frame: Frame, step: int, count: int, spread: P
     # Measured from a real row, the mean of a constant column is that constant to the last bit.
     origin = advance(rows.values, position(rows, heaviest) * width)
     for j in range(width):
-        scale[j] = _power_of_two_under(spread[j])
+        scale[j] = power_of_two_under(spread[j])
         shift[j] = origin[j] * scale[j]
     for k in range(0, count * step, step):
         row = advance(rows.values, position(rows, k) * width)

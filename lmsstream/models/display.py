@@ -8,13 +8,17 @@ from typing import Any
 
 def to_plain(value: Any) -> Any:
     """Without NumPy's types, and with None for NaN and infinity."""
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    if isinstance(value, str | None):
+        return value
     if hasattr(value, "tolist"):
-        value = value.tolist()
+        return to_plain(value.tolist())
     if isinstance(value, Mapping):
         return {key: to_plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [to_plain(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    return value
 
 
 def printable(text: str) -> str:

@@ -23,6 +23,7 @@ class Workload:
     degree: int = 2
     parts: int = 1
     leaves: int = 1 << 20
+    in_place: bool = False  # the leaves are the caller's memory
     screened: bool = False  # rows are weighted, labelled or split, which takes lists of them
 
 
@@ -30,7 +31,9 @@ def project(work: Workload, workers: int) -> int:
     """Bytes at the peak: the process, each worker's leaf and scratch, and the tree's nodes."""
     features = feature_count(work.width, work.degree)
     rows = work.leaf_rows * work.leaves
-    leaf = work.leaf_rows * (8 * work.width + (96 if work.screened else 24))
+    leaf = work.leaf_rows * (
+        (2 if work.in_place else 8) * work.width + (96 if work.screened else 24)
+    )
     if work.method == "sketch":
         node = work.parts * (8 * (work.width + 1) ** 2 + 2000)
         scratch = 16 * _MB + 20 * 8 * (work.width + 1) ** 2

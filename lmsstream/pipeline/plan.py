@@ -33,6 +33,7 @@ class Plan:
             degree=recipe.degree,
             parts=recipe.folds or 1,
             leaves=Workload.leaves if rows is None else 2 * rows // leaf_rows + len(inputs.sources),
+            in_place=_is_in_place(inputs, recipe),
             screened=bool(schema.labels or schema.weights or schema.na_values or recipe.folds),
         )
         return cls(inputs, recipe, work)
@@ -52,8 +53,15 @@ class Plan:
         )
 
 
+def _is_in_place(inputs: Inputs, recipe: Recipe) -> bool:
+    return recipe.degree == 2 and not recipe.folds and inputs.sources[0].lies_ready(inputs.schema)
+
+
 def choose_recipe(inputs: Inputs, options: Options) -> Recipe:
     recipe = Recipe.of(inputs.schema, options)
+    source = inputs.sources[0]
+    if (source.in_memory and options.by) or _is_in_place(inputs, recipe):
+        recipe = dataclasses.replace(recipe, long_leaves=True)
     if options.method == "auto" and recipe.method == "sketch":
         logging.getLogger("lmsstream").warning(
             "With more than %d columns the result is a sketch: made-up rows with the same fits. "

@@ -85,7 +85,7 @@ def _recipe(coreset: Coreset) -> Recipe:
         )
     if schema.weights == WEIGHT_ARGUMENT:
         schema = dataclasses.replace(schema, weights=None)
-    return dataclasses.replace(recipe, schema=schema, total_rows=None)
+    return dataclasses.replace(recipe, schema=schema, total_rows=None, long_leaves=False)
 
 
 def _sources_by_run(
@@ -154,8 +154,9 @@ class _Auditor:
         block = to_block(chunk, recipe.schema)
         used, _ = screen(block, recipe.schema, recipe.missing == "error")
         table, counts, triangles, matched = expand(block, recipe, self._levels), {}, {}, 0
-        for key, members in split(block, recipe, start, used):
-            rows = np.arange(len(block)) if members is None else members
+        keys, members, edges = split(block, recipe, start, used)
+        ordered = np.arange(len(block)) if members is None else members
+        for key, rows in zip(keys, np.split(ordered, edges[1:-1]), strict=False):
             counts[key] = len(rows)
             if part := self._parts.get(key):
                 with np.errstate(all="ignore"):

@@ -44,10 +44,22 @@ class _Object(Source):
 class TableSource(_Object):
     """A table that is in memory already. Its partitions are views."""
 
+    in_memory = True
+
     def __init__(self, table: Any, options: Options) -> None:
         super().__init__("The table", table, options, whole=True)
         self._chunk = self._reader.read(*_split(table))
         self.n_rows = len(self._chunk)
+
+    def lies_ready(self, schema: Schema) -> bool:
+        chunk = self._chunk
+        if (
+            not isinstance(chunk, MatrixChunk)
+            or schema.na_values
+            or not chunk.names == schema.numbers == schema.needed
+        ):
+            return False
+        return bool(chunk.values.dtype == np.float64 and chunk.values.flags.c_contiguous)
 
     def partitions(self, schema: Schema, leaf_rows: int) -> Iterator[Partition]:
         for start in range(0, len(self._chunk), leaf_rows):

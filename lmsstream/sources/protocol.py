@@ -65,6 +65,7 @@ class Source(ABC):
     n_rows: int | None = None
     repeatable: bool = True  # it can be read a second time
     live: bool = False  # a pipe: it may never end, and what was read of it is gone
+    in_memory: bool = False
     carries_rows: bool = False  # its partitions have `held_bytes`
 
     @abstractmethod
@@ -74,6 +75,10 @@ class Source(ABC):
     def reading_bytes(self, schema: Schema, leaf_rows: int) -> int:
         """The memory that one worker needs to read, besides its leaf."""
         return 6 * CHUNK_BYTES
+
+    def lies_ready(self, schema: Schema) -> bool:
+        """Whether the kernel can take its rows where they lie, with no copy."""
+        return False
 
     def estimated_rows(self) -> int | None:
         return self.n_rows

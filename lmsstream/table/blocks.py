@@ -12,6 +12,7 @@ from lmsstream.table.chunks import (
     Column,
     MatrixChunk,
     as_arrow,
+    as_numpy,
     is_real,
     is_text,
     kind_of_arrow,
@@ -78,7 +79,7 @@ def _numbers(column: Column, name: str, spelling: Spelling, schema: Schema) -> F
         column = column.cast("string")
     if column.type != "float64":
         column = column.cast("float64", safe=False)
-    return column.to_numpy(zero_copy_only=False)
+    return as_numpy(column)
 
 
 def _require_blank(column: Column, name: str, schema: Schema) -> None:

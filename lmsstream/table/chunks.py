@@ -66,6 +66,16 @@ def as_arrow(column: Column) -> Any:
     return pa.array([_as_text(value) for value in column.tolist()], pa.string())
 
 
+def as_numpy(column: Column) -> Any:
+    """DLPack, where it serves, as `to_numpy` would import pandas."""
+    if isinstance(column, np.ndarray):
+        return column
+    column = as_arrow(column)
+    if column.type == "float64" and not column.null_count and len(column):
+        return np.from_dlpack(column)
+    return column.to_numpy(zero_copy_only=False)
+
+
 def _as_text(value: Any) -> str | None:
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
@@ -114,8 +124,7 @@ def judge_chunk(
 
 
 def is_blank(column: Column) -> bool:
-    if not isinstance(column, np.ndarray):
-        column = as_arrow(column).to_numpy(zero_copy_only=False)
+    column = as_numpy(column)
     if column.dtype.kind == "O":
         return all(value is None for value in column)
     return bool(len(column) and column.dtype.kind == "f" and np.isnan(column).all())

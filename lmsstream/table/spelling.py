@@ -35,6 +35,7 @@ _DRESSED = re.compile(
     rf"(?P<digits>[.,]?[0-9](?:[0-9.,{GROUPERS}]*[0-9])?[.,]?{_EXPONENT})\)?"
     rf"\s*(?P<suffix>{_CURRENCY}|{_UNIT})?[)-]?"
 )
+_POINTED = re.compile(r"-?[0-9]+\.(?:[0-9]{1,2}|[0-9]{4,})")  # the usual case, and beyond doubt
 _INFINITY = re.compile(r"[-+]?inf(inity)?", re.IGNORECASE)
 _DATE = re.compile(
     r"(\d{1,4}([-/.])(\d{1,2}|[A-Za-z]{3})\2\d{1,4}|\d{4}-\d\d|\d{8}T\d+|\d{1,2}:\d\d)([T :.].*|Z)?"
@@ -81,6 +82,8 @@ class Number(NamedTuple):
 def as_number(text: str) -> Number | None:
     if text.isascii() and text.isdigit():
         return Number(text, "", ".,")
+    if _POINTED.fullmatch(text):
+        return Number(text.lstrip("-"), "", ".")
     if text in TRUE or text in FALSE or _INFINITY.fullmatch(text):
         return Number("", "", ".,")
     found = _DRESSED.fullmatch(text) if len(text) < 400 else None

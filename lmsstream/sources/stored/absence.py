@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lmsstream.sources.stored.store import Array, Box, Reader
+from lmsstream.sources.stored.store import Array, Box, Reader, chunk_starts
 from lmsstream.sources.stored.table import Coding
 
 
@@ -26,10 +26,7 @@ def absent_cells(reader: Reader, array: Array, box: Box, stored: Any) -> Any:
     """
     if array.files is None or array.fill is None or not stored.size:
         return None
-    starts = [
-        np.arange(part.start - part.start % size, part.stop, size)
-        for part, size in zip(box, array.files, strict=True)
-    ]
+    starts = [np.array(axis) for axis in chunk_starts(box, array.files)]
     firsts = [np.maximum(at - part.start, 0) for at, part in zip(starts, box, strict=True)]
     absent = np.asarray(stored[np.ix_(*firsts)] == np.asarray(array.fill).astype(stored.dtype))
     for place in np.argwhere(absent):

@@ -5,7 +5,7 @@ and gzip chunks are inflated here, where threads run side by side.
 """
 
 import contextlib
-import itertools
+import functools
 import math
 import os
 import zlib
@@ -21,6 +21,7 @@ from lmsstream.sources.stored.store import (
     Box,
     Catalogue,
     Store,
+    assemble,
     extent,
     is_run,
     read_into,
@@ -154,7 +155,9 @@ class _Reader:
             return dataset[box]
         if filters in ((_DEFLATE,), (_SHUFFLE, _DEFLATE)):
             if math.prod(dataset.chunks) * dtype.itemsize >= _SMALLEST_DIRECT_CHUNK:
-                return _inflated(dataset, box, _SHUFFLE in filters)
+                return assemble(
+                    dataset, box, functools.partial(_inflated, dataset, _SHUFFLE in filters)
+                )
         elif is_run(box, dataset.shape) and (offset := self._offset(dataset)) is not None:
             offset += box[0].start * math.prod(dataset.shape[1:]) * dtype.itemsize
             return read_into(self._raw, offset, np.empty(extent(box), dtype))
@@ -191,33 +194,12 @@ def _stored_chunk(dataset: Any, corner: tuple[int, ...]) -> tuple[int, bytes] | 
         return None
 
 
-def _inflated(dataset: Any, box: Box, shuffled: bool) -> Any:
-    dtype, chunks = dataset.dtype, dataset.chunks
-    values = np.empty(extent(box), dtype)
-    starts = (
-        range(part.start - part.start % size, part.stop, size)
-        for part, size in zip(box, chunks, strict=True)
-    )
-    for corner in itertools.product(*starts):
-        shared = tuple(
-            slice(max(at, part.start), min(at + size, part.stop))
-            for at, size, part in zip(corner, chunks, box, strict=True)
-        )
-        target = _relative(shared, [part.start for part in box])
-        stored = _stored_chunk(dataset, corner)
-        if stored is None or stored[0]:  # absent, or written with a filter skipped
-            values[target] = dataset[shared]
-            continue
-        data = np.frombuffer(
-            zlib.decompress(stored[1], bufsize=math.prod(chunks) * dtype.itemsize + 1), np.uint8
-        )
-        if shuffled:
-            data = np.stack(list(data.reshape(dtype.itemsize, -1)), axis=1)
-        values[target] = data.view(dtype).reshape(chunks)[_relative(shared, corner)]
-    return values
-
-
-def _relative(box: Box, origin: Any) -> Box:
-    return tuple(
-        slice(part.start - at, part.stop - at) for part, at in zip(box, origin, strict=True)
-    )
+def _inflated(dataset: Any, shuffled: bool, corner: tuple[int, ...]) -> Any:
+    stored, dtype = _stored_chunk(dataset, corner), dataset.dtype
+    if stored is None or stored[0]:  # absent, or written with a filter skipped
+        return None
+    size = math.prod(dataset.chunks) * dtype.itemsize
+    data = np.frombuffer(zlib.decompress(stored[1], bufsize=size + 1), np.uint8)
+    if shuffled:
+        data = np.stack(list(data.reshape(dtype.itemsize, -1)), axis=1)
+    return data.view(dtype)

@@ -1,9 +1,10 @@
 """What HDF5, Zarr and NumPy files have in common: named arrays with attributes."""
 
 import contextlib
+import itertools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -90,6 +91,37 @@ def read_into(file: Any, offset: int, array: Any) -> Any:
     if array.size and file.readinto(array.reshape(-1).view(np.uint8)) != array.nbytes:
         raise EOFError("the file is cut off")
     return array
+
+
+def assemble(array: Any, box: Box, decode: Callable[[tuple[int, ...]], Any]) -> Any:
+    """A box of a chunked array. `decode` gives the chunk at a corner, or None to decline."""
+    values, chunks = np.empty(extent(box), array.dtype), array.chunks
+    for corner in itertools.product(*chunk_starts(box, chunks)):
+        shared = tuple(
+            slice(max(at, part.start), min(at + size, part.stop))
+            for at, size, part in zip(corner, chunks, box, strict=True)
+        )
+        decoded = decode(corner)
+        found = (
+            array[shared] if decoded is None else decoded.reshape(chunks)[_relative(shared, corner)]
+        )
+        if shared == box:
+            return found
+        values[_relative(shared, [part.start for part in box])] = found
+    return values
+
+
+def chunk_starts(box: Box, chunks: Sequence[int]) -> list[range]:
+    return [
+        range(part.start - part.start % size, part.stop, size)
+        for part, size in zip(box, chunks, strict=True)
+    ]
+
+
+def _relative(box: Box, origin: Sequence[int]) -> Box:
+    return tuple(
+        slice(part.start - at, part.stop - at) for part, at in zip(box, origin, strict=True)
+    )
 
 
 def is_run(box: Box, shape: tuple[int, ...]) -> bool:

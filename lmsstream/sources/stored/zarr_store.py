@@ -2,14 +2,17 @@
 
 import base64
 import contextlib
+import functools
 import hashlib
 import itertools
 import math
+import sys
 import warnings
 import zipfile
 from collections.abc import Iterator
 from typing import Any
 
+import numcodecs
 import numpy as np
 import zarr
 from zarr.abc.store import RangeByteRequest
@@ -17,7 +20,7 @@ from zarr.core.sync import sync
 
 from lmsstream.errors import DataError
 from lmsstream.sources.location import ZARR_MARKS
-from lmsstream.sources.stored.store import Array, Box, Catalogue, Store
+from lmsstream.sources.stored.store import Array, Box, Catalogue, Store, assemble
 from lmsstream.table.identity import SourceId
 
 _HASHED_CHUNKS = 8
@@ -101,6 +104,31 @@ def _describe(path: str, array: Any) -> Array:
     )
 
 
+def _compressors(array: Any) -> list[str]:
+    return [
+        getattr(codec, "codec_id", None) or codec.to_dict()["name"] for codec in array.compressors
+    ]
+
+
+def _is_plain(array: Any) -> bool:
+    """Then workers decode its chunks themselves: zarr copies them all on one thread of its own."""
+    if (
+        not isinstance(array.store, zarr.storage.LocalStore)
+        or array.shards
+        or array.filters
+        or array.dtype.kind not in "iuf"
+    ):
+        return False
+    if array.metadata.zarr_format == 2:
+        as_in_memory = array.metadata.order == "C"
+    else:
+        as_in_memory = (
+            array.serializer == zarr.codecs.BytesCodec(endian=sys.byteorder)
+            and array.dtype.isnative
+        )
+    return as_in_memory and _compressors(array) in ([], ["zstd"], ["blosc"], ["gzip"], ["zlib"])
+
+
 class _Reader:
     def __init__(self, root: Any) -> None:
         self.root = root
@@ -110,12 +138,28 @@ class _Reader:
         if path not in self._arrays:
             self._arrays[path] = self.root[path]
         array = self._arrays[path]
-        if "pickle" in repr(array.metadata).lower().partition("attributes=")[0]:
+        if any(
+            "pickle" in repr(codec).lower()
+            for codec in (*array.filters, array.serializer, *array.compressors)
+        ):
             raise DataError(f"The array {path!r} is pickled, and is never opened.")
         return array
 
     def read(self, path: str, box: Box) -> Any:
-        return self._array(path)[box]
+        array = self._array(path)
+        if not _is_plain(array):
+            return array[box]
+        return assemble(array, box, functools.partial(self._decoded, path))
+
+    def _decoded(self, path: str, corner: tuple[int, ...]) -> Any:
+        array = self._array(path)
+        try:
+            data = (array.store.root / self._chunk(path, corner).path).read_bytes()
+        except FileNotFoundError:
+            return None
+        for name in _compressors(array):
+            data = numcodecs.get_codec({"id": name}).decode(data)
+        return np.frombuffer(data, array.dtype)
 
     def _chunk(self, path: str, corner: tuple[int, ...]) -> Any:
         array = self._array(path)

@@ -85,8 +85,6 @@ def detect_dialect(text: str, encoding: str, options: Options) -> Dialect:
 
 def _detect_delimiter(lines: list[str]) -> str:
     """Judged on the last lines, which are past any title, and without their padding."""
-    from clevercsv import Detector
-
     filled = [line for line in lines if line.strip(_DELIMITERS + "\r") and not COMMENT.match(line)]
     longest = max(map(len, filled[-_JUDGED_LINES:]), default=1)
     judged = filled[-min(max(_JUDGED_CHARACTERS // longest, 3), _JUDGED_LINES) :]
@@ -101,7 +99,12 @@ def _detect_delimiter(lines: list[str]) -> str:
     ]
     if len(offered) == 1 and offered != [" "]:
         return offered[0]
-    found = Detector().detect(text, delimiters=offered) if offered else None
-    if offered and found is None:
+    if not offered:
+        return ","
+
+    from clevercsv import Detector
+
+    found = Detector().detect(text, delimiters=offered)
+    if found is None:
         raise DataError("its delimiter is unclear. Pass --delimiter.")
-    return (found and found.delimiter) or next((mark for mark in offered if mark != " "), ",")
+    return found.delimiter or next((mark for mark in offered if mark != " "), ",")

@@ -12,6 +12,7 @@ from lmsstream.table.chunks import Chunk
 from lmsstream.table.limits import MAX_LINE_BYTES
 
 BLOCK_BYTES = 2 << 20
+_LOOK_AHEAD = 4096
 
 
 class _Text(Partition):
@@ -76,9 +77,13 @@ class Range(_Text):
 
     def _between(self, first: int, end: int) -> Iterator[bytes]:
         with self._location.open() as file:
-            file.seek(first)
-            for at in range(first, end, BLOCK_BYTES):
-                yield file.read(min(BLOCK_BYTES, end - at))
+            while first < end:
+                # A read that ends with a line is nearly always whole records, and needs no copy.
+                file.seek(stop := min(first + BLOCK_BYTES, end))
+                stop = min(stop + file.read(_LOOK_AHEAD).find(b"\n") + 1, end)
+                file.seek(first)
+                yield file.read(stop - first)
+                first = stop
 
     def _reads(self) -> Iterator[bytes]:
         return self._between(self._first, self._end)
