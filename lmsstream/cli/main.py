@@ -34,6 +34,7 @@ for module in (compress, fit, predict, info, merge, verify):
 
 def run() -> NoReturn:
     logging.getLogger("lmsstream").addHandler(Notices())
+    os.environ.setdefault("MIMALLOC_PURGE_DELAY", "10")  # Arrow then gives freed pages back soon
     gc.set_threshold(200_000)  # importing the libraries makes many objects and no garbage
     atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -15,6 +15,7 @@ LEAF_ROWS = 7 << 16  # eight halvings from 9 columns' node size, and six from 21
 LEAF_BYTES = 256 << 20
 _GROUPED_LEAF_BYTES = 128 << 20  # each group pays for its own eliminations in each leaf
 _LONGER = 4
+_HALVED_WIDTHS = range(13, 25)  # so that two workers stay well under 500 MB
 
 Levels = Mapping[str, tuple[str, ...]]
 
@@ -63,7 +64,10 @@ class Recipe:
     def rows_per_leaf(self, width: int) -> int:
         row_bytes = 8 * feature_count(width, self.degree)
         rows = max(LEAF_ROWS, _GROUPED_LEAF_BYTES // (row_bytes + 32) if self.schema.by else 0)
-        return min(rows, LEAF_BYTES // row_bytes) * (_LONGER if self.long_leaves else 1)
+        rows = min(rows, LEAF_BYTES // row_bytes)
+        if self.long_leaves:
+            return _LONGER * rows
+        return rows // 2 if width in _HALVED_WIDTHS else rows
 
     @functools.cached_property
     def leaf_rows(self) -> int:

@@ -25,7 +25,7 @@ def require_drawable(path: PathLike) -> str:
     try:
         import matplotlib  # noqa: F401
     except ImportError:
-        raise UsageError("Plots need Matplotlib: pip install 'lmsstream[plot]'") from None
+        raise UsageError("Plots need Matplotlib: pip install matplotlib") from None
     return form
 
 

@@ -35,6 +35,11 @@ class Task:
             for need in self.needs
         )
 
+    def add_to(self, graph: dict[str, Any]) -> str:
+        needs = [need and need.add_to(graph) for need in self.needs]
+        graph[key := f"task-{len(graph):06}"] = (_Sealed(self.function), *needs)
+        return key
+
     def delayed(self) -> Any:
         import dask
 
@@ -70,12 +75,22 @@ class Executor:
 
     def run(self, tasks: Sequence[Task]) -> list[Any]:
         alone = len(tasks) == 1 and all(need is None for need in tasks[0].needs)
-        if all(task.is_self_contained for task in tasks) and (self.workers == 1 or alone):
+        contained = all(task.is_self_contained for task in tasks)
+        if contained and (self.workers == 1 or alone):
             return [task.run() for task in tasks]
-        import dask
+        import dask.threaded
 
-        graph = [task.delayed() for task in tasks]
-        return list(dask.compute(*graph, scheduler="threads", num_workers=self.workers))
+        if not contained:
+            return list(
+                dask.compute(
+                    *(task.delayed() for task in tasks),
+                    scheduler="threads",
+                    num_workers=self.workers,
+                )
+            )
+        graph: dict[str, Any] = {}  # by hand, as `dask.compute` would import `distributed`
+        keys = [task.add_to(graph) for task in tasks]
+        return list(dask.threaded.get(graph, keys, num_workers=self.workers))
 
 
 @contextlib.contextmanager

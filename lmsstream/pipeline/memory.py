@@ -10,7 +10,7 @@ from lmsstream.errors import RunError, UsageError
 from lmsstream.kernel.sizes import MAX_BOOSTED_WIDTH, coreset_size, feature_count, node_size
 
 _MB = 10**6
-PROCESS_BYTES = 330 * _MB  # Python with its libraries loaded, and the compiler on a first run
+PROCESS_BYTES = 300 * _MB  # Python with its libraries loaded, and the compiler on a first run
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 
 
@@ -41,7 +41,7 @@ def project(work: Workload, workers: int) -> int:
         kept = min(node_size(work.width, work.degree, work.parts) * work.parts, rows)
         node = kept * 8 * (work.width + 2) + 2000 * work.parts
         size = min(coreset_size(features), rows)
-        scratch = 32 * _MB + 6 * 8 * size**2
+        scratch = 12 * _MB + 6 * 8 * size**2
         if features > MAX_BOOSTED_WIDTH:
             scratch += min(24 * size, rows) * 8 * features * 3
         if work.degree == 4:

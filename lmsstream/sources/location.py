@@ -34,7 +34,7 @@ def filesystem(url: str) -> tuple[Any, str]:
     try:
         return fsspec.core.url_to_fs(url)
     except ImportError as error:
-        raise UsageError(f"{error}. For S3: pip install 'lmsstream[s3]'") from error
+        raise UsageError(f"{error}. For S3: pip install s3fs") from error
 
 
 def shown(path: str) -> str:

@@ -16,8 +16,8 @@ from lmsstream.table.chunks import SAMPLE_ROWS, Chunk, ColumnChunk, kind_of_arro
 from lmsstream.table.options import Options
 from lmsstream.table.schema import Kind, Schema, check_count, own_names
 
-_BUFFER_BYTES = 1 << 18  # without one, a column's whole row group is read at once
-_PAGE_BYTES = 3 << 19  # a column's page, its dictionary and its buffer, as writers size them
+_BUFFER_BYTES = 1 << 14  # without one, a column's whole row group is read at once
+_COLUMN_BYTES = 4 << 20  # a page and a dictionary, packed and unpacked, as writers size them
 
 
 class ParquetSource(Source):
@@ -45,6 +45,7 @@ class ParquetSource(Source):
             if self._sizes[k] and judged
         )
         self.kinds, self.spellings = judge_samples(declared, samples, options)
+        pa.default_memory_pool().release_unused()  # the workers could not reuse this thread's pages
 
     def _partition(
         self, groups: list[int], start: int, names: Sequence[str], batch_rows: int
@@ -65,7 +66,7 @@ class ParquetSource(Source):
         )
 
     def partitions(self, schema: Schema, leaf_rows: int) -> Iterator[Partition]:
-        batch_rows = max(CHUNK_BYTES // (8 * len(schema.needed)), 1024)
+        batch_rows = max(CHUNK_BYTES // (16 * len(schema.needed)), 1024)
         groups: list[int] = []
         start = rows = 0
         for k, size in enumerate(self._sizes):
@@ -78,8 +79,8 @@ class ParquetSource(Source):
             yield self._partition(groups, start, schema.needed, batch_rows)
 
     def reading_bytes(self, schema: Schema, leaf_rows: int) -> int:
-        column = min(2 * _PAGE_BYTES, 32 * max(self._sizes, default=0)) + 32 * 1024
-        return 10 * CHUNK_BYTES + len(schema.needed) * column
+        column = min(_COLUMN_BYTES, 40 * max(self._sizes, default=0)) + 32 * 1024
+        return 6 * CHUNK_BYTES + len(schema.needed) * column
 
     def stamp(self) -> str:
         return self._location.stamp()

@@ -1,6 +1,7 @@
 """How a column of text spells its numbers, judged on a sample of it."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -24,6 +25,7 @@ MISSING_NUMBERS = (
 TRUE, FALSE = ("true", "True", "TRUE"), ("false", "False", "FALSE")
 
 SPACES = " \u00a0\u202f\u2009"
+FULL_WIDTH = "[０-９．，－＋]+"
 GROUPERS = SPACES + "'’"
 _EXPONENT = r"(?:[eEdD][+-]?[0-9]+)?"
 _CURRENCY = (
@@ -101,7 +103,12 @@ def as_number(text: str) -> Number | None:
 
 def clean(cell: str) -> str:
     """Without padding, or the quotes and marks that keep a cell as text in a spreadsheet."""
-    return cell.strip().removeprefix("=").strip("\"'").strip()
+    text = cell.strip().removeprefix("=").strip("\"'").strip()
+    return (
+        text
+        if text.isascii() or not re.fullmatch(FULL_WIDTH, text)
+        else unicodedata.normalize("NFKC", text)
+    )
 
 
 class Sample:

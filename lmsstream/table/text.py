@@ -12,6 +12,7 @@ from lmsstream.arrays import Floats
 from lmsstream.errors import RowError
 from lmsstream.table.spelling import (
     FALSE,
+    FULL_WIDTH,
     GROUPERS,
     MISSING_NUMBERS,
     SPACES,
@@ -28,6 +29,9 @@ def present(cells: Any, na_values: Collection[str]) -> Any:
     """The cells without their padding, and null where they are missing."""
     cells = pc.utf8_trim(cells, SPACES + "\t\r\n")
     cells = pc.utf8_trim(pc.replace_substring_regex(cells, '^="', ""), SPACES + "\"'")
+    wide = pc.match_substring_regex(cells, f"^{FULL_WIDTH}$")
+    if pc.any(wide).as_py():
+        cells = pc.if_else(wide, pc.utf8_normalize(cells, "NFKC"), cells)
     missing = pc.is_in(cells, pa.array([*MISSING_NUMBERS, *na_values], cells.type))
     return pc.if_else(missing, None, cells)
 

@@ -16,6 +16,7 @@ import numcodecs
 import numpy as np
 import zarr
 from zarr.abc.store import RangeByteRequest
+from zarr.codecs import BytesCodec
 from zarr.core.sync import sync
 
 from lmsstream.errors import DataError
@@ -122,10 +123,7 @@ def _is_plain(array: Any) -> bool:
     if array.metadata.zarr_format == 2:
         as_in_memory = array.metadata.order == "C"
     else:
-        as_in_memory = (
-            array.serializer == zarr.codecs.BytesCodec(endian=sys.byteorder)
-            and array.dtype.isnative
-        )
+        as_in_memory = array.serializer == BytesCodec(endian=sys.byteorder) and array.dtype.isnative
     return as_in_memory and _compressors(array) in ([], ["zstd"], ["blosc"], ["gzip"], ["zlib"])
 
 

@@ -53,7 +53,7 @@ def _single_spaced(lines: bytes) -> bytes:
 def detect_encoding(head: bytes, options: Options) -> str:
     if options.encoding:
         found = options.encoding
-    elif head.isascii() and b"\0" not in head:  # spares most files the detector's start-up
+    elif head.isascii() and b"\0" not in head[:64]:  # spares most files the detector's start-up
         found = "utf-8"
     else:
         import chardet

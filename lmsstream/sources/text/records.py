@@ -119,8 +119,9 @@ def field_counts(data: bytes, delimiter: str, starts: Ints, ends: Ints) -> Ints:
 
 
 def filled_length(data: bytes, delimiter: str) -> int:
-    """Without the rows of empty cells that a spreadsheet leaves under its table."""
-    empty = re.compile(rb'(?:[\s\x1a]|""|' + re.escape(delimiter.encode()) + rb")*")
+    """Without the empty cells that a spreadsheet leaves under its table, or a closing remark."""
+    mark = re.escape(delimiter.encode())
+    empty = re.compile(rb'(?:[\s\x1a]|""|%b)*|```\s*|# [^"%b]*' % (mark, mark))
     end = len(data)
     while end:
         start = data.rfind(b"\n", 0, end - 1) + 1

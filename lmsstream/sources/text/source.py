@@ -75,7 +75,7 @@ class TextSource(Source):
             .decode(self._head)
             .removeprefix("\ufeff")
         )
-        if "\0" in text[:4096]:
+        if text.count("\0") > 1 + len(text) // 500:
             raise DataError(
                 "it is not text, HDF5, Zarr, Parquet or .npy. If it is text, pass --encoding."
             )
