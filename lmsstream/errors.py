@@ -16,6 +16,10 @@ class DataError(LmsstreamError, ValueError):
     """The input cannot be read, or holds something that has no place in a table of numbers."""
 
 
+class NoRowsError(DataError):
+    """A source has no row of data, which for a pipe may be a matter of time."""
+
+
 class NotExactError(UsageError):
     """The coreset cannot give the answer that the full data would."""
 

@@ -28,6 +28,7 @@ FRAME = sample() + 5
 X, Y = FRAME[["a", "b", "c"]].to_numpy(), FRAME.y.to_numpy()
 STORED = PredefinedSplit(golden_folds(len(Y), 3))
 ALPHAS = np.geomspace(1e-2, 1e3, 6)
+pytestmark = pytest.mark.filterwarnings("ignore:X does not have valid feature names")
 
 PLAIN = [
     linear.LinearRegression(),
@@ -54,7 +55,9 @@ SEARCHES = [
     linear.LassoCV(cv=STORED),
     linear.ElasticNetCV(l1_ratio=[0.2, 0.9], cv=STORED),
     GridSearchCV(
-        make_pipeline(StandardScaler(), linear.Ridge()), {"ridge__alpha": ALPHAS}, cv=STORED
+        make_pipeline(StandardScaler(copy=False), linear.Ridge()),
+        {"ridge__alpha": ALPHAS},
+        cv=STORED,
     ),
     GridSearchCV(
         make_pipeline(PCA(), linear.LinearRegression()),
@@ -73,7 +76,7 @@ SEARCHES = [
 
 
 def assert_same_fit(found, truth, features=X):
-    close(found.predict(features), truth.predict(features))
+    close(found.predict(features.copy()), truth.predict(features.copy()))
     for name in ("coef_", "intercept_", "alpha_", "mse_path_", "best_score_", "best_index_"):
         if hasattr(truth, name):
             close(getattr(found, name), getattr(truth, name), atol=1e-9)
@@ -89,10 +92,10 @@ def coreset():
 
 @pytest.mark.parametrize("estimator", PLAIN + SEARCHES, ids=lambda one: type(one).__name__)
 def test_the_full_data_result(estimator, coreset):
-    found, truth = fit_estimator(estimator, coreset, "y"), clone(estimator).fit(X, Y)
+    found, truth = fit_estimator(estimator, coreset, "y"), clone(estimator).fit(X.copy(), Y)
     assert_same_fit(pickle.loads(pickle.dumps(found)), truth)
     assert repr(found) == repr(estimator)
-    close(found.score(X, Y), truth.score(X, Y))
+    close(found.score(X.copy(), Y), truth.score(X.copy(), Y))
 
 
 @pytest.mark.parametrize(
@@ -180,6 +183,12 @@ def test_rank_is_not_cut_behind_the_users_back():
         (linear.LassoCV(cv=5), "not the coreset's 3 stored folds"),
         (linear.LassoCV(cv=KFold(3)), "stored folds"),
         (linear.LassoCV(cv=KFold(3, shuffle=True)), "stored folds"),
+        (
+            make_pipeline(
+                make_pipeline(PolynomialFeatures(2)), PolynomialFeatures(2), linear.Ridge()
+            ),
+            "no flag",
+        ),
         (make_pipeline(PolynomialFeatures(3), linear.Ridge()), "no flag"),
         (make_pipeline(PolynomialFeatures(2), PolynomialFeatures(2), linear.Ridge()), "no flag"),
     ],
@@ -231,3 +240,24 @@ def test_partial_fit():
 @parametrize_with_checks([CoresetRegressor(), CoresetRegressor(linear.RidgeCV(cv=2))])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
+
+
+def test_a_frame_in_another_order_is_refused(coreset):
+    for estimator in (linear.Ridge(), SEARCHES[4]):
+        with pytest.raises(ValueError, match="same order"):
+            fit_estimator(estimator, coreset, "y").predict(FRAME[["b", "a", "c"]])
+
+
+def test_squares_that_would_be_rounded_and_folds_that_cannot_be_compared():
+    with pytest.raises(NotExactError, match="StandardScaler first"):
+        fit_estimator(PLAIN[-1], compress(FRAME + 1e7, degree=4), "y")
+    by_column = compress(FRAME.assign(f=np.arange(3000) // 1000), fold_by="f")
+    with pytest.raises(NotExactError, match="stored folds"):
+        fit_estimator(linear.LassoCV(cv=KFold(3)), by_column, "y")
+    found = fit_estimator(linear.LassoCV(cv=PredefinedSplit(by_column.fold)), by_column, "y")
+    assert_same_fit(found, linear.LassoCV(cv=3).fit(X, Y))
+
+
+def test_pca_of_more_columns_than_rows():
+    table = np.random.default_rng(0).normal(size=(30, 70))
+    close(fit_estimator(PCA(5), compress(table)).noise_variance_, PCA(5).fit(table).noise_variance_)

@@ -146,3 +146,12 @@ def test_a_selection_of_groups_is_a_coreset():
 def test_too_many_groups_are_refused():
     with pytest.raises(DataError, match="more than 10,000 levels"):
         compress({"a": np.arange(20_000.0), "id": np.arange(20_000)}, by="id")
+
+
+def test_each_group_has_its_own_levels():
+    frame = FRAME.assign(k=FRAME.g + np.where(FRAME.a > 0, "+", "-"))
+    model, own = fit(compress(frame, by="g", categorical="k"), "y"), frame[frame.g == "west"]
+    truth = sm.formula.ols("y ~ a + b + c + k", own).fit()
+    close(model.groups["west"].std_errors, truth.bse.iloc[[2, 3, 4, 1]])
+    close(model.predict(frame)[own.index], truth.fittedvalues)
+    model.plot("groups.png")

@@ -241,6 +241,7 @@ def test_products_of_a_categorys_levels_are_dependencies():
         ({}, {"features": ["a", "y"]}, "twice"),
         ({}, {"features": ["aa"]}, "Did you mean 'a'"),
         ({}, {"pooled": True}, "--by"),
+        ({}, {"robust": "HC3"}, "True or False"),
     ],
 )
 def test_refusals_name_the_remedy(stored, asked, remedy):
@@ -251,3 +252,36 @@ def test_refusals_name_the_remedy(stored, asked, remedy):
 def test_a_table_too_wide_for_degree_four_is_never_sketched():
     with pytest.raises(lmsstream.DataError, match="at most 12"):
         compress(np.zeros((5, 70)), degree=4)
+
+
+def test_robust_errors_on_two_close_timestamps():
+    rng = np.random.default_rng(0)
+    start, lasted = (
+        np.round(1.7e12 + rng.uniform(0, 3e10, 50_000)),
+        np.round(rng.exponential(2, 50_000)),
+    )
+    y = lasted / 2 * (1 + rng.normal(size=50_000))
+    model = fit(
+        compress({"start": start, "end": start + lasted, "y": y}, degree=4), "y", robust=True
+    )
+    truth = sm.OLS(y, sm.add_constant(np.c_[(start - 1.7e12) / 3e10, lasted])).fit(cov_type="HC1")
+    bound = 200 * model.scaled_condition_number * 2.0**-52
+    close(
+        [model.std_errors["end"], model.jarque_bera["statistic"]],
+        [truth.bse[2], jarque_bera(truth.resid)[0]],
+        bound,
+    )
+
+
+def test_features_that_hold_a_constant_count_as_an_intercept():
+    frame = FRAME.assign(k=np.arange(3000) % 2)
+    model = fit(compress(frame, categorical="k"), "y", intercept=False)
+    design = pd.get_dummies(frame.drop(columns="y"), columns=["k"], dtype=float)
+    assert_same_table(model, sm.OLS(frame.y, design).fit(), False)
+
+
+def test_weights_that_sum_to_one_give_no_variance():
+    coreset = compress(FRAME.assign(w=WEIGHTS / WEIGHTS.sum() * (1 + 1e-15)), weights="w")
+    assert set(describe(coreset)["std"].values()) == {None}
+    with pytest.raises(lmsstream.DataError, match="exceed one"):
+        fit(coreset, model="pca")

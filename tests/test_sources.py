@@ -223,6 +223,10 @@ def test_an_open_hdf5_dataset(mode):
         assert_stands_for(lmsstream.compress(file["deep/table"]), TABLE)
 
 
+def test_a_lazy_polars_frame():
+    assert_stands_for(lmsstream.compress(pl.from_pandas(FRAME).lazy()), TABLE)
+
+
 def test_globs_and_their_mistakes():
     WRITERS["folder"]()
     assert_stands_for(lmsstream.compress("folder/*.csv"), TABLE[:2000])

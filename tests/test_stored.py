@@ -214,3 +214,41 @@ def test_a_fault_names_its_row_and_column():
         lmsstream.DataError, match="t.h5, row 1100, column 'x2': the value is infinite"
     ):
         compress(write(t=table))
+
+
+@pytest.mark.parametrize("form", ["fixed", "table", "nc"])
+def test_dates_and_booleans_are_the_same_labels_as_in_csv(form):
+    frame = FRAME[["a"]].assign(
+        day=pd.Timestamp("2021-06-01") + pd.to_timedelta(np.arange(1200) % 2, "D"), up=FRAME.a > 0
+    )
+    frame.to_csv("t.csv", index=False)
+    if form == "nc":
+        frame.rename_axis("n").to_xarray().to_netcdf("t.h5")
+    else:
+        frame.to_hdf("t.h5", key="frame", format=form)
+    coreset = compress(["t.csv", "t.h5"], by="day", categorical="up", columns="a")
+    assert (coreset.groups, coreset.columns) == (
+        ("2021-06-01", "2021-06-02"),
+        ("a", "up=False", "up=True"),
+    )
+
+
+def test_arrays_that_do_not_fit_are_named(caplog):
+    assert compress(write(a=FRAME.a, b=FRAME.b, c=FRAME.c[1:])).columns == ("a", "b")
+    assert "c (1199,)" in caplog.text
+    with pytest.raises(DataError, match="differ in their rows"):
+        compress(write(data=TABLE.T, target=FRAME.y))
+    with pytest.raises(DataError, match="no dense table"):
+        compress(write(data=FRAME.a, indices=np.arange(1200), indptr=np.arange(5)))
+
+
+def test_default_names_do_not_depend_on_the_order_of_datasets():
+    write(X=TABLE[:, :3], y=TABLE[:, 3])
+    assert compress("t.h5", dataset=["y", "X"]).columns == ("y", "x0", "x1", "x2")
+
+
+def test_a_series_and_a_column_named_index():
+    FRAME.a.to_hdf("series.h5", key="s")
+    FRAME.reset_index().to_hdf("frame.h5", key="f", format="table")
+    assert_holds_frame(compress("series.h5"), FRAME[["a"]])
+    assert_holds_frame(compress("frame.h5"), FRAME.reset_index())

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import assert_holds_frame, sample
 
-from lmsstream import DataError, compress
+from lmsstream import DataError, UsageError, compress, fit, merge
 from lmsstream.coreset import recipe
 from lmsstream.sources.text import partitions, records, source
 
@@ -67,6 +67,20 @@ SAME = {
     "closing remark": CLEAN + "# end of export\n",
     "full-width digits": CLEAN.replace("2.25", "２．２５"),
     "a stray NUL": edited(lambda line: line + (",x\0y" if "950" in line else ",word")),
+    "hashes in the first column": "order,who,a,b,c\n"
+    + "".join(f"#10{k},Al,{line}\n" for k, line in enumerate(BODY.split())),
+    "two commented lines": "#a b c\n#m kg m/s\n" + BODY.replace(",", " "),
+    "spaces and decimal commas": "a b c\n"
+    + EUROPEAN.partition("\n")[2].replace(";", " ").replace(" 5 ", " 5,0 "),
+    "two-word units": CLEAN.replace("1200", "1200 sq ft")
+    .replace("950", "950 sq ft")
+    .replace("31000", "31000 sq ft")
+    .replace(",5,", ",5 sq ft,"),
+    "other currencies": CLEAN.replace("1200", "NZD 1200").replace("2.25", "฿2.25"),
+    "quarters and seats": "when,seat,a,b,c\n"
+    + "".join(f"199{k}Q{k + 1},{k}{'ABCD'[k]},{line}\n" for k, line in enumerate(BODY.split())),
+    "two index levels": ",,a,b,c\n"
+    + "".join(f"7,{k},{line}\n" for k, line in enumerate(BODY.split())),
     "blank lines": CLEAN.replace("\n", "\n\n  \n"),
     "empty rows below": CLEAN + ",,\n,,\n",
     "empty columns": edited(lambda line: f",{line},,"),
@@ -104,6 +118,14 @@ def test_encodings(encoding):
         ("0,1,y\n" + BODY, {}, ("0", "1", "y")),
         ("a,a,\n" + BODY, {}, ("a", "a.1", "x2")),
         ("2019,2020,2021\n" + BODY, {"header": True}, ("2019", "2020", "2021")),
+        ("# a,b,c\n" + BODY, {"header": True}, ("a", "b", "c")),
+        ("#,% fat,c\n" + BODY, {}, ("#", "% fat", "c")),
+        ("By,Al,today\n\nt [s],T [°C],Cost ($)\n" + BODY, {}, ("t [s]", "T [°C]", "Cost ($)")),
+        (
+            ",4.5,5,9\n" + "".join(f"{k},{line}\n" for k, line in enumerate(BODY.split())),
+            {},
+            ("4.5", "5", "9"),
+        ),
         (CLEAN, {"names": ["p", "q", "r"]}, ("p", "q", "r")),
         ("9,9,9\n" + CLEAN, {"skip_rows": 1}, ("a", "b", "c")),
     ],
@@ -133,6 +155,17 @@ def test_headers(text, options, columns):
         ("a;b\n1,234;5\n2,345;6\n", "--decimal"),
         ("2019,2020,2021\n" + BODY, "--header"),
         ("0,1\n5,7\n3,2\n", "--header"),
+        ("1990,2000,2005\n" + BODY, "--header"),
+        ("land,2019\nA,1.5\nB,2.5\nC,0.5\n", "--header"),
+        ("a,b,c\n-,-,-\n" + BODY, "line 2"),
+        (
+            "a,b\n" + "1,pending\n" * 1100 + "".join(f"2,{k}.5\n" for k in range(9000)),
+            "line 2, column 'b'",
+        ),
+        (
+            "who,a,b\nAl,1,2\nBo,3,5\nTotal,4,7\nSource: us,,\n",
+            "line 4: it looks like a row of totals",
+        ),
         ("oops,5\n1,7\n3,2\n", "--header"),
         ("x\n1,5\n2,25\n1,75\n", "--delimiter"),
         ("who,a,b\nAl,1,2\nBo,3,5\nTotal,4,7\n", "line 4: it looks like a row of totals"),
@@ -175,11 +208,42 @@ def test_an_overlong_line_is_refused(before):
         read("a,b\n" + "1,2\n" * before + "1," + "9" * 1_100_000 + "\n3,4\n")
 
 
-def test_sources_in_different_units_are_refused():
-    Path("kg.csv").write_text("m,v\n1 kg,2\n2 kg,5\n")
-    Path("g.csv").write_text("m,v\n100 g,2\n250 g,5\n")
-    with pytest.raises(DataError, match="other units"):
-        compress(["kg.csv", "g.csv"])
+@pytest.mark.parametrize(("first", "second"), [(" kg", " g"), ("%", "")])
+def test_other_units_are_refused_wherever_they_meet(first, second):
+    for name, unit in (("1.csv", first), ("2.csv", second)):
+        Path(name).write_text(f"m,v\n1{unit},2\n2{unit},5\n4{unit},6\n")
+    for attempt in (
+        lambda: compress(["1.csv", "2.csv"]),
+        lambda: merge([compress("1.csv"), compress("2.csv")]),
+        lambda: fit(compress("1.csv"), "v").predict("2.csv"),
+    ):
+        with pytest.raises(DataError, match="other units"):
+            attempt()
+
+
+def test_marks_for_missing_and_for_zero_among_dressed_numbers():
+    coreset = read("p,q\n5%, $ -   \n-999%,$2\n7%,$3\n8%,.\n", na_values="-999")
+    assert coreset.rows.tolist() == [[0.05, 0], [0.07, 3]]
+
+
+def test_an_ordinary_value_named_like_a_total():
+    text = "k,x\n" + "low,1\n" * 60_000 + "average,2\n" * 50
+    assert read(text).n_rows == 60_050
+
+
+def test_a_file_without_rows_among_others():
+    Path("empty.csv").write_text("a,b,c\n")
+    read(CLEAN)
+    assert compress(["t.csv", "empty.csv"]).n_rows == 4
+
+
+def test_neither_a_table_nor_a_grown_log_is_taken_by_mistake():
+    Path("keep.csv").write_text(CLEAN)
+    read(CLEAN, out="c.npz")
+    with pytest.raises(UsageError, match="not a coreset"):
+        compress("t.csv", "keep.csv")
+    with pytest.raises(DataError, match="counted twice"):
+        read(CLEAN + "1,2,3\n", out="c.npz", append=True)
 
 
 def test_missing_values_are_dropped_and_counted():

@@ -26,7 +26,9 @@ from lmsstream.cli.terminal import progress_bar, show
     help="How often the state is saved. Default: 30.",
 )
 @click.option("--append", is_flag=True, help="Add to the coreset that --out holds.")
-@click.option("--overwrite", is_flag=True, help="Replace --out although a pipe is involved.")
+@click.option(
+    "--overwrite", is_flag=True, help="Replace --out although it could not be made again."
+)
 @flags.as_json
 def command(sources: tuple[str, ...], out: str, as_json: bool, **options: Any) -> None:
     """Read a table once, and keep a few of its rows with weights.

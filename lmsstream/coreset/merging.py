@@ -1,5 +1,6 @@
 """Joining coresets that were made apart."""
 
+import os
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from lmsstream.coreset.value import Coreset, as_coreset
 from lmsstream.errors import DataError, UsageError, listed
 from lmsstream.files import PathLike
 from lmsstream.table.identity import SourceId
+from lmsstream.table.schema import require_same_units
 
 
 def merge(coresets: Iterable[Coreset | PathLike], *, allow_repeats: bool = False) -> Coreset:
@@ -20,6 +22,8 @@ def merge(coresets: Iterable[Coreset | PathLike], *, allow_repeats: bool = False
     Positions follow in argument order. A source that would be counted twice is refused, unless
     `allow_repeats` is set.
     """
+    if isinstance(coresets, Coreset | str | os.PathLike):
+        raise UsageError("merge takes a list of coresets, or of their paths.")
     tree: Tree[Summary] = Tree()
     runs: list[Run] = []
     selected, recipe = False, None
@@ -63,6 +67,7 @@ def require_alike(first: Recipe, other: Recipe, name: str) -> None:
             f"{name} has other columns than the first.{lacks}{adds} Compress with the same "
             "--columns."
         )
+    require_same_units(first.schema.units, other.schema.units, name)
     wanted = _settings(first)
     for option, value in _settings(other).items():
         if value != wanted[option]:

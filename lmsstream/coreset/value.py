@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -188,6 +189,11 @@ def load(path: PathLike) -> Coreset:
 
 
 def as_coreset(given: Coreset | PathLike) -> Coreset:
+    if not isinstance(given, Coreset | str | os.PathLike):
+        raise UsageError(
+            f"That is a {type(given).__name__}, not a coreset. Make one with compress, or a "
+            "stream's result()."
+        )
     return given if isinstance(given, Coreset) else load(given)
 
 

@@ -58,7 +58,9 @@ def choose_variables(
         asked = tuple(name for name in schema.columns if name not in map(origin, targets))
     chosen: list[str] = []
     for name in asked:
-        levels = summary.levels[name][int(intercept) :] if name in schema.categorical else None
+        levels = (
+            present_levels(summary, name)[int(intercept) :] if name in schema.categorical else None
+        )
         chosen += [name] if levels is None else [indicator_name(name, level) for level in levels]
     names = (*chosen, *targets)
     if len(set(names)) < len(names):
@@ -69,6 +71,13 @@ def choose_variables(
     used = {name: indicators[name] for name in names if name in indicators}
     categories = tuple(name for name in schema.categorical if name in map(origin, asked))
     return Variables(tuple(chosen), targets, [places[name] for name in names], used, categories)
+
+
+def present_levels(summary: Summary, name: str) -> list[str]:
+    """A selection of groups has a column for every level, but may have no row of some."""
+    seen = np.any([part.rows.any(axis=0) for part in summary.parts.values()], axis=0)
+    columns = {column for column, flag in zip(summary.columns, seen, strict=True) if flag}
+    return [level for level in summary.levels[name] if indicator_name(name, level) in columns]
 
 
 def _require_all_rows(summary: Summary, used: set[str]) -> None:

@@ -33,6 +33,11 @@ class Factor:
     def mean(self) -> Floats:
         return self.origin + self.remainder
 
+    @property
+    def has_variance(self) -> bool:
+        """Variances divide by the weight less one, which may be rounding error alone."""
+        return self.weight > 1 + 1e-6
+
     @classmethod
     def of(cls, rows: Selection) -> "Factor":
         """Blocked Householder QR of `√w·[1, row - origin]`."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from lmsstream.arrays import Floats, Ints
 from lmsstream.errors import NumericalError
-from lmsstream.kernel.factor import Factor, column_norms, principal_axes
+from lmsstream.kernel.factor import DEPENDENT, Factor, column_norms, principal_axes
 from lmsstream.kernel.polynomial import quadratic
 from lmsstream.kernel.selection import Selection
 from lmsstream.kernel.sizes import coreset_size
@@ -43,9 +43,12 @@ def _whitened(rows: Selection) -> Floats:
     spreads[spreads == 0] = 1.0
     _, singular, right = np.linalg.svd(factor.centred / (spreads * np.sqrt(factor.weight)))
     gains = np.ones(rows.width)
-    gains[: len(singular)] = 1 / np.maximum(singular, 1e-3)
+    gains[: len(singular)] = 1 / np.where(
+        singular > DEPENDENT * singular.max(initial=0), singular, 1
+    )
     # Turned back to the columns' own axes: mixing outliers of several would bury their products.
-    return np.asarray((rows.rows() - factor.mean) @ (right.T * gains @ right / spreads[:, None]))
+    # In two steps, so that a weak direction's rounding stays out of the strong ones.
+    return np.asarray((rows.rows() - factor.mean) @ (right.T * gains / spreads[:, None]) @ right)
 
 
 def _without_repeats(white: Floats, weights: Floats) -> Selection:

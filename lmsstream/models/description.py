@@ -30,7 +30,7 @@ def counts(coreset: Coreset) -> dict[str, Any]:
 def describe(coreset: Coreset) -> dict[str, Any]:
     """Standard deviations divide by the sum of the weights less one, as PCA does."""
     factor = coreset.factor
-    divisor = math.sqrt(factor.weight - 1) if factor.weight > 1 else math.nan
+    divisor = math.sqrt(factor.weight - 1) if factor.has_variance else math.nan
     moments: dict[str, Any] = {"mean": factor.mean, "std": factor.norms() / divisor}
     if coreset.degree == 4:
         from lmsstream.models.residuals import shape_of

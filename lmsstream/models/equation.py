@@ -29,8 +29,10 @@ class Equation:
             tuple(report["levels"]),
             by=report.get("by"),
             na_values=tuple(report["na_values"]),
+            units=report["units"],
             every_row=True,
         )
+        self._order = {name: j for j, name in enumerate(report["features"])}
         self._places = {name: j for j, name in enumerate(numbers)}
         self._groups = {
             name: _Surface(inner) for name, inner in report.get("groups", {"": report}).items()
@@ -49,7 +51,8 @@ class Equation:
             for name, known in surface.levels.items():
                 _require_known(block.labels[name], rows, name, known, "level")
             if surface.slopes is not None:
-                result[rows, : surface.slopes.shape[1]] = surface(features[rows], group)
+                own = [self._order[name] for name in surface.features]
+                result[rows, : surface.slopes.shape[1]] = surface(features[rows][:, own], group)
         return result
 
     def _features(self, block: Block) -> Floats:
@@ -97,6 +100,7 @@ class _Surface:
 
     def __init__(self, report: Report) -> None:
         self.levels = {name: set(levels) for name, levels in report["levels"].items()}
+        self.features = report["features"]
         self._quadratic = report["poly"] == 2
         self.slopes: Any = None
         self.values: dict[str, Any] = {}

@@ -8,7 +8,7 @@ import numpy as np
 
 from lmsstream.arrays import Floats
 from lmsstream.coreset.value import Coreset, as_coreset
-from lmsstream.coreset.variables import Variables
+from lmsstream.coreset.variables import Variables, present_levels
 from lmsstream.errors import DataError, NumericalError, UsageError
 from lmsstream.files import PathLike
 from lmsstream.models.least_squares import norm
@@ -18,7 +18,6 @@ from lmsstream.models.pca import fit_pca
 from lmsstream.models.problem import Problem
 from lmsstream.models.residuals import Residuals
 from lmsstream.models.settings import Settings
-from lmsstream.table.labels import indicator_name
 from lmsstream.table.schema import check_unique
 
 Report = dict[str, Any]
@@ -48,6 +47,8 @@ def fit(
     `features` defaults to every other column. Without `alpha`, or with several, the best is chosen:
     over the coreset's folds if it has any, and otherwise by GCV for ridge and by AIC for the rest.
     """
+    if isinstance(alpha, str):
+        raise UsageError("alpha takes a number or several. Leave it out to have it chosen.")
     alphas = () if alpha is None else tuple(map(float, np.ravel(alpha)))
     intercept = intercept and not no_intercept
     settings = Settings(
@@ -65,9 +66,13 @@ def fit(
     )
     coreset = as_coreset(coreset)
     settings.require_served_by(coreset)
-    variables = coreset.variables(
-        () if target is None else target, features, complete_cases, intercept and model != "pca"
-    )
+
+    def variables_of(own: Coreset) -> Variables:
+        return own.variables(
+            () if target is None else target, features, complete_cases, intercept and model != "pca"
+        )
+
+    variables = variables_of(coreset)
     if not variables.targets and model != "pca":
         raise UsageError("Name the column to predict with --target.")
     if not variables.features and (model != "ols" or not intercept):
@@ -76,13 +81,16 @@ def fit(
     described = {
         "format_version": FORMAT_VERSION,
         "na_values": schema.na_values,
+        "units": schema.units,
         "n_dropped": coreset.n_dropped,
     }
     folds = coreset.summary.fold_labels
     if settings.is_joint or not coreset.groups:
         return Model(_fit_one(coreset, variables, settings, folds) | described)
     groups = {
-        group: _fit_group(own, variables, settings, folds)
+        group: _fit_group(
+            own, variables_of(own) if variables.categories else variables, settings, folds
+        )
         for group, own in coreset.by_group().items()
     }
     return Model(
@@ -92,7 +100,6 @@ def fit(
 
 def _heading(coreset: Coreset, variables: Variables, settings: Settings) -> Report:
     targets = variables.targets
-    means = dict(zip(coreset.columns, coreset.factor.mean, strict=True))
     used = {name: pair for name, pair in variables.indicators.items() if name in variables.features}
     return {
         "model": settings.model,
@@ -101,14 +108,7 @@ def _heading(coreset: Coreset, variables: Variables, settings: Settings) -> Repo
         "features": variables.features,
         "poly": settings.poly,
         "indicators": used,
-        "levels": {
-            name: [
-                level
-                for level in coreset.summary.levels[name]
-                if means[indicator_name(name, level)]
-            ]
-            for name in variables.categories
-        },
+        "levels": {name: present_levels(coreset.summary, name) for name in variables.categories},
     }
 
 
@@ -187,7 +187,7 @@ def _line(problem: Problem, slopes: Floats, freedom: int | None) -> Report:
         raise NumericalError("The coefficients overflow float64. Rescale the columns.")
     total, direction = problem.total, np.r_[-slopes, 1.0]
     residual = norm(problem.matrix @ direction)
-    spread = norm((total.centred if problem.intercept else problem.matrix)[:, -1])
+    spread = norm((total.centred if problem.has_constant else problem.matrix)[:, -1])
     unexplained = (residual / spread) ** 2 if spread else math.nan
     report: Report = {
         "intercept": 0.0,
@@ -196,7 +196,7 @@ def _line(problem: Problem, slopes: Floats, freedom: int | None) -> Report:
     }
     if freedom is not None:
         report["adjusted_r2"] = (
-            1 - unexplained * (problem.n_rows - problem.intercept) / freedom
+            1 - unexplained * (problem.n_rows - problem.has_constant) / freedom
             if freedom > 0
             else None
         )

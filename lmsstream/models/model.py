@@ -26,7 +26,7 @@ class Model:
         if name.startswith("_") or name not in self._report:
             raise AttributeError(f"This model has no {name!r}.")
         if name in ("groups", "targets"):
-            shared = {key: self._report[key] for key in ("format_version", "na_values")}
+            shared = {key: self._report[key] for key in ("format_version", "na_values", "units")}
             return {key: Model(shared | report) for key, report in self._report[name].items()}
         return copy.deepcopy(self._report[name])
 

@@ -105,7 +105,13 @@ class Ols:
     def _joint_test(self, sigma: float, scores: Floats | None, freedom: int) -> dict[str, float]:
         """That every slope is zero: Wald's form, which with classical errors is the usual F."""
         count, statistic = self.solver.rank, math.nan
-        if count and sigma > 0 and scores is None:
+        if self.problem.has_constant and not self.problem.intercept:
+            count, first = count - 1, self.solver.left[0]
+            if count > 0 and sigma > 0 and scores is None:
+                statistic = (
+                    norm(self.effects - first * (first @ self.effects)) / sigma
+                ) ** 2 / count
+        elif count and sigma > 0 and scores is None:
             statistic = (norm(self.effects) / sigma) ** 2 / count
         elif (
             count

@@ -17,7 +17,7 @@ def fit_pca(problem: Problem, settings: Settings) -> dict[str, Any]:
         raise UsageError(f"--components must be from 1 to {len(problem.terms)}.")
     if count > most:
         raise DataError(f"There are too few rows for {count} components.")
-    if total.weight <= 1:
+    if not total.has_variance:
         raise DataError(
             "PCA divides by the sum of the weights less one, so that sum must exceed one."
         )

@@ -116,7 +116,7 @@ def _spread_out(axes: Any, axis: str, sizes: Any) -> None:
 
 
 def _estimates(report: Report, names: list[str]) -> tuple[Any, Any]:
-    values = np.array([report["coefficients"][name] for name in names], float)
+    values = np.array([report["coefficients"].get(name) for name in names], float)
     intervals = [report.get("confidence_intervals", {}).get(name) or [None, None] for name in names]
     return values, np.abs(np.array(intervals, float).reshape(-1, 2).T - values)
 
@@ -162,7 +162,9 @@ def _groups(panel: Any, report: Report) -> float:
         raise UsageError(
             "A plot of groups needs coefficients: one target, and a group that was fitted."
         )
-    names = list(next(iter(fitted.values()))["coefficients"])[:_MOST_PANELS]
+    names = list({name: None for own in fitted.values() for name in own["coefficients"]})[
+        :_MOST_PANELS
+    ]
     values, reaches = map(
         np.array, zip(*(_estimates(own, names) for own in fitted.values()), strict=True)
     )

@@ -89,11 +89,9 @@ def _writer(out: PathLike, names: list[str]) -> Iterator[tuple[Any, bool]]:
 
 def predict_all(report: Mapping[str, Any], data: Any, options: dict[str, Any]) -> Floats:
     equation = Equation(report)
-    if (
-        isinstance(data, np.ndarray | list)
-        and np.ndim(data) == 2
-        and np.shape(data)[1] == len(equation.schema.needed)
-    ):
+    if isinstance(data, list) and data and isinstance(data[0], list | tuple):
+        data = np.array(data, object if equation.schema.labels else None)
+    if isinstance(data, np.ndarray) and data.shape[1:] == (len(equation.schema.needed),):
         by = [equation.schema.by] if equation.schema.by else []
         options = {"names": [*equation.schema.columns, *by], **options}
     found = [np.empty((0, len(equation.names)))]

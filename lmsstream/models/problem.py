@@ -13,7 +13,7 @@ from lmsstream.arrays import Floats
 from lmsstream.coreset.parts import Part, PartKey
 from lmsstream.coreset.value import Coreset
 from lmsstream.coreset.variables import Variables
-from lmsstream.kernel.factor import Factor, triangle
+from lmsstream.kernel.factor import Factor, principal_axes, triangle
 from lmsstream.kernel.polynomial import quadratic, shift_matrix
 from lmsstream.kernel.selection import Selection
 
@@ -90,6 +90,11 @@ class Problem:
         stacked = triangle(stacked) if self.fixed_effects else stacked
         return stacked if len(stacked) else np.zeros((1, stacked.shape[1]))
 
+    @functools.cached_property
+    def has_constant(self) -> bool:
+        """An intercept, or features that add up to one, which statsmodels treats alike."""
+        return self.intercept or bool(np.linalg.norm(_off_first_axis(self.matrix[:, :-1])) < 1e-10)
+
     def offset_of(self, factor: Factor, group: str) -> Floats:
         """How far the mean of some rows lies from the point that the fit passes through."""
         if not self.intercept:
@@ -103,6 +108,12 @@ class Problem:
     def value_at_origin(self, factor: Factor, slopes: Floats) -> float:
         gaps = (factor.origin[:-1] - self.term_origin) + factor.remainder[:-1]
         return float(factor.mean[-1] - gaps @ slopes)
+
+
+def _off_first_axis(features: Floats) -> Floats:
+    """In an uncentred factor the column of ones lies along the first axis."""
+    basis = principal_axes(features)[0]
+    return np.asarray(np.eye(len(basis), 1)[:, 0] - basis @ basis[0])
 
 
 def quadratic_names(names: Sequence[str]) -> tuple[str, ...]:

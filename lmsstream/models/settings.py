@@ -1,7 +1,11 @@
 """What `fit` was asked for, and the combinations that it refuses."""
 
 import math
+import numbers
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 
 from lmsstream.coreset.value import Coreset
 from lmsstream.errors import NotExactError, UsageError, unknown
@@ -26,7 +30,15 @@ class Settings:
 
     def __post_init__(self) -> None:
         if self.model not in MODELS:
-            raise unknown("model", self.model, MODELS)
+            raise unknown("model", str(self.model), MODELS)
+        switches = ("intercept", "standardize", "robust", "pooled", "fixed_effects", "cluster")
+        kinds: dict[str, Any] = dict.fromkeys(switches, (bool | np.bool_, "True or False")) | {
+            "l1_ratio": (numbers.Real | None, "one number"),
+            "components": (numbers.Integral | None, "a whole number"),
+        }
+        for name, (kind, wanted) in kinds.items():
+            if not isinstance(getattr(self, name), kind):
+                raise UsageError(f"{name} takes {wanted}, not {getattr(self, name)!r}.")
         applies = {
             "--alpha": (bool(self.alphas), _PENALISED),
             "--l1-ratio": (self.l1_ratio is not None, ("elasticnet",)),

@@ -1,5 +1,6 @@
 """Several sources as one table."""
 
+import dataclasses
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from lmsstream.errors import DataError, UsageError, listed
 from lmsstream.sources.opening import open_sources
 from lmsstream.sources.protocol import Partition, Source
 from lmsstream.table.options import Options
-from lmsstream.table.schema import Schema, choose_schema, common_kinds
+from lmsstream.table.schema import Kind, Schema, choose_schema, common_kinds, require_same_units
 
 
 @dataclass(frozen=True)
@@ -17,33 +18,33 @@ class Inputs:
     sources: Sequence[Source]
     schema: Schema
 
-    def __post_init__(self) -> None:
-        for name in self.schema.numbers if len(self.sources) > 1 else ():
-            units = {
-                source.spellings[name].sign for source in self.sources if name in source.spellings
-            } - {""}
-            if len(units) > 1:
-                raise DataError(
-                    f"Column {name!r} has other units in other sources: {listed(sorted(units))}. "
-                    "Bring them to one."
-                )
-
     @classmethod
     def open(cls, given: Any, options: Options, stop: threading.Event | None = None) -> "Inputs":
         sources = open_sources(given, options, stop)
         kinds = common_kinds([(source.name, source.kinds) for source in sources], options)
-        return cls(sources, choose_schema(kinds, sources[0].with_targets(options)))
+        return cls.holding(sources, choose_schema(kinds, sources[0].with_targets(options)))
 
     @classmethod
     def holding(cls, sources: Sequence[Source], schema: Schema) -> "Inputs":
-        """For columns that were settled by an earlier run."""
+        """With the units that the sources write, which must be those that the schema has."""
+        units, needed = (
+            dict(schema.units),
+            [name for name in schema.needed if name not in schema.empty],
+        )
         for source in sources:
-            if absent := [name for name in schema.needed if name not in source.kinds]:
+            if absent := [name for name in needed if name not in source.kinds]:
                 raise DataError(
                     f"{source.name} lacks the columns {listed(absent)}. It has "
                     f"{listed(source.kinds)}."
                 )
-        return cls(sources, schema)
+            written = {
+                name: source.spellings[name].sign
+                for name in schema.numbers
+                if name in source.spellings and source.kinds[name] == Kind.NUMBER
+            }
+            require_same_units(units, written, source.name)
+            units |= {name: unit for name, unit in written.items() if not units.get(name)}
+        return cls(sources, dataclasses.replace(schema, units=units))
 
     @property
     def live(self) -> bool:

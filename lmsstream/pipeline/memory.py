@@ -41,9 +41,9 @@ def project(work: Workload, workers: int) -> int:
         kept = min(node_size(work.width, work.degree, work.parts) * work.parts, rows)
         node = kept * 8 * (work.width + 2) + 2000 * work.parts
         size = min(coreset_size(features), rows)
-        scratch = 12 * _MB + 6 * 8 * size**2
+        scratch = 12 * _MB + 4 * 8 * size**2
         if features > MAX_BOOSTED_WIDTH:
-            scratch += min(24 * size, rows) * 8 * features * 3
+            scratch += min(8 * size, rows) * 8 * features * 4
         if work.degree == 4:
             leaf += work.leaf_rows * 8 * (features + 3 * work.width)
     workers = min(workers, work.leaves)

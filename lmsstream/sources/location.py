@@ -107,9 +107,11 @@ class Location:
             file.seek(start)
             return bytes(file.read(count))
 
-    def identity(self, dataset: tuple[str, ...] = ()) -> SourceId:
-        size = self.size or 0
-        ends = self.read(0, _END_BYTES) + self.read(max(size - _END_BYTES, 0), _END_BYTES)
+    def identity(self, dataset: tuple[str, ...] = (), size: int | None = None) -> SourceId:
+        """Of the file, or of its first `size` bytes."""
+        size = size or self.size or 0
+        count = min(size, _END_BYTES)
+        ends = self.read(0, count) + self.read(size - count, count)
         return SourceId(self.name, hashlib.sha256(ends).hexdigest()[:32], size, dataset)
 
     def stamp(self) -> str:

@@ -167,6 +167,8 @@ class _Slices:
 
 
 def open_object(given: Any, options: Options) -> Source:
+    if hasattr(given, "collect_batches"):  # a lazy Polars frame
+        return ChunkSource(iter(given.collect_batches()), options)
     table = _split(given)[0]
     if hasattr(given, "to_delayed"):
         return DaskSource(given, options)

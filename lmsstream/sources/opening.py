@@ -1,16 +1,18 @@
 """From what the user names to sources. A file's format is told by its first bytes."""
 
+import logging
 import os
 import threading
 import zipfile
 from collections import Counter
 from typing import Any
 
-from lmsstream.errors import DataError, UsageError
+from lmsstream.errors import DataError, NoRowsError, UsageError
 from lmsstream.sources.location import ZARR_MARKS, Location, expand
 from lmsstream.sources.protocol import Source, reading
 from lmsstream.table.options import Options
 
+_log = logging.getLogger("lmsstream")
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 _HDF5_STARTS = (0, 512, 1024, 2048, 4096)  # MATLAB and others put a block of their own first
 _UNREAD = {
@@ -51,7 +53,23 @@ def open_sources(given: Any, options: Options, stop: threading.Event | None = No
         from lmsstream.sources.objects import open_object
 
         return [open_object(given, options)]
-    return [_open_location(location, options, stop) for location in locations]
+    sources = []
+    for location in locations:
+        try:
+            sources.append(_open_location(location, options, stop))
+        except NoRowsError:
+            if location is locations[-1] and not sources:
+                raise
+            _log.warning("%s has no rows.", location.name)
+    first: dict[tuple[object, ...], Source] = {}
+    for source in sources:
+        if first.setdefault(source.identity.key, source) is not source:
+            _log.warning(
+                "%s looks like a copy of %s. Both are read.",
+                source.name,
+                first[source.identity.key].name,
+            )
+    return sources
 
 
 def _is_readable_hdf5(given: Any) -> bool:
@@ -101,7 +119,7 @@ def _format(location: Location) -> str:
     if location.size is None:
         return "text" if location.is_pipe else "zarr"
     if not location.size:
-        raise DataError(f"There are no rows in {location.name}: it is empty.")
+        raise NoRowsError(f"There are no rows in {location.name}: it is empty.")
     head = location.read(0, 8192)
     if any(head.startswith(_HDF5, start) for start in _HDF5_STARTS):
         return "hdf5"

@@ -34,8 +34,10 @@ def is_empty(chunk: Any) -> bool:
 
 
 def as_column(data: Any) -> Column:
+    if is_frame(data):
+        return _unmasked(data)
     if _library(data) == "polars":
-        return data.to_arrow()
+        return (data.cast(str) if str(data.dtype).endswith("Int128") else data).to_arrow()
     if _library(data) == "pyarrow":
         return data
     if _library(data) == "pandas" and not (
@@ -77,6 +79,8 @@ def named_columns(data: Any) -> dict[str, Column] | None:
         check_unique([str(name) for name in names])
         return {str(name): as_column(data[name]) for name in names}
     if isinstance(data, Mapping):
+        if any(map(np.isscalar, data.values())):
+            raise DataError("A mapping must hold columns. For one row, put each value in a list.")
         return {str(name): as_column(column) for name, column in data.items()}
     if isinstance(data, np.ndarray) and data.dtype.names:
         return {name: _unmasked(data[name]) for name in data.dtype.names}
@@ -187,7 +191,7 @@ def _matrix(data: Any) -> Any:
 def _target_columns(target: Any) -> dict[str, Column]:
     if target is None:
         return {}
-    column = _unmasked(target) if is_frame(target) else as_column(target)
+    column = as_column(target)
     if getattr(column, "ndim", 1) == 1:
         return {"y": column}
     matrix = _matrix(column)

@@ -42,6 +42,7 @@ class Schema:
     fold_by: str | None = None
     na_values: tuple[str, ...] = ()
     left_out: Mapping[str, str] = field(default_factory=dict)  # with the reason
+    units: Mapping[str, str] = field(default_factory=dict)  # that numbers in text were written with
     every_row: bool = False  # even the empty cells under a spreadsheet's last row
 
     @property
@@ -62,6 +63,20 @@ class Schema:
     def needed(self) -> tuple[str, ...]:
         weights = () if self.weights is None else (self.weights,)
         return tuple(dict.fromkeys((*self.numbers, *weights, *self.labels, *self.empty)))
+
+
+def require_same_units(first: Mapping[str, str], other: Mapping[str, str], name: str) -> None:
+    """A bare number may be in any unit, but not a percentage: `5` is a hundred times `5%`."""
+    for column in first.keys() & other.keys():
+        units = {first[column], other[column]}
+        if len(units) > 1 and ("" not in units or "%" in units):
+            found, wanted = (
+                repr(unit) if unit else "bare numbers" for unit in (other[column], first[column])
+            )
+            raise DataError(
+                f"{name} has column {column!r} in other units: {found}, not {wanted}. Bring them "
+                "to one."
+            )
 
 
 def default_names(count: int) -> tuple[str, ...]:

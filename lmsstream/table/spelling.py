@@ -21,6 +21,7 @@ MISSING_NUMBERS = (
     "null",
     "NULL",
     "None",
+    ".",
 )
 TRUE, FALSE = ("true", "True", "TRUE"), ("false", "False", "FALSE")
 
@@ -28,19 +29,26 @@ SPACES = " \u00a0\u202f\u2009"
 FULL_WIDTH = "[０-９．，－＋]+"
 GROUPERS = SPACES + "'’"
 _EXPONENT = r"(?:[eEdD][+-]?[0-9]+)?"
-_CURRENCY = (
-    r"[A-Z]{0,2}\$|[€£¥₹₩₽₺₪₫¢]|USD|EUR|GBP|JPY|CHF|CAD|AUD|CNY|INR|SEK|NOK|DKK|PLN|kr\.?|zł"
+_CODES = (
+    "USD EUR GBP JPY CHF CAD AUD NZD CNY RMB HKD SGD TWD KRW INR IDR THB MYR PHP VND PKR SEK NOK "
+    "DKK "
+    "PLN CZK HUF RON RUB UAH TRY ILS AED SAR EGP ZAR NGN KES BRL MXN ARS CLP COP"
 )
-_UNIT = r"[%‰]|(?:[^\W\d_]|[°/·²³])+(?:\^?-?[23])?\.?"
+_SYMBOLS = "£¥¢฿֏₠-₿"
+_CURRENCY = rf"[A-Z]{{0,2}}\$|[{_SYMBOLS}]|{_CODES.replace(' ', '|')}|Rs\.?|Rp|kr\.?|zł|Kč"
+_WORD = rf"(?:[^\W\d_]|[°/·²³${_SYMBOLS}])+(?:\^?-?[23])?\.?"
+_UNIT = rf"[%‰]|{_WORD}(?: {_WORD})?"
 _DRESSED = re.compile(
     rf"[-+−(]?\s*(?P<prefix>{_CURRENCY})?\s*[-+−(]?"
     rf"(?P<digits>[.,]?[0-9](?:[0-9.,{GROUPERS}]*[0-9])?[.,]?{_EXPONENT})\)?"
     rf"\s*(?P<suffix>{_CURRENCY}|{_UNIT})?[)-]?"
 )
 _POINTED = re.compile(r"-?[0-9]+\.(?:[0-9]{1,2}|[0-9]{4,})")  # the usual case, and beyond doubt
+_ZERO = re.compile(rf"(?:{_CURRENCY})\s*-|-\s*(?:{_CURRENCY})")  # as accountants write it
 _INFINITY = re.compile(r"[-+]?inf(inity)?", re.IGNORECASE)
 _DATE = re.compile(
     r"(\d{1,4}([-/.])(\d{1,2}|[A-Za-z]{3})\2\d{1,4}|\d{4}-\d\d|\d{8}T\d+|\d{1,2}:\d\d)([T :.].*|Z)?"
+    r"|[12]\d{3}[ -]?[QqMmWwH]\d\d?|\d\d?[ -](Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)\w*"
 )
 _NO_UNITS = {"st", "nd", "rd", "th", "am", "pm", "AM", "PM"}
 
@@ -64,9 +72,7 @@ class Spelling:
     """`decimal` is None where nothing has shown which mark it is: `1,234` is then refused."""
 
     decimal: str | None = None
-    sign: str = (
-        ""  # a currency, a unit or "%", which every value must carry; a currency may be absent
-    )
+    sign: str = ""  # a unit or "%", which every value must carry, or a currency, which it may
     point_is_decimal: bool = True  # `1.234` needs no more evidence
     plain: bool = True  # a parser of bare numbers reads the sample
 
@@ -86,19 +92,21 @@ def as_number(text: str) -> Number | None:
         return Number(text, "", ".,")
     if _POINTED.fullmatch(text):
         return Number(text.lstrip("-"), "", ".")
-    if text in TRUE or text in FALSE or _INFINITY.fullmatch(text):
+    if text in TRUE or text in FALSE or _INFINITY.fullmatch(text) or _ZERO.fullmatch(text):
         return Number("", "", ".,")
     found = _DRESSED.fullmatch(text) if len(text) < 400 else None
-    if not found or found["suffix"] in _NO_UNITS:
+    if (
+        not found
+        or found["suffix"] in _NO_UNITS
+        or _DATE.fullmatch(text)
+        or re.fullmatch(r"\d+[dD]\d+", text)
+    ):
         return None
     decimals = "".join(
         mark for mark, number in _PATTERNS.items() if number.fullmatch(found["digits"])
     )
-    return (
-        Number(found["digits"], found["prefix"] or found["suffix"] or "", decimals)
-        if decimals
-        else None
-    )
+    sign = (found["prefix"] or "") + (found["suffix"] or "")
+    return Number(found["digits"], sign, decimals) if decimals else None
 
 
 def clean(cell: str) -> str:
@@ -111,6 +119,12 @@ def clean(cell: str) -> str:
     )
 
 
+def _are_codes(signs: set[str]) -> bool:
+    """Seats such as `12A`, and addresses such as `12 High Street`, have no unit."""
+    lettered = {sign for sign in signs if len(sign) == 1 and sign in "ABCDEF"}
+    return len(lettered) > 1 or sum(" " in sign for sign in signs) > 2 or len(signs) > 12
+
+
 class Sample:
     """What the first cells of one column show."""
 
@@ -119,11 +133,20 @@ class Sample:
         for token in (*MISSING_NUMBERS, *na_values):
             counts.pop(token, None)
         self.numbers = {text: number for text in counts if (number := as_number(text))}
+        if _are_codes({number.sign for number in self.numbers.values()}):
+            self.numbers = {
+                text: number for text, number in self.numbers.items() if not number.sign
+            }
         words = [text for text in counts if text not in self.numbers]
         numeric = sum(counts[text] for text in self.numbers)
+        marks_only = not any(letter.isalnum() for word in words for letter in word)
         if not counts:
             self.kind = Kind.EMPTY
-        elif 2 * numeric >= counts.total() or len(words) <= 3 < len(self.numbers):
+        elif (
+            2 * numeric >= counts.total()
+            or len(words) <= 3 < len(self.numbers)
+            or (numeric and marks_only)
+        ):
             self.kind = Kind.NUMBER  # the words are strays, and will be errors
         else:
             dates = sum(_DATE.fullmatch(word) is not None for word in words)

@@ -37,7 +37,8 @@ def present(cells: Any, na_values: Collection[str]) -> Any:
 
 
 def parse_numbers(cells: Any, name: str, spelling: Spelling, na_values: Collection[str]) -> Floats:
-    original = present(cells, na_values)
+    signed_marks = [f"{mark}{gap}{spelling.sign}" for mark in na_values for gap in ("", " ")]
+    original = present(cells, [*na_values, *signed_marks])
     text, signed = _undress(original, spelling)
     point, comma = (_matches(text, f"[-+]?{pattern(mark)}") for mark in ".,")
     if spelling.decimal is None:
@@ -74,7 +75,10 @@ def _undress(text: Any, spelling: Spelling) -> tuple[Any, Any]:
         text = pc.if_else(pc.is_in(text, pa.array(words, text.type)), digit, text)
     signed: Any = True
     if spelling.sign:
-        sign = re.escape(spelling.sign)
+        sign = re.escape(spelling.sign).replace("\\ ", " ")
+        text = pc.replace_substring_regex(
+            text, f"^{sign}{_GAP}-$|^-{_GAP}{sign}$", "0"
+        )  # accounting
         signed = spelling.sign_is_optional or _matches(text, f"[-+−(0-9.,{GROUPERS}]+{sign}\\)?")
         text = pc.replace_substring_regex(
             text, f"^([-+−(]?){_GAP}{sign}{_GAP}|{_GAP}{sign}(\\)?)$", r"\1\2"
@@ -90,6 +94,12 @@ def _why_not(cell: str, spelling: Spelling) -> str:
             f"{shown} is not a number. If it marks a gap, pass it to --na-values; if the column "
             "is not numeric, use --exclude or --categorical."
         )
+    if (
+        spelling.sign
+        and number.sign == spelling.sign
+        and spelling.sign not in cell.replace(number.digits, "\0")
+    ):
+        return f"{shown} has both a currency and a unit. Remove one, or use --exclude."
     if number.sign != spelling.sign and (number.sign or not spelling.sign_is_optional):
         others = f"are in {spelling.sign!r}" if spelling.sign else "are bare numbers"
         return (

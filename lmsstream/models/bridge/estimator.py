@@ -2,15 +2,16 @@
 
 import functools
 import numbers
+import re
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import sklearn
-from sklearn.model_selection import KFold, check_cv
+from sklearn.model_selection import KFold, PredefinedSplit, check_cv
 
 from lmsstream.coreset.value import Coreset, as_coreset
-from lmsstream.errors import NotExactError
+from lmsstream.errors import NotExactError, UsageError
 from lmsstream.files import PathLike
 from lmsstream.models.bridge.rules import fit_exactly
 from lmsstream.models.bridge.samples import Rows, Samples, Split, leaving_each_out
@@ -32,13 +33,29 @@ def fit_estimator(
     A `cv` of None, or of the number of stored folds, means the stored folds. What a coreset cannot
     make exact raises `NotExactError`.
     """
-    coreset = as_coreset(coreset)
-    rows = Rows(
-        *coreset.xy(() if target is None else target, features, complete_cases=complete_cases)
-    )
-    return fitted_copy(
+    coreset, target = as_coreset(coreset), () if target is None else target
+    if isinstance(estimator, type):
+        raise UsageError(f"Pass an estimator, not its class: {estimator.__name__}().")
+    if not len(target) and sklearn.base.is_regressor(estimator):
+        raise UsageError("Name the column to predict as the target.")
+    rows = Rows(*coreset.xy(target, features, complete_cases=complete_cases))
+    fitted = fitted_copy(
         estimator, Samples.of(coreset, rows, functools.partial(_stored_splits, coreset))
     )
+    names = coreset.variables(target, features, complete_cases, intercept=False).features
+    if not all(re.fullmatch(r"x\d+", name) for name in names):
+        _first_step(fitted).feature_names_in_ = np.array(names, object)
+    return fitted
+
+
+def _first_step(estimator: Any) -> Any:
+    """The one that sees the user's frame, and refuses it if its columns are in another order."""
+    if hasattr(estimator, "best_estimator_"):
+        return _first_step(estimator.best_estimator_)
+    steps = [
+        step for _, step in getattr(estimator, "steps", ()) if step not in (None, "passthrough")
+    ]
+    return _first_step(steps[0]) if steps else estimator
 
 
 def fitted_copy(estimator: Any, samples: Samples) -> Any:
@@ -65,31 +82,21 @@ def _stored_splits(coreset: Coreset, cv: Any) -> Sequence[Split]:
 
 
 def _is_stored(coreset: Coreset, cv: Any) -> bool:
+    """Folds from a column are not stored row by row, so no splitter can be shown to match them."""
     recipe, n = coreset.summary.recipe, coreset.summary.n_read
-    count, positional = (
-        len(coreset.summary.fold_labels),
-        recipe.positional_folds and len(coreset.runs) == 1,
-    )
-    if type(cv) is KFold and not cv.shuffle and positional:
-        return recipe.fold_rule == "blocks" and cv.n_splits == count
-    folds = _fold_of_each_row(cv, n) if n <= _MOST_COMPARED else None
-    if folds is None or folds.max() + 1 != count:
+    if type(cv) is PredefinedSplit and np.array_equal(cv.test_fold, np.asarray(coreset.fold)):
+        return True
+    if not (recipe.folds and recipe.positional_folds and len(coreset.runs) == 1):
         return False
-    if positional:
-        stored = (
-            rules.in_blocks(0, n, count, n)
-            if recipe.fold_rule == "blocks"
-            else rules.interleaved(0, n, count)
-        )
-        return bool(np.array_equal(folds, stored))
-    # Folds from a column are known only by the kept rows and the counts.
-    places = {label: k for k, label in enumerate(coreset.summary.fold_labels)}
-    sizes = np.zeros(count, int)
-    for key, part in coreset.parts.items():
-        sizes[places[key.fold]] += part.n_rows
-        if coreset.method == "sketch" or (folds[part.index] != places[key.fold]).any():
-            return False
-    return bool((sizes <= np.bincount(folds)).all())
+    if type(cv) is KFold and not cv.shuffle:
+        return recipe.fold_rule == "blocks" and cv.n_splits == recipe.folds
+    if n > _MOST_COMPARED:
+        return False
+    blocks = recipe.fold_rule == "blocks"
+    stored = (
+        rules.in_blocks(0, n, recipe.folds, n) if blocks else rules.interleaved(0, n, recipe.folds)
+    )
+    return bool(np.array_equal(_fold_of_each_row(cv, n), stored))
 
 
 def _fold_of_each_row(cv: Any, n: int) -> Any:

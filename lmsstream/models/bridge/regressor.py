@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from lmsstream.coreset.stream import StreamingCoreset
 from lmsstream.coreset.value import Coreset
-from lmsstream.errors import NotExactError
+from lmsstream.errors import DataError, NotExactError
 from lmsstream.models.bridge.estimator import fitted_copy
 from lmsstream.models.bridge.rules import powers_of
 from lmsstream.models.bridge.samples import Rows, Samples, Split, leaving_each_out
@@ -79,9 +79,8 @@ class CoresetRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         return None
 
     def _compressed(self, X: Any, y: Any, sample_weight: Any, pieces: Any) -> Coreset:
-        searched = [name for step in _within(self._inner) for name in _searched(step)]
-        squares = any(powers_of(step) > 1 for step in _within(self._inner)) or any(
-            name.endswith("__degree") for name in searched
+        squares = any(
+            powers_of(step) > 1 or _searches_powers(step) for step in _within(self._inner)
         )
         weights = None if sample_weight is None else np.asarray(sample_weight, float)
         return (
@@ -91,6 +90,9 @@ class CoresetRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         )
 
     def _refit(self, coreset: Coreset, splits: Sequence[Split] | None, target_dims: int) -> Self:
+        held = {key.fold for key in coreset.parts}
+        if any(held.isdisjoint(side) for split in splits or () for side in split):
+            raise DataError("A split is empty: all of its rows have a weight of zero.")
         targets = coreset.columns[self.n_features_in_ :]
         rows = Rows(*coreset.xy(targets[0] if target_dims == 1 else targets))
         self.estimator_ = fitted_copy(
@@ -124,9 +126,14 @@ def _within(estimator: Any) -> Iterator[Any]:
     )
 
 
-def _searched(step: Any) -> list[str]:
+def _searches_powers(step: Any) -> bool:
     grids = getattr(step, "param_grid", getattr(step, "param_distributions", ()))
-    return [name for grid in ([grids] if isinstance(grids, dict) else grids) for name in grid]
+    return any(
+        name.endswith("__degree")
+        or (isinstance(values, list | tuple) and max(map(powers_of, values)) > 1)
+        for grid in ([grids] if isinstance(grids, dict) else grids)
+        for name, values in grid.items()
+    )
 
 
 def _pieces(splits: Any, n: int) -> tuple[Any, list[Split]]:

@@ -28,6 +28,8 @@ from lmsstream.models.bridge.scoring import Echo, exact_scorer
 from lmsstream.models.least_squares import Solver
 from lmsstream.models.ridge import ridge_path
 
+_FARTHEST = 5000  # a mean, in standard deviations, whose square still keeps eight digits of them
+
 
 def fit_exactly(estimator: Any, samples: Samples) -> Any:
     """Fit it in place, or refuse."""
@@ -149,7 +151,7 @@ def _stand_ins(samples: Samples, centred: bool, lost_degree: int = 0) -> tuple[A
     size = len(factor.origin) + 1
     if not centred:
         require_faithful(shown.stand_ins(), np.full(size, factor.weight / size), shown)
-    if factor.weight <= lost_degree:
+    if lost_degree and not factor.has_variance:
         raise NotExactError(
             "Variances divide by the sum of the weights less one, so that sum must exceed one."
         )
@@ -176,13 +178,19 @@ def _pls(estimator: Any, samples: Samples) -> None:
 def _pca(estimator: Any, samples: Samples) -> None:
     _refuse_if(estimator.n_components == "mle", estimator, "'mle' counts the rows that it is given")
     features, _, factor = _stand_ins(samples, centred=True, lost_degree=1)
-    with _with_params(estimator, svd_solver="full"):
+    width, asked = features.shape[1], estimator.n_components
+    most = min(width, math.ceil(factor.weight - 1e-6))
+    with _with_params(estimator, svd_solver="full", n_components=most if asked is None else asked):
         estimator.fit(features)
+    if (rest := most - estimator.n_components_) > 0:
+        estimator.noise_variance_ *= (width - estimator.n_components_) / rest
     estimator.mean_, estimator.n_samples_ = factor.mean[: features.shape[1]], round(factor.weight)
     estimator.singular_values_ = np.sqrt(estimator.explained_variance_ * (factor.weight - 1))
 
 
 def powers_of(step: Any) -> int:
+    if type(step) is Pipeline:
+        return math.prod(powers_of(inner) for _, inner in step.steps)
     return int(np.max(step.degree)) if type(step) is PolynomialFeatures else 1
 
 
@@ -193,6 +201,13 @@ def _polynomial(estimator: Any, samples: Samples) -> None:
         squares and not samples.spare_degree,
         estimator,
         "one quadratic step needs --degree 4, and no flag allows two",
+    )
+    factor, count = samples.rows.factor(), samples.rows.features.shape[1]
+    spreads = factor.norms()[:count] / math.sqrt(factor.weight)
+    _refuse_if(
+        squares and ((np.abs(factor.mean[:count]) > _FARTHEST * spreads) & (spreads > 0)).any(),
+        estimator,
+        "a column lies so far from zero that its square is rounded. Put a StandardScaler first",
     )
     estimator.fit(samples.rows.features)
 

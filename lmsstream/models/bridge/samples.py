@@ -72,7 +72,7 @@ class Samples:
 
     def transformed(self, transformer: Any) -> "Samples":
         pieces = {
-            name: rows._replace(features=np.asarray(transformer.transform(rows.features)))
+            name: rows._replace(features=np.asarray(transformer.transform(rows.features.copy())))
             for name, rows in self.pieces.items()
         }
         return dataclasses.replace(self, pieces=pieces)

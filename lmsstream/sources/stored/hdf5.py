@@ -120,6 +120,8 @@ def _describe(path: str, dataset: Any, attrs: dict[str, Any], netcdf: bool) -> A
         dims = (path.rpartition("/")[2],)
     elif "DIMENSION_LIST" in dataset.attrs and all(len(dim) for dim in dataset.dims):
         dims = tuple(dim[0].name.rpartition("/")[2] for dim in dataset.dims)
+    if dataset.id.get_type().get_class() == h5py.h5t.BITFIELD and dataset.dtype.itemsize == 1:
+        attrs["dtype"] = "bool"
     levels = h5py.check_enum_dtype(dataset.dtype)
     if levels:
         attrs["levels"] = {code: name for name, code in levels.items()}

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -16,7 +17,8 @@ from lmsstream.table.chunks import kind_of_dtype
 from lmsstream.table.schema import Kind, check_count
 
 _NAME_KEYS = ("columns", "column_names", "colnames", "feature_names", "names", "features", "header")
-_NOT_NUMBERS = ("char", "cell", "struct", "string", "table", "datetime", "categorical")  # MATLAB's
+_TARGETS = ("y", "target", "targets", "label", "labels", "response")
+_MATLAB_NUMBERS = re.compile(r"double|single|logical|u?int\d+")
 
 
 def choose_table(catalogue: Catalogue, datasets: Sequence[str], name: str) -> Table:
@@ -41,7 +43,7 @@ def choose_table(catalogue: Catalogue, datasets: Sequence[str], name: str) -> Ta
     tables = list(_candidates(catalogue, paths[0] if paths else None))
     tables = [table for table in tables if len(table.variables) > 1] or tables
     if not tables:
-        raise DataError(f"There is no table of numbers in {name}.")
+        raise DataError(f"There is no dense table of numbers in {name}.")
     if len(tables) > 1:
         lines = "".join(f"\n  {table}" for table in tables[:40])
         more = f"\n  and {len(tables) - 40} more" if len(tables) > 40 else ""
@@ -49,10 +51,28 @@ def choose_table(catalogue: Catalogue, datasets: Sequence[str], name: str) -> Ta
     return tables[0]
 
 
+def unread_arrays(catalogue: Catalogue, table: Table) -> list[str]:
+    """Numbers that lie beside the table, and that its owner may expect in it."""
+    if table.description.startswith("pandas"):
+        return []
+    return [
+        f"{path} {array.shape}"
+        for path, array in catalogue.arrays.items()
+        if path not in table.axes
+        and _is_numeric(array)
+        and math.prod(array.shape) > 1
+        and not _is_coordinate(array)
+    ]
+
+
 def _candidates(catalogue: Catalogue, named: str | None) -> Iterator[Table]:
     members = defaultdict(list)
     for array in catalogue.arrays.values():
-        if text_of(array.attrs.get("MATLAB_class", "")) not in _NOT_NUMBERS:
+        sparse = f"{array.group}/indptr".lstrip("/") in catalogue.arrays
+        if (
+            _MATLAB_NUMBERS.fullmatch(text_of(array.attrs.get("MATLAB_class", "double")))
+            and not sparse
+        ):
             members[array.group].append(array)
     frames: list[str] = []
     for group in sorted(members):
@@ -108,7 +128,7 @@ def _in_group(catalogue: Catalogue, members: list[Array], whole: bool) -> Iterat
         else:
             yield from (_beside(catalogue, [matrix, *beside]) for matrix in matrices)
     for length, arrays in vectors.items():
-        if by_rows and (stray := [array for array in arrays if array.name.lower() == "y"]):
+        if by_rows and (stray := [array for array in arrays if array.name.lower() in _TARGETS]):
             _beside(catalogue, [next(iter(by_rows.values()))[0], *stray])  # raises
         if (
             any(map(_is_numeric, arrays))

@@ -25,9 +25,10 @@ class NpyStore(Store):
             raise DataError(f"{name} holds pickled objects, which are never opened.")
         if len(reader.shape) not in (1, 2):
             raise DataError(f"{name} has shape {reader.shape}. A table has one or two dimensions.")
-        if reader.offset + math.prod(reader.shape) * reader.dtype.itemsize > (
-            self.location.size or 0
-        ):
+        size = reader.offset + math.prod(reader.shape) * reader.dtype.itemsize
+        if size < (self.location.size or 0):
+            raise DataError(f"{name} holds more than its first array. Save each to its own file.")
+        if size > (self.location.size or 0):
             raise DataError(f"{name} is cut off: it is too short for its shape, {reader.shape}.")
         return Catalogue({"": Array("", reader.shape, reader.dtype)}, {}, reader)
 

@@ -1,6 +1,7 @@
 """pandas' two HDF5 layouts. Their pickles are scanned for names, and never run."""
 
 import pickletools
+import re
 from typing import Any
 
 from lmsstream.errors import DataError
@@ -8,7 +9,7 @@ from lmsstream.sources.stored.store import Array, Catalogue, text_of
 from lmsstream.sources.stored.table import ACROSS, Coding, Table, Variable
 from lmsstream.table.chunks import kind_of_dtype
 from lmsstream.table.labels import label_text
-from lmsstream.table.schema import Kind
+from lmsstream.table.schema import SAVED_INDEX_NAMES, Kind
 
 _LITERALS = ("UNICODE", "STRING", "INT", "LONG", "FLOAT")
 
@@ -17,6 +18,13 @@ def pandas_table(catalogue: Catalogue, group: str) -> Table | None:
     form = text_of(catalogue.groups[group].get("pandas_type", ""))
     if form == "frame":
         return _fixed(catalogue, group)
+    if form == "series":
+        array = catalogue.arrays[f"{group}/values"]
+        name = text_of(catalogue.groups[group].get("name", "N."))  # a pickled None
+        variable = Variable(
+            "values" if name == "N." else name, kind_of_dtype(array.dtype), array.path
+        )
+        return Table((group,), "pandas series", array.shape, {array.path: (0,)}, (variable,))
     if form in ("frame_table", "series_table"):
         return _appendable(catalogue, group)
     return None
@@ -47,7 +55,14 @@ def _fixed(catalogue: Catalogue, group: str) -> Table:
         if kind != Kind.OTHER:
             axes[block.path], n_rows = ((0, ACROSS) if across else (0,)), block.shape[0]
         for place, name in enumerate(names(f"block{number}_items")):
-            variables[name] = Variable(name, kind, block.path, place=place if across else None)
+            variables[name] = Variable(
+                name,
+                kind,
+                block.path,
+                None,
+                place if across else None,
+                _viewed(block.attrs.get("value_type", block.attrs.get("dtype", ""))),
+            )
     return Table(
         (group,),
         "pandas fixed frame",
@@ -60,11 +75,12 @@ def _fixed(catalogue: Catalogue, group: str) -> Table:
 def _appendable(catalogue: Catalogue, group: str) -> Table:
     array = catalogue.arrays[f"{group}/table"]
     attrs = catalogue.groups[group]
-    index = {"index", *_literals(attrs.get("levels", b""))}
+    order = {name: place for place, name in enumerate(_literals(attrs["non_index_axes"])[1:])}
+    levels = _literals(attrs.get("levels", b""))
     variables = []
     for field in array.dtype.names or ():
         dtype = array.dtype[field]
-        coding = _categories(catalogue, array, field)
+        coding = _coding(catalogue, array, field)
         kind = (
             Kind.TEXT
             if coding.levels is not None
@@ -76,11 +92,11 @@ def _appendable(catalogue: Catalogue, group: str) -> Table:
                 f"The column names of {group} are pickled or nested. Give them plain text names."
             )
         for place, name in enumerate(names):
-            own = Kind.INDEX if name in index else kind
+            own = Kind.INDEX if field == "index" or name in levels else kind
+            name = SAVED_INDEX_NAMES[1] if field == "index" and name in order else name
             variables.append(
                 Variable(name, own, array.path, field, place if dtype.shape else None, coding)
             )
-    order = {name: place for place, name in enumerate(_literals(attrs["non_index_axes"])[1:])}
     variables.sort(key=lambda variable: order.get(str(variable.name), -1))
     return Table((group,), "pandas table", array.shape, {array.path: (0,)}, tuple(variables))
 
@@ -93,9 +109,14 @@ def _kind(dtype: Any, declared: Any) -> Kind:
     )
 
 
-def _categories(catalogue: Catalogue, array: Array, field: str) -> Coding:
+def _viewed(declared: Any) -> Coding:
+    known = re.fullmatch(r"bool|(datetime|timedelta)64\[\w+\]", text_of(declared))
+    return Coding(viewed_as=known[0] if known else None)
+
+
+def _coding(catalogue: Catalogue, array: Array, field: str) -> Coding:
     if text_of(array.attrs.get(f"{field}_meta", "")) != "category":
-        return Coding()
+        return _viewed(array.attrs.get(f"{field}_dtype", ""))
     path = f"{array.group}/meta/{field}/meta/table"
     levels = catalogue.values(path)["values"] if path in catalogue.arrays else ()
     return Coding(levels=dict(enumerate(map(label_text, levels))))

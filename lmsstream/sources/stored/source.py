@@ -1,6 +1,8 @@
 """A stored table as a source: cut along its chunks, read, and flattened to rows."""
 
 import dataclasses
+import itertools
+import logging
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from lmsstream.errors import RowError, listed
+from lmsstream.errors import DataError, RowError, listed
 from lmsstream.sources.protocol import CHUNK_BYTES, Partition, Source, reading
 from lmsstream.sources.sampling import judge_samples, spread
 from lmsstream.sources.stored.absence import absent_cells, fill_is_a_gap, first_absent_row
-from lmsstream.sources.stored.layouts import choose_table
+from lmsstream.sources.stored.layouts import choose_table, unread_arrays
 from lmsstream.sources.stored.store import Array, Box, Reader, Store, extent
 from lmsstream.sources.stored.table import ACROSS, Coding, Variable
 from lmsstream.table.chunks import SAMPLE_ROWS, Chunk, ColumnChunk, MatrixChunk
@@ -34,13 +36,18 @@ class StoredSource(Source):
             self._arrays = {path: catalogue.arrays[path] for path in table.axes}
             for array in self._arrays.values():
                 store.check(reader, array)
-            found = [variable.name or f"x{j}" for j, variable in enumerate(table.variables)]
+            unnamed = itertools.count()
+            found = [variable.name or f"x{next(unnamed)}" for variable in table.variables]
             self._variables = dict(
                 zip(own_names(found, len(found), options), table.variables, strict=True)
             )
             self.identity = store.identity(reader, list(self._arrays.values()))
             self.n_rows = table.n_rows
             self._judge(reader)
+        if not options.dataset and (unread := unread_arrays(catalogue, table)):
+            logging.getLogger("lmsstream").warning(
+                "Not read from %s, as they do not fit its table: %s.", self.name, listed(unread)
+            )
         where = (
             f" ({listed(name or '/' for name in table.datasets)})" if any(table.datasets) else ""
         )
@@ -100,6 +107,13 @@ class StoredSource(Source):
 
     def partitions(self, schema: Schema, leaf_rows: int) -> Iterator[Partition]:
         view, start = self._view(schema.needed), 0
+        for name in set(schema.labels) & view.variables.keys():
+            coding = view.variables[name].coding
+            if view.variables[name].kind == Kind.DATE and not (coding.clock or coding.viewed_as):
+                raise DataError(
+                    f"The dates in column {name!r} of {self.name} are in a form that is not "
+                    "decoded."
+                )
         step, rows = self._steps(view, schema, leaf_rows)
         for box in _Boxes(self._table.shape, rows) if self.n_rows else ():
             yield (partition := _Slab(self._store, view, box, step, start, self._table.n_rows))

@@ -1,5 +1,7 @@
 """A table laid over stored arrays: which values make each column, and how they are decoded."""
 
+import contextlib
+import datetime
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,9 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from lmsstream.sources.stored.store import Array, text_of
+from lmsstream.sources.stored.store import Array, Attributes, text_of
 from lmsstream.table.schema import Kind
 
+_SECONDS = {
+    "days": 86400,
+    "hours": 3600,
+    "minutes": 60,
+    "seconds": 1,
+    "milliseconds": 1e-3,
+    "microseconds": 1e-6,
+}
 ACROSS = -1  # the axis of an array that runs across the table's columns
 
 
@@ -22,6 +32,8 @@ class Coding:
     offset: float = 0.0
     unsigned: bool = False
     levels: Mapping[int, str] | None = None
+    clock: tuple[np.datetime64, float] | None = None  # its epoch, and the seconds in its unit
+    viewed_as: str | None = None  # booleans and dates that are stored as integers
 
     @classmethod
     def of(cls, array: Array) -> "Coding":
@@ -45,11 +57,15 @@ class Coding:
             float(np.ravel(attrs.get("add_offset", 0.0))[0]),
             text_of(attrs.get("_Unsigned", "")).lower() == "true" and array.dtype.kind == "i",
             attrs.get("levels") if isinstance(attrs.get("levels"), dict) else None,
+            _clock(attrs),
+            "bool" if text_of(attrs.get("dtype", "")) == "bool" else None,
         )
 
     def decode(self, stored: Any) -> Any:
         if self == _PLAIN:
             return stored
+        if self.viewed_as:
+            return stored.astype(self.viewed_as)
         if self.levels is not None:
             codes, places = np.unique(stored, return_inverse=True)
             return np.array([self.levels.get(code, "") for code in codes.tolist()], object)[places]
@@ -57,7 +73,18 @@ class Coding:
         values = bare.astype(np.float64) * self.scale + self.offset
         for mark in self.missing:
             values[(stored == mark) | (bare == mark)] = np.nan
+        if self.clock:
+            return self.clock[0] + np.round(values * self.clock[1] * 1e6).astype("m8[us]")
         return values
+
+
+def _clock(attrs: Attributes) -> tuple[np.datetime64, float] | None:
+    unit, _, epoch = text_of(attrs.get("units", "")).partition(" since ")
+    usual = text_of(attrs.get("calendar", "standard")).endswith(("standard", "gregorian"))
+    with contextlib.suppress(ValueError, KeyError):
+        start = datetime.datetime.fromisoformat(epoch.removesuffix(" UTC"))
+        return (np.datetime64(start.replace(tzinfo=None), "us"), _SECONDS[unit]) if usual else None
+    return None
 
 
 _PLAIN = Coding()

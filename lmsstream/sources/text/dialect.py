@@ -11,6 +11,7 @@ from lmsstream.table.options import Options
 
 COMMENT = re.compile(r'\s*"?(#(?![A-Z/0]+[!?]|N/A)|%|//)')  # `#DIV/0!` is a value
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_SPACED_DECIMAL_COMMAS = re.compile(r"(?=.*,.*,)(?:(?:-?\d+(?:,\d+)?|\"[^\"]*\"|NA)(?: |$))+")
 _DELIMITERS = ",;\t| "
 _JUDGED_LINES, _JUDGED_CHARACTERS = 40, 8000
 
@@ -85,7 +86,8 @@ def detect_dialect(text: str, encoding: str, options: Options) -> Dialect:
 
 def _detect_delimiter(lines: list[str]) -> str:
     """Judged on the last lines, which are past any title, and without their padding."""
-    filled = [line for line in lines if line.strip(_DELIMITERS + "\r") and not COMMENT.match(line)]
+    filled = [line for line in lines if line.strip(_DELIMITERS + "\r")]
+    filled = [line for line in filled if not COMMENT.match(line)] or filled
     longest = max(map(len, filled[-_JUDGED_LINES:]), default=1)
     judged = filled[-min(max(_JUDGED_CHARACTERS // longest, 3), _JUDGED_LINES) :]
     text = "\n".join(
@@ -101,6 +103,8 @@ def _detect_delimiter(lines: list[str]) -> str:
         return offered[0]
     if not offered:
         return ","
+    if offered == [",", " "] and _SPACED_DECIMAL_COMMAS.fullmatch(text.rpartition("\n")[2]):
+        return " "
 
     from clevercsv import Detector
 

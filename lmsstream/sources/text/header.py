@@ -2,13 +2,14 @@
 
 import csv
 import itertools
+import operator
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from lmsstream.errors import DataError
+from lmsstream.errors import DataError, NoRowsError
 from lmsstream.sources.text.dialect import COMMENT
 from lmsstream.table.chunks import SAMPLE_ROWS
 from lmsstream.table.limits import MAX_LINE_BYTES
@@ -24,21 +25,20 @@ from lmsstream.table.spelling import (
 )
 
 TOTAL = re.compile(r"(grand )?(totals?|sum|summe|average|mean)\s*:?", re.IGNORECASE)
+FOOTER_LINES = 4
 _UNIT = re.compile(
-    r"[\[(].*[\])]|.*[%°/µ²³$€£].*|-|[kcmh]?(m|g|s|l|V|A|W|Wh|Pa|Hz|N|J)|K|min|h|ppm|deg.*|USD|EUR|years?"
+    r"[\[(].*[\])]|\S{0,3}[%°/µ²³$€£]\S{0,3}|-|[kcmh]?(m|g|s|l|V|A|W|Wh|Pa|Hz|N|J)"
+    r"|K|min|h|yr|mo|ppm|deg[CFT]?|degrees|USD|EUR|years"
 )
 _SHAPE_ROWS = 200
 _SETTLE = "Pass --header if it names the columns, or --no-header if it is data."
-
-
-class NoRowsError(DataError):
-    """No row of data has been seen, which for a pipe may be a matter of time."""
 
 
 class Record(NamedTuple):
     line: int  # from 1
     last_line: int
     cells: list[str]
+    is_comment: bool = False
 
 
 @dataclass(frozen=True)
@@ -53,11 +53,14 @@ class Layout:
 
 def find_table(text: str, delimiter: str, options: Options) -> Layout:
     records = list(_records(text, delimiter, options.skip_rows))
-    rows = [record for record in records if not _is_comment(record)]
-    if not rows:
+    unmarked = [record for record in records if not record.is_comment]
+    counted = (unmarked or records)[-4 * _SHAPE_ROWS :]
+    lengths = Counter(len(record.cells) for record in counted)
+    width = max(lengths, key=lambda length: (lengths[length], length), default=0)
+    records = [_unless_a_row(record, width, delimiter) for record in records]
+    rows = [record for record in records if not record.is_comment]
+    if not any(len(record.cells) == width for record in rows):
         raise NoRowsError("there are no rows.")
-    lengths = Counter(len(record.cells) for record in rows[-4 * _SHAPE_ROWS :])
-    width = max(lengths, key=lambda length: (lengths[length], length))
     check_count(width)
     header, skipped = _Finder(records, width, options).find()
     body = [record.cells for record in rows if record.line > skipped and len(record.cells) == width]
@@ -65,30 +68,30 @@ def find_table(text: str, delimiter: str, options: Options) -> Layout:
         raise NoRowsError("there are no rows under its header.")
     found = None if header is None else _names(header, body, width)
     names = own_names(found and _distinct(found), width, options)
-    filled = (
-        itertools.islice(filter(_is_filled, column), SAMPLE_ROWS)
-        for column in zip(*body, strict=True)
-    )
-    cells: dict[str, list[str]] = {name: [] for name in names} | dict(
-        zip(names, map(list, filled), strict=False)
-    )
+    cells = {name: _sampled([row[j] for row in body]) for j, name in enumerate(names)}
     kinds, spellings = judge_columns(cells, options.na_values, options.decimal, delimiter)
-    for name in names:
-        unnamed = found and not options.names and name == names[0] and not found[0]
-        if (unnamed or name in SAVED_INDEX_NAMES) and kinds[name] != Kind.EMPTY:
+    unnamed = len(list(itertools.takewhile(operator.not_, () if options.names else found or ())))
+    for j, name in enumerate(names):
+        if (j < unnamed or name in SAVED_INDEX_NAMES) and kinds[name] != Kind.EMPTY:
             kinds[name] = Kind.INDEX
-    has_totals = any(TOTAL.fullmatch(cell.strip()) for row in body[:-1] for cell in row[:3])
+    has_totals = any(
+        TOTAL.fullmatch(cell.strip()) for row in body[:-FOOTER_LINES] for cell in row[:3]
+    )
     return Layout(names, kinds, spellings, header and header.line, skipped, has_totals)
 
 
-def _is_filled(cell: str) -> bool:
-    return cell.strip() not in MISSING_NUMBERS
+def _sampled(column: list[str]) -> list[str]:
+    filled = [cell for cell in column if cell.strip() not in MISSING_NUMBERS]
+    half = SAMPLE_ROWS // 2
+    return filled[:half] + filled[half :: len(filled) // half + 1]
 
 
-def _is_comment(record: Record) -> bool:
-    return COMMENT.match(record.cells[0]) is not None and not any(
-        map(_is_bare_number, record.cells[1:2])
-    )
+def _unless_a_row(record: Record, width: int, delimiter: str) -> Record:
+    """`#1001,Ann,25` is an order, and no comment."""
+    cells = record.cells
+    if record.is_comment and len(cells) == width and (delimiter != " " or cells[0].strip("#%/")):
+        return record._replace(is_comment=not any(map(_is_bare_number, cells[1:])))
+    return record
 
 
 def _is_bare_number(cell: str) -> bool:
@@ -108,7 +111,7 @@ def _records(text: str, delimiter: str, skip: int) -> Iterator[Record]:
         if any(cell.strip(" \t\n\x1a") for cell in cells) and not (
             line == skip + 1 and cells[0].startswith("sep=")
         ):
-            yield Record(line, skip + reader.line_num, cells)
+            yield Record(line, skip + reader.line_num, cells, bool(COMMENT.match(cells[0])))
         line = skip + reader.line_num + 1
 
 
@@ -116,7 +119,7 @@ class _Finder:
     def __init__(self, records: list[Record], width: int, options: Options) -> None:
         self._records, self._width, self._options = records, width, options
         self._full = [
-            record for record in records if len(record.cells) == width and not _is_comment(record)
+            record for record in records if len(record.cells) == width and not record.is_comment
         ]
         rows = [record.cells for record in self._full[-min(_SHAPE_ROWS, 20_000 // width + 4) :]]
         samples = [Sample(column, options.na_values) for column in zip(*rows, strict=True)]
@@ -153,11 +156,13 @@ class _Finder:
         above = [record for record in self._records if record.line < first.line]
         if self._options.header is False:
             return None, self._first_row(above, first).line - 1
-        plain = [record for record in above if not _is_comment(record)]
+        plain = [record for record in above if not record.is_comment]
         if header := self._header_among([record for record in plain if self._fits(record)], first):
             below = [record for record in above if record.line > header.line]
-            passed = list(itertools.takewhile(lambda r: _is_comment(r) or self._is_units(r), below))
+            passed = list(itertools.takewhile(lambda r: r.is_comment or self._is_units(r), below))
             return header, (passed[-1] if passed else header).last_line
+        if commented := self._commented_header(above):
+            return commented, self._first_row(above, first).line - 1
         if self._options.header or self._is_numbered_header(first):
             return first, first.last_line
         if (
@@ -166,15 +171,24 @@ class _Finder:
             and plain[-1].last_line + 1 == first.line
         ):
             self._refuse_misfit(plain[-1], first)
-        commented = _uncommented(above[-1]) if above and _is_comment(above[-1]) else None
-        named = commented and len(commented.cells) == self._width and not self._split(commented)[0]
-        return (commented if named else None), self._first_row(above, first).line - 1
+        return None, self._first_row(above, first).line - 1
+
+    def _commented_header(self, above: list[Record]) -> Record | None:
+        """NumPy writes its header as a comment. Under it may come one of units."""
+        comments = itertools.takewhile(lambda record: record.is_comment, reversed(above[-2:]))
+        fitting = list(
+            itertools.takewhile(
+                lambda record: len(record.cells) == self._width and not self._split(record)[0],
+                (_uncommented(record, self._width) for record in comments),
+            )
+        )
+        return min(fitting, key=self._is_units, default=None)
 
     def _first_row(self, above: list[Record], first: Record) -> Record:
         """A short or spoilt row at the top is a fault to report, not a title to pass over."""
         for record in above:
             numbers, words = self._split(record)
-            if not _is_comment(record) and (
+            if not record.is_comment and (
                 len(numbers) > len(words)
                 or (
                     len(record.cells) == self._width > 1
@@ -237,29 +251,27 @@ class _Finder:
         return best[0]
 
     def _is_units(self, record: Record) -> bool:
-        cells = [cell.strip() for cell in record.cells if cell.strip()]
-        units = sum(_UNIT.fullmatch(cell) is not None for cell in cells)
+        numbers, words = self._split(record)
+        units = [word for word in words if _UNIT.fullmatch(word)]
         return (
-            2 * units >= len(cells) and not self._split(record)[0] and not cells[0].startswith("#")
+            not numbers
+            and 2 * len(units) >= len(words)
+            and bool(set(units) - {"-"})
+            and not any(word.startswith("#") for word in words)
         )
 
     def _is_numbered_header(self, first: Record) -> bool:
         """pandas writes `0,1,2` for unnamed columns, and people head columns with years."""
         numbers, words = self._split(first)
-        later = [self._split(record)[0] for record in self._full[:20] if record.line > first.line]
+        below = [record for record in self._full[:20] if record.line > first.line]
+        if not first.cells[0].strip() and _count_up([record.cells[0] for record in below]):
+            return True  # a saved row index
+        later = [self._split(record)[0] for record in below]
         whole = all(cell.lstrip("-").isdigit() for row in later for cell in row)
         if _count_up(numbers):
-            unnamed_index = not first.cells[0].strip()
-            if (words and len(numbers) > 1) or unnamed_index or (len(numbers) > 2 and not whole):
+            if (words and len(numbers) > 1) or (len(numbers) > 2 and not whole):
                 return True
-        elif not (
-            words
-            or (
-                len(numbers) > 1
-                and all(cell.isdigit() for cell in numbers)
-                and _stands_apart(numbers, later)
-            )
-        ):
+        elif not words and not _stands_apart(numbers, later):
             return False
         raise DataError(f"line {first.line} may be a header or a row. {_SETTLE}")
 
@@ -269,19 +281,18 @@ def _count_up(cells: Sequence[str]) -> bool:
 
 
 def _stands_apart(numbers: list[str], later: list[list[str]]) -> bool:
-    """Evenly spaced, and spelt like nothing under them."""
+    """Rising whole numbers, or years, that are like nothing under them."""
+    if not numbers or not all(cell.isascii() and cell.isdigit() for cell in numbers):
+        return False
     steps = {int(b) - int(a) for a, b in itertools.pairwise(numbers)}
-    evenly = (
-        len(steps) == 1
-        and 0 not in steps
-        and (len(numbers) > 2 or all(1800 < int(n) < 2200 for n in numbers))
-    )
-    alike = sum(
-        cell.isdigit() and cell[:-2] == own[:-2]
-        for row in later
-        for cell, own in zip(row, numbers, strict=False)
-    )
-    return evenly and 4 * alike < len(later) * len(numbers)
+    pairs = [pair for row in later for pair in zip(row, numbers, strict=False)]
+    alike = sum(cell.isdigit() and cell[:-2] == own[:-2] for cell, own in pairs)
+    if min(steps, default=1) <= 0 or 4 * alike >= len(pairs):
+        return False
+    decimals = len(later) > 2 and not any(cell.lstrip("-").isdigit() for cell, _ in pairs)
+    if all(1800 < int(cell) < 2200 for cell in numbers):
+        return decimals or len(numbers) > 1
+    return len(numbers) > 2 and (decimals or len(steps) == 1)
 
 
 def _are_row_names(cells: list[str]) -> bool:
@@ -290,10 +301,12 @@ def _are_row_names(cells: list[str]) -> bool:
     return all(cell.isdigit() for cell in cells) or not any(map(_is_bare_number, cells))
 
 
-def _uncommented(record: Record) -> Record:
-    """NumPy writes its header as a comment."""
-    first = record.cells[0].lstrip("#%/ ")
-    return record._replace(cells=[first, *record.cells[1:]] if first else record.cells[1:])
+def _uncommented(record: Record, width: int) -> Record:
+    """`#` may be a column's whole name, and `%` the start of one."""
+    cells = record.cells
+    if len(cells) > width and not cells[0].strip("#%/ "):
+        return record._replace(cells=cells[1:])
+    return record._replace(cells=[cells[0].lstrip("#/ ") or cells[0], *cells[1:]])
 
 
 def _names(header: Record, body: list[list[str]], width: int) -> list[str]:

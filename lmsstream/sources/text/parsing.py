@@ -10,7 +10,7 @@ from pyarrow import csv
 
 from lmsstream.errors import RowError
 from lmsstream.sources.text import records
-from lmsstream.sources.text.header import TOTAL, Layout
+from lmsstream.sources.text.header import FOOTER_LINES, TOTAL, Layout
 from lmsstream.table.chunks import ColumnChunk
 from lmsstream.table.schema import Schema
 from lmsstream.table.spelling import MISSING_NUMBERS
@@ -20,7 +20,8 @@ OTHER_ENCODING = "it is not in the encoding that the file began in. Pass --encod
 
 class Parser:
     def __init__(self, layout: Layout, delimiter: str, schema: Schema) -> None:
-        self.delimiter, self._names, self._has_totals = delimiter, layout.names, layout.has_totals
+        self.delimiter, self._names = delimiter, layout.names
+        self._refuse_totals = not (layout.has_totals or schema.every_row)
         self._needed = [name for name in schema.needed if name in layout.kinds]
         self._spellings = {name: layout.spellings[name] for name in self._needed}
         self._empty, self._gaps = set(schema.empty), [*MISSING_NUMBERS, *schema.na_values]
@@ -55,11 +56,19 @@ class Parser:
         yield from self._parse_carefully(data, fault)
 
     def _total(self, data: bytes) -> tuple[int, str] | None:
+        """A label among the last lines that is no ordinary value of the table."""
         end = records.filled_length(data, self.delimiter)
-        start = data.rfind(b"\n", 0, max(end - 1, 0)) + 1
-        cells = data[start:end].decode(errors="replace").split(self.delimiter)[:3]
-        if not self._has_totals and any(TOTAL.fullmatch(cell.strip(' "\r\n')) for cell in cells):
-            return start, "it looks like a row of totals, which is no observation. Remove it."
+        above, *footer = (b"\n" + data[:end].rstrip()).rsplit(b"\n", FOOTER_LINES)
+        start = len(above)
+        for line in footer if self._refuse_totals else ():
+            for cell in line.split(self.delimiter.encode())[:3]:
+                label = cell.strip(b' "\r')
+                if TOTAL.fullmatch(label.decode("latin-1")) and above.count(label) < 2:
+                    return (
+                        start,
+                        "it looks like a row of totals, which is no observation. Remove it.",
+                    )
+            start += len(line) + 1
         return None
 
     def _parse_carefully(self, data: bytes, fault: tuple[int, str] | None) -> Iterator[ColumnChunk]:

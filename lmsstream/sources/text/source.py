@@ -6,19 +6,19 @@ import threading
 import time
 from collections.abc import Iterable, Iterator
 
-from lmsstream.errors import DataError, LmsstreamError
+from lmsstream.errors import DataError, LmsstreamError, NoRowsError
 from lmsstream.sources.location import Location
 from lmsstream.sources.protocol import Partition, Source, reading
 from lmsstream.sources.text import records
 from lmsstream.sources.text.dialect import detect_dialect, detect_encoding
 from lmsstream.sources.text.feed import TICK, FileFeed, PipeFeed, compression_of
-from lmsstream.sources.text.header import NoRowsError, find_table
+from lmsstream.sources.text.header import find_table
 from lmsstream.sources.text.parsing import OTHER_ENCODING, Parser
 from lmsstream.sources.text.partitions import BLOCK_BYTES, Piece, Range
 from lmsstream.table.identity import SourceId
 from lmsstream.table.limits import MAX_LINE_BYTES
 from lmsstream.table.options import Options
-from lmsstream.table.schema import Schema
+from lmsstream.table.schema import Kind, Schema
 
 PIECE_BYTES = 8 << 20
 _HEAD_BYTES, _HEAD_LINES, _MOST_HEAD_BYTES = 1 << 18, 50, 4 * MAX_LINE_BYTES
@@ -38,7 +38,7 @@ class TextSource(Source):
         try:
             self._read_head()
         except DataError as error:
-            raise DataError(f"Cannot read {self.name}: {error}") from None
+            raise type(error)(f"Cannot read {self.name}: {error}") from None
         compression = None if self.live else compression_of(location.read(0, 8))
         self.carries_rows = self.live or bool(compression) or not self._dialect.is_plain
         self._row_bytes = max(len(self._head) / max(self._head.count(b"\n"), 1), 1.0)
@@ -62,7 +62,9 @@ class TextSource(Source):
             )
             if full or (self.live and began and lines > 1 and time.monotonic() > began + _PATIENCE):
                 try:
-                    return self._understand(whole=False)
+                    self._understand(whole=False)
+                    if full or Kind.NUMBER in self._table.kinds.values():  # else a banner, so far
+                        return None
                 except NoRowsError:
                     if size >= _MOST_HEAD_BYTES:
                         raise
