@@ -67,6 +67,8 @@ class Recipe:
         rows = min(rows, LEAF_BYTES // row_bytes)
         if self.long_leaves:
             return _LONGER * rows
+        if self.folds and not self.schema.by and self.degree == 2 and width < _HALVED_WIDTHS.start:
+            return 2 * rows  # each fold pays for its own eliminations
         return rows // 2 if width in _HALVED_WIDTHS else rows
 
     @functools.cached_property

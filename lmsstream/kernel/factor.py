@@ -84,8 +84,11 @@ class Factor:
     def select(self, columns: Sequence[int] | Ints) -> "Factor":
         """The given columns, in that order; -1 stands for a column of zeros."""
 
+        places = np.asarray(columns, np.int64)
+        real = places >= 0
+
         def take(array: Floats) -> Floats:
-            return np.where(np.asarray(columns) >= 0, array[..., columns], 0.0)
+            return np.where(real, array[..., places], 0.0)
 
         return Factor(self.weight, take(self.origin), take(self.remainder), take(self.centred))
 

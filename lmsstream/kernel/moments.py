@@ -102,11 +102,6 @@ def weight(rows: Rows, k: int) -> float:
 
 
 @inner
-def _is_scattered(rows: Rows, first: int, count: int) -> bool:
-    return position(rows, first + count - 1) - position(rows, first) >= 2 * count
-
-
-@inner
 def load_tile(rows: Rows, frame: Frame, first: int, step: int, count: int) -> Pointer:
     """Rows `first, first + step, ...` in the frame, and a row of zeros after them."""
     width, stride, tile = rows.width, frame.stride, frame.tile
@@ -125,10 +120,6 @@ def load_tile(rows: Rows, frame: Frame, first: int, step: int, count: int) -> Po
         for t in range(count):
             copy(advance(rows.values, offsets[t]), advance(source, t * stride), width)
             offsets[t] = t * stride
-    if _is_scattered(rows, first, count):
-        for k in range(first + TILE, min(first + TILE + count, rows.length)):
-            for j in range(0, width + 7, 8):
-                prefetch(rows.values, rows.index[k] * width + j)
     for j in range(0, frame.dims, LANES):
         scale, shift, reach = load(frame.scale, j), load(frame.shift, j), load(frame.reach, j)
         for t in range(count):
@@ -171,20 +162,31 @@ def _whiten(frame: Frame, count: int) -> None:
 
 @inner
 def _add_products(
-    tile: Pointer, count: int, dims: int, stride: int, gram: Pointer, ahead: Pointer, pace: int
+    tile: Pointer, count: int, frame: Frame, gram: Pointer, rows: Rows, following: int
 ) -> None:
     """Add to the lower triangle, four of its rows at a time. Two data rows hide the latency.
 
-    Each step asks for `pace` numbers from `ahead`: asked for in one burst, they would stall it.
+    Meanwhile the rows from `following` on are fetched: asked for in one burst, they would stall it.
     """
-    fetched = 0
+    dims, stride, width = frame.dims, frame.stride, rows.width
+    blocks = 0
+    for j in range(0, dims, LANES):
+        blocks += (dims - j + 3) // 4
+    first, last = position(rows, following), position(rows, following + count - 1)
+    scattered, ahead = last - first >= 2 * count > 2, advance(rows.values, first * width)
+    fetched, pace, block = 0, (2 * width + blocks - 1) // blocks, 0
     for j in range(0, dims, LANES):
         for i in range(j, dims, 4):
+            places, line = advance(rows.index, following + (block & 1)), (block >> 1) * 8
+            block += 1
             a = b = c = d = e = f = g = h = splat(0.0)
             for t in range(0, count, 2):
                 even, odd = advance(tile, t * stride), advance(tile, (t + 1) * stride)
-                prefetch(ahead, fetched)
-                fetched += pace
+                if scattered:
+                    prefetch(rows.values, places[min(t, count - 2)] * width + line)
+                else:
+                    prefetch(ahead, fetched)
+                    fetched += pace
                 x, y = load(even, j), load(odd, j)
                 a, e = fma(splat(even[i]), x, a), fma(splat(odd[i]), y, e)
                 b, f = fma(splat(even[i + 1]), x, b), fma(splat(odd[i + 1]), y, f)
@@ -200,17 +202,10 @@ def _add_products(
 @inner
 def short_gram(rows: Rows, frame: Frame, first: int, step: int, count: int, gram: Pointer) -> None:
     clear(gram, (frame.dims + 3) // 4 * 4 * frame.stride)
-    blocks = 0
-    for j in range(0, frame.dims, LANES):
-        blocks += (frame.dims - j + 3) // 4
-    pace = (2 * rows.width + blocks - 1) // blocks
     for done in range(0, count, TILE):
         size, start = min(TILE, count - done), first + done * step
         tile = load_tile(rows, frame, start, step, size)
-        ahead = advance(
-            rows.values, position(rows, min(start + TILE, rows.length - 1)) * rows.width
-        )
-        _add_products(tile, size, frame.dims, frame.stride, gram, ahead, pace)
+        _add_products(tile, size, frame, gram, rows, min(start + TILE, rows.length - size))
 
 
 @inner

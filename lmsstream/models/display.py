@@ -2,7 +2,7 @@
 
 import math
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 
@@ -10,15 +10,11 @@ def to_plain(value: Any) -> Any:
     """Without NumPy's types, and with None for NaN and infinity."""
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else None
-    if isinstance(value, str | None):
-        return value
-    if hasattr(value, "tolist"):
-        return to_plain(value.tolist())
-    if isinstance(value, Mapping):
+    if isinstance(value, dict):
         return {key: to_plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return [to_plain(item) for item in value]
-    return value
+    return to_plain(value.tolist()) if hasattr(value, "tolist") else value
 
 
 def printable(text: str) -> str:

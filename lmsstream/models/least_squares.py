@@ -1,5 +1,6 @@
 """Least squares by the SVD of scaled columns, with minimum norm where the rank is deficient."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -53,6 +54,8 @@ class Solver:
 
     def solve(self, targets: Floats) -> Floats:
         slopes = self.whitener @ (self.left.T @ targets)
+        if not self.null.size:
+            return slopes
         # Normal equations keep unrelated dependencies apart, whose scales may differ vastly.
         return np.asarray(
             slopes - self.null @ np.linalg.solve(self.null.T @ self.null, self.null.T @ slopes)
@@ -85,4 +88,4 @@ def _dependencies(basis: Floats, scales: Floats, noise: float) -> Floats:
 
 
 def norm(vector: Floats) -> float:
-    return float(column_norms(vector[:, None])[0])
+    return math.hypot(*vector.tolist())

@@ -5,6 +5,7 @@ estimates' covariance is that of some `scores`: σ times the identity, each row'
 place in that basis, or each group's sum of those.
 """
 
+import functools
 import math
 from typing import Any
 
@@ -52,23 +53,21 @@ class Ols:
         problem, n = self.problem, self.problem.n_rows
         sigma = self.residual / math.sqrt(self.freedom) if self.freedom > 0 else math.nan
         freedom = len(problem.by_group) - 1 if kind == "clustered" else self.freedom
-        errors, intercept_error = self._errors(sigma, scores)
-        slopes = _inference(self.slopes, errors, freedom)
+        constant = problem.total.mean[-1] - problem.total.mean[:-1] @ self.slopes
+        errors = self._errors(sigma, scores)
         table: dict[str, Any] = {
             "rank": self.rank,
             "df_residual": self.freedom,
             "errors": kind,
             "df_tests": freedom,
         }
-        table |= {
-            f"{key}s": dict(zip(problem.terms, values, strict=True))
-            for key, values in slopes.items()
-        }
-        constant = problem.total.mean[-1] - problem.total.mean[:-1] @ self.slopes
-        for key, values in _inference(
-            np.array([constant]), np.array([intercept_error]), freedom
+        for key, (*values, last) in _inference(
+            np.append(self.slopes, constant), errors, freedom
         ).items():
-            table[f"intercept_{key}"] = values[0] if intercept_error >= 0 else None
+            table[f"{key}s"], table[f"intercept_{key}"] = (
+                dict(zip(problem.terms, values, strict=True)),
+                last,
+            )
         with np.errstate(divide="ignore"):
             likelihood = (
                 -n * np.log(self.residual)
@@ -89,18 +88,25 @@ class Ols:
             }
         )
 
-    def _errors(self, sigma: float, scores: Floats | None) -> tuple[Floats, float]:
+    def _errors(self, sigma: float, scores: Floats | None) -> Floats:
+        """Of the slopes and then the intercept; NaN where undetermined."""
         solver, total = self.solver, self.problem.total
-        mean = total.mean[:-1]
-        constant = np.r_[total.weight**-0.5, -mean @ solver.whitener]
-        loadings = np.vstack([np.pad(solver.whitener, ((0, 0), (1, 0))), constant]).T
+        loadings = self._loadings
         errors = column_norms(loadings * sigma if scores is None else scores @ loadings)
         single = self.problem.intercept and not self.problem.fixed_effects
-        known = np.r_[
-            solver.determined, single and not solver.involves_constant(mean, total.weight).any()
-        ]
-        errors = np.where(known & (self.freedom > 0), errors, np.nan)
-        return errors[:-1], float(errors[-1])
+        tied = solver.null.size and solver.involves_constant(total.mean[:-1], total.weight).any()
+        return np.where(
+            np.append(solver.determined, single and not tied) & (self.freedom > 0), errors, np.nan
+        )
+
+    @functools.cached_property
+    def _loadings(self) -> Floats:
+        """From the orthonormal basis, the constant first, to the slopes and the intercept."""
+        total, whitener = self.problem.total, self.solver.whitener
+        loadings = np.zeros((self.solver.rank + 1, len(whitener) + 1))
+        loadings[1:, :-1], loadings[1:, -1] = whitener.T, -total.mean[:-1] @ whitener
+        loadings[0, -1] = total.weight**-0.5
+        return loadings
 
     def _joint_test(self, sigma: float, scores: Floats | None, freedom: int) -> dict[str, float]:
         """That every slope is zero: Wald's form, which with classical errors is the usual F."""
@@ -129,12 +135,10 @@ class Ols:
             return None
         design, inverse = problem.matrix[:, :-1], self.solver.whitener
         if problem.intercept and not problem.fixed_effects:
-            root, mean = math.sqrt(problem.total.weight), problem.total.mean[:-1]
-            design = np.block([[root, root * mean], [np.zeros((len(design), 1)), design]])
-            inverse = np.block(
-                [[1 / root, -mean @ inverse], [np.zeros((len(inverse), 1)), inverse]]
-            )
-        return float(np.linalg.norm(design, 2)) * float(np.linalg.norm(inverse, 2))
+            uncentred = problem.total.uncentred()
+            uncentred[:, -1], uncentred[0, -1] = 0.0, math.sqrt(problem.total.weight)
+            design, inverse = uncentred, self._loadings
+        return math.prod(float(np.linalg.svdvals(matrix)[0]) for matrix in (design, inverse))
 
     def _dependencies(self) -> list[dict[str, Any]]:
         problem, solver = self.problem, self.solver
@@ -157,11 +161,10 @@ def _inference(estimates: Floats, errors: Floats, freedom: int) -> dict[str, lis
     with np.errstate(divide="ignore", invalid="ignore"):
         ratios = estimates / errors
     reach = special.stdtrit(freedom, (1 + _LEVEL) / 2) * errors
+    ends = zip((estimates - reach).tolist(), (estimates + reach).tolist(), strict=True)
     return {
-        "std_error": list(errors),
-        "t_value": list(ratios),
-        "p_value": list(2 * special.stdtr(freedom, -np.abs(ratios))),
-        "confidence_interval": [
-            [at - by, at + by] if by >= 0 else None for at, by in zip(estimates, reach, strict=True)
-        ],
+        "std_error": errors.tolist(),
+        "t_value": ratios.tolist(),
+        "p_value": (2 * special.stdtr(freedom, -np.abs(ratios))).tolist(),
+        "confidence_interval": [[low, high] if low <= high else None for low, high in ends],
     }

@@ -16,7 +16,7 @@ from lmsstream.errors import DataError, LmsstreamError
 from lmsstream.pipeline.executors import Executor, Task
 from lmsstream.sources.protocol import Partition
 
-WAVE_SECONDS = 1.0
+WAVE_SECONDS = 2.0
 _TASKS_PER_WORKER, _MOST_LEAVES_PER_WORKER = 8, 256
 
 
