@@ -53,8 +53,5 @@ def lines(panels: Sequence[Panel], path: Path) -> None:
         if max(panel.steps) < 2000:
             axes.set_xticks(panel.steps, map(str, panel.steps))
             axes.set_xticks([], minor=True)
-    shared = panels[0].lines.keys() == panels[-1].lines.keys()
-    figure.axes[-1].legend(
-        frameon=False, **({"loc": "upper left", "bbox_to_anchor": (1, 1)} if shared else {})
-    )
+    figure.axes[-1].legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
     figure.savefig(path, dpi=100)

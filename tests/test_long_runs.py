@@ -198,3 +198,11 @@ def test_a_containers_limit_is_found():
     Path("cpu.max").write_text("max 100000\n")
     assert set(memory._container_limits("memory.max", "none", Path())) == {10**6}
     assert memory._container_limits("cpu.max", "none", Path()) == []
+
+
+def test_a_limit_passed_on_a_pipe_takes_back_no_published_row():
+    with serving("--checkpoint-every", "0.1", "--by", "k") as process:
+        send(process, "a,k\n" + "1.5,1\n2.5,2\n" * 5)
+        wait_for(lambda: published() == 10)
+        process.communicate("".join(f"3.5,{k}\n" for k in range(11_000)), timeout=60)
+    assert process.returncode == 1 and published() >= 10

@@ -37,6 +37,8 @@ def connected(scheduler: Any) -> Iterator[Any]:
 
 
 class Cluster(Executor):
+    scheduling_seconds = 0.2
+
     def __init__(self, client: Any, workers: int | None, memory: str | int | None) -> None:
         super().__init__(workers, memory)
         self._client, self._most = client, workers

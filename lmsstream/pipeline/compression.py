@@ -95,7 +95,7 @@ class _Pass:
     def __init__(self, plan: Plan, options: Options, output: Output, interval: float) -> None:
         self._plan, self._options, self._output, self._interval = plan, options, output, interval
         self._inputs, self._recipe, self._stamps = plan.inputs, plan.recipe, plan.inputs.stamps()
-        self._checkpoint = None
+        self._checkpoint, self._published = None, 0
         if output.path is not None and None not in self._stamps:
             keys = [source.identity.key for source in plan.inputs.sources]
             self._checkpoint = Checkpoint(
@@ -162,8 +162,13 @@ class _Pass:
         try:
             if self._checkpoint:
                 self._checkpoint.save(tree)
-            elif self._inputs.live and any(node.parts for node in tree.nodes):
+            elif (
+                self._inputs.live
+                and tree.n_read > self._published
+                and any(node.parts for node in tree.nodes)
+            ):
                 self._output.publish(self._coreset(tree))
+                self._published = tree.n_read
         except RunError as error:
             _log.warning("%s", error)
         self._saved_at, self._saved_size = time.monotonic(), size

@@ -62,6 +62,8 @@ class _Sealed:
 class Executor:
     """Dask's threads, which run side by side because the kernels and readers let go of the GIL."""
 
+    scheduling_seconds = 0.0  # for each worker's share of a wave, which must outlast it
+
     def __init__(self, workers: int | None, memory: str | int | None) -> None:
         if workers is not None and workers < 1:
             raise UsageError("--workers must be at least 1.")

@@ -108,7 +108,8 @@ class Waves(Generic[N]):
             except LmsstreamError as fault:
                 error = fault
             yield batch, provisional, error
-            pace = self._seconds / max(time.monotonic() - began, 1e-6)
+            seconds = max(self._seconds, workers * self._executor.scheduling_seconds)
+            pace = seconds / max(time.monotonic() - began, 1e-6)
             each = max(2, min(int(each * min(pace, 4)), _MOST_LEAVES_PER_WORKER))
 
     def _counts(self, batch: Sequence[Partition]) -> list[int]:

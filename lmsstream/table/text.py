@@ -76,9 +76,8 @@ def _undress(text: Any, spelling: Spelling) -> tuple[Any, Any]:
     signed: Any = True
     if spelling.sign:
         sign = re.escape(spelling.sign).replace("\\ ", " ")
-        text = pc.replace_substring_regex(
-            text, f"^{sign}{_GAP}-$|^-{_GAP}{sign}$", "0"
-        )  # accounting
+        # An accountant writes zero as a dash.
+        text = pc.replace_substring_regex(text, f"^{sign}{_GAP}-$|^-{_GAP}{sign}$", "0")
         signed = spelling.sign_is_optional or _matches(text, f"[-+−(0-9.,{GROUPERS}]+{sign}\\)?")
         text = pc.replace_substring_regex(
             text, f"^([-+−(]?){_GAP}{sign}{_GAP}|{_GAP}{sign}(\\)?)$", r"\1\2"

@@ -1,5 +1,6 @@
 """Whole records of UTF-8 to columns. pyarrow reads bare numbers, and the rest goes as text."""
 
+import contextlib
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
@@ -25,6 +26,7 @@ class Parser:
         self._needed = [name for name in schema.needed if name in layout.kinds]
         self._spellings = {name: layout.spellings[name] for name in self._needed}
         self._empty, self._gaps = set(schema.empty), [*MISSING_NUMBERS, *schema.na_values]
+        self._met_gaps = bool(schema.na_values)
         bare = {
             name: spelling
             for name, spelling in self._spellings.items()
@@ -45,15 +47,18 @@ class Parser:
         fault = records.first_fault(data, self.delimiter) or (
             self._total(data) if is_last else None
         )
-        if fault is None and len(self._names) > 1:
-            try:
-                chunk = self._read(data, typed=True)
-            except pa.ArrowInvalid:
-                pass
-            else:
-                yield chunk
-                return
+        if fault is None and len(self._names) > 1 and (chunk := self._read_typed(data)) is not None:
+            yield chunk
+            return
         yield from self._parse_carefully(data, fault)
+
+    def _read_typed(self, data: bytes) -> ColumnChunk | None:
+        """Looking each cell up among the marks for missing is put off until a file has a gap."""
+        for gaps in (self._gaps,) if self._met_gaps else ([], self._gaps):
+            with contextlib.suppress(pa.ArrowInvalid):
+                return self._read(data, gaps)
+            self._met_gaps = True
+        return None
 
     def _total(self, data: bytes) -> tuple[int, str] | None:
         """A label among the last lines that is no ordinary value of the table."""
@@ -87,14 +92,16 @@ class Parser:
                 break
             lines[row] = self.delimiter.encode() * (width - 1) + b"\n"
         if good:
-            chunk = self._read(b"".join(lines[:good]), typed=False)
+            chunk = self._read(b"".join(lines[:good]), None)
             if (bad := _first_undecodable(chunk)) is not None:
                 chunk, good, cause = chunk[:bad], bad, OTHER_ENCODING
             yield chunk
         if cause:
             raise RowError(good, None, cause)
 
-    def _read(self, data: bytes, typed: bool) -> ColumnChunk:
+    def _read(self, data: bytes, gaps: list[str] | None) -> ColumnChunk:
+        """Without `gaps`, every column is read as text."""
+        typed = gaps is not None
         types = dict.fromkeys(self._needed, pa.string())
         if typed:
             bare = self._bare - self._undecided if self._undecided and b"." in data else self._bare
@@ -109,7 +116,7 @@ class Parser:
                 check_utf8=typed,
                 column_types=types,
                 include_columns=self._needed,
-                null_values=self._gaps,
+                null_values=gaps,
                 decimal_point=self._decimal,
             ),
         )
