@@ -16,7 +16,7 @@ def run(setup: Setup) -> None:
     path, out = tables.write(setup.scratch, "HDF5", rows, 9), setup.scratch / "c.npz"
     os.sync()
     began = time.perf_counter()
-    peak = peak_bytes(*LMSSTREAM, "compress", path, "--out", out)
+    peak = peak_bytes(*LMSSTREAM, "compress", path, "--out", out, "--overwrite")
     seconds = time.perf_counter() - began
     (reading,) = setup.medians(process(*PEERS, "read", path), repeats=1)
     print_row(

@@ -33,6 +33,7 @@ def run(setup: Setup) -> None:
                     path,
                     "--out",
                     setup.scratch / "c.npz",
+                    "--overwrite",
                     "--workers",
                     2,
                     *flags,

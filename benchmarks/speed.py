@@ -137,7 +137,9 @@ def groups(setup: Setup) -> Iterator[Result]:
 
 
 def _compress(setup: Setup, path: Path, *flags: object) -> Job:
-    return process(*LMSSTREAM, "compress", path, "--out", setup.scratch / "c.npz", *flags)
+    return process(
+        *LMSSTREAM, "compress", path, "--out", setup.scratch / "c.npz", "--overwrite", *flags
+    )
 
 
 def files(setup: Setup) -> Iterator[Result]:
@@ -201,7 +203,14 @@ def start_up(setup: Setup) -> Iterator[Result]:
                 *setup.medians(job, process(sys.executable, "-c", "import sklearn.linear_model")),
             )
     if setup.only in (work := "the first run, which compiles") and not setup.quick:
-        command = [*LMSSTREAM, "compress", str(path), "--out", str(setup.scratch / "c.npz")]
+        command = [
+            *LMSSTREAM,
+            "compress",
+            str(path),
+            "--out",
+            str(setup.scratch / "c.npz"),
+            "--overwrite",
+        ]
         environment = os.environ | {"NUMBA_CACHE_DIR": str(setup.scratch / "cache")}
         yield Result(
             work,

@@ -31,6 +31,7 @@ services:
 
   client:
     <<: *node
+    hostname: client # so that --append knows a file in /data from one run to the next
     profiles: [client]
     depends_on: [scheduler, worker]
 

@@ -1,11 +1,28 @@
 """The exceptions. Each message gives the cause and, where there is one, the remedy."""
 
 import difflib
+import re
 from collections.abc import Iterable
+
+_USER = re.compile(
+    r"(?<=://)(?:[^\s/?#]*|[^\s/:?#]*:(?![0-9]+/)\S*)@"
+)  # a password may hold a slash
+_QUERY = re.compile(
+    r"(https?://[^\s?#]*|[a-z0-9+]+://[^\s?#]*(?=\?\S*=))[?#]\S*?(?=[.,:'\")]*(?:\s|$))",
+    re.IGNORECASE,
+)
+
+
+def without_secrets(text: str) -> str:
+    """Any URL in the text loses its user, password and query, which must reach no file or log."""
+    return _QUERY.sub(r"\1", _USER.sub("", text)) if "://" in text else text
 
 
 class LmsstreamError(Exception):
     """Base of every error that a user can cause."""
+
+    def __init__(self, *details: object) -> None:
+        super().__init__(*(without_secrets(d) if isinstance(d, str) else d for d in details))
 
 
 class UsageError(LmsstreamError, ValueError):

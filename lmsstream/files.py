@@ -3,8 +3,9 @@
 import contextlib
 import glob
 import os
+import re
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -13,7 +14,20 @@ from lmsstream.errors import DataError, RunError, UsageError
 PathLike = str | os.PathLike[str]
 
 
+_LOCK_SECONDS = 10  # for which a run waits for another that writes the same file
+
+
+def is_url(path: str) -> bool:
+    return re.match(r"[a-z][a-z0-9+]+(::|://)", path, re.IGNORECASE) is not None
+
+
+def require_local(path: PathLike) -> None:
+    if is_url(os.fspath(path)):
+        raise UsageError(f"Only a source can be a URL. Name a file on this machine, not {path}")
+
+
 def _target(path: PathLike) -> Path:
+    require_local(path)
     target = Path(path).expanduser().resolve()
     if target.exists() and not target.is_file():
         raise UsageError(f"Cannot write {path}: it is a folder or a device. Name a file.")
@@ -48,6 +62,39 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
             aside.unlink()
 
 
+@contextlib.contextmanager
+def exclusive(path: PathLike) -> Iterator[None]:
+    """No other run writes `path` meanwhile. The system frees the lock if this one is killed."""
+    import filelock
+
+    target = _target(path)
+    name = target.with_name(f".{target.name[:100]}.lock")
+    lock = filelock.FileLock(name, timeout=_LOCK_SECONDS)
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise RunError(f"Another run is writing {path}. Try again when it has ended.") from None
+    except OSError as error:
+        raise _cannot_write(path, error) from error
+    try:
+        yield
+    finally:
+        with contextlib.suppress(OSError):
+            name.unlink()  # while it is held: filelock passes over a lock file that has gone
+        lock.release()
+
+
+def holds_something(path: PathLike) -> bool:
+    target = _target(path)
+    return target.exists() and target.stat().st_size > 0
+
+
+def require_own_kind(path: PathLike, kind: str, is_own: Callable[[Path], bool]) -> None:
+    """Without `--overwrite`, a command replaces only what it could have written itself."""
+    if holds_something(path) and not is_own(_target(path)):
+        raise UsageError(f"{path} exists, and is not {kind}. Pass --overwrite to replace it.")
+
+
 def sweep(path: PathLike) -> None:
     """Remove the unfinished copies of `path` that killed runs left behind."""
     target = _target(path)
@@ -75,5 +122,5 @@ def check_version(path: PathLike, found: object, readable: int) -> None:
             f"{path} has format version {found}, and this lmsstream reads up to version "
             f"{readable}. Upgrade lmsstream."
         )
-    if found != readable:
+    if type(found) is not int or found < 1:
         raise DataError(f"{path} is damaged: its format version is {found!r}.")

@@ -35,9 +35,12 @@ def test_an_identifier_is_no_category():
 
 
 def test_categories_keep_real_rows_up_to_the_limit():
-    assert compress(FRAME.assign(k=np.arange(3000) % 80), categorical="k").method == "rows"
+    assert (
+        compress(FRAME.assign(k=np.arange(3000) % 80), categorical="k", method="rows").method
+        == "rows"
+    )
     with pytest.raises(DataError, match="--method sketch"):
-        compress(FRAME.assign(k=np.arange(3000) // 20), categorical="k")
+        compress(FRAME.assign(k=np.arange(3000) // 20), categorical="k", method="rows")
 
 
 def test_auto_sketches_past_64_columns_and_says_so(caplog):

@@ -59,7 +59,7 @@ def test_the_file_is_plain_numpy():
         ({"columns": lambda names: names[::-1]}, "columns"),
         ({"meta": {"n_rows": 5}}, "disagree"),
         ({"meta": {"method": "other"}}, "unknown"),
-        ({"meta": {"format_version": 2}}, "format version 2.*Upgrade"),
+        ({"meta": {"format_version": 3}}, "format version 3.*Upgrade"),
     ],
 )
 def test_each_damaged_field_is_named(changes, cause):
@@ -93,8 +93,8 @@ def test_a_version_one_model_is_still_read():
     model = lmsstream.load_model(folder / "model.json")
     close(model.predict(frame), design @ np.linalg.lstsq(design, frame.y)[0], atol=1e-11)
     assert "kind=b" in model.summary()
-    Path("new.json").write_text(json.dumps(model.to_dict() | {"format_version": 2}))
-    with pytest.raises(DataError, match="format version 2"):
+    Path("new.json").write_text(json.dumps(model.to_dict() | {"format_version": 3}))
+    with pytest.raises(DataError, match="format version 3"):
         lmsstream.load_model("new.json")
     Path("bad.json").write_text(json.dumps(model.to_dict() | {"coefficients": {}}))
     with pytest.raises(DataError, match="damaged"):
@@ -126,8 +126,8 @@ def test_a_source_is_known_by_its_contents():
     with pytest.raises(DataError, match="counted twice"):
         merge(both)
     assert merge(both, allow_repeats=True).n_rows == 6000
-    FRAME[:50].to_csv("1.csv")
-    assert merge([both[0], compress("1.csv")]).n_rows == 3050
+    FRAME[50:100].to_csv("2.csv")
+    assert merge([both[0], compress("2.csv")]).n_rows == 3050
     stream = lmsstream.StreamingCoreset().update(FRAME)
     with pytest.raises(DataError, match="counted twice"):
         merge([stream.result(), stream.update(FRAME).result()])

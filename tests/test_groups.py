@@ -63,6 +63,8 @@ def test_joint_models(data, joint, errors):
     }
     design = pd.concat([intercepts, frame[["a", "b", "c"]]], axis=1)
     truth = sm.OLS(frame.y, design).fit(use_t=True, **kinds[errors])
+    if errors == "cluster" and joint == "fixed_effects":  # statsmodels counts every dummy
+        truth._results.cov_params_default *= truth.df_resid / (len(frame) - 4)
     close(model.coefficients, truth.params.iloc[-3:])
     close(model.std_errors, truth.bse.iloc[-3:])
     close(list(model.confidence_intervals.values()), truth.conf_int().iloc[-3:])

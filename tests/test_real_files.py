@@ -54,7 +54,11 @@ FILES = {
         {"na_values": "-200"},
         827,
     ),
-    "wild/co2_mm_mlo.csv": (lambda path: pd.read_csv(path, comment="#"), {}, 794),
+    "wild/co2_mm_mlo.csv": (
+        lambda path: pd.read_csv(path, comment="#", na_values=[-9.99, -0.99]),
+        {"na_values": {"sdev": -9.99, "unc": -0.99}},
+        598,
+    ),
     "wild/r_write_csv_Hitters.csv": (lambda path: pd.read_csv(path, index_col=0), {}, 263),
     "wild/pandas_fixed_fact.hdf": (numeric_blocks, {}, 400),
     "wild/pytables_compound_cta_dl1.h5": (

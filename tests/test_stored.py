@@ -221,7 +221,7 @@ def test_dates_and_booleans_are_the_same_labels_as_in_csv(form):
     frame = FRAME[["a"]].assign(
         day=pd.Timestamp("2021-06-01") + pd.to_timedelta(np.arange(1200) % 2, "D"), up=FRAME.a > 0
     )
-    frame.to_csv("t.csv", index=False)
+    frame.assign(a=frame.a + 1).to_csv("t.csv", index=False)
     if form == "nc":
         frame.rename_axis("n").to_xarray().to_netcdf("t.h5")
     else:

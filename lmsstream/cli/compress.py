@@ -9,7 +9,7 @@ from lmsstream.cli.reports import coreset_lines
 from lmsstream.cli.terminal import progress_bar, show
 
 
-@click.command("compress")
+@flags.command("compress")
 @click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
 @click.option(
     "--out", "-o", required=True, metavar="FILE", help="The coreset to write, an .npz file."
@@ -26,9 +26,8 @@ from lmsstream.cli.terminal import progress_bar, show
     help="How often the state is saved. Default: 30.",
 )
 @click.option("--append", is_flag=True, help="Add to the coreset that --out holds.")
-@click.option(
-    "--overwrite", is_flag=True, help="Replace --out although it could not be made again."
-)
+@flags.overwrite
+@flags.allow_repeats
 @flags.as_json
 def command(sources: tuple[str, ...], out: str, as_json: bool, **options: Any) -> None:
     """Read a table once, and keep a few of its rows with weights.
@@ -38,9 +37,10 @@ def command(sources: tuple[str, ...], out: str, as_json: bool, **options: Any) -
     """
     from lmsstream.models.description import counts
     from lmsstream.pipeline.compression import compress
-    from lmsstream.sources.opening import locations_of
+    from lmsstream.pipeline.output import files_to_compress
 
-    locations, stop = locations_of(sources) or [], threading.Event()
+    locations = files_to_compress(sources, out, options["allow_repeats"]) or []
+    stop = threading.Event()
     if any(location.is_pipe for location in locations):
         _stop_gently(stop)
     with progress_bar("Compressing") as progress:

@@ -1,3 +1,4 @@
+import os
 from typing import Any
 
 import click
@@ -6,7 +7,7 @@ from lmsstream.cli import flags
 from lmsstream.cli.terminal import show
 
 
-@click.command("fit")
+@flags.command("fit")
 @click.argument("coreset", metavar="CORESET")
 @flags.names("--target", "The column to predict, or several.", "COLUMN")
 @flags.names("--features", "Default: every other column.")
@@ -49,15 +50,24 @@ from lmsstream.cli.terminal import show
 @click.option("--cluster", is_flag=True, help="Standard errors clustered by group.")
 @click.option("--out", "-o", metavar="FILE", help="Save the model as JSON.")
 @click.option("--plot", metavar="FILE", help="Draw it as .png, .svg or .pdf.")
+@flags.overwrite
 @flags.as_json
-def command(coreset: str, out: str | None, plot: str | None, as_json: bool, **options: Any) -> None:
+def command(
+    coreset: str, out: str | None, plot: str | None, overwrite: bool, as_json: bool, **options: Any
+) -> None:
     """Fit the model that all the rows would give."""
-    from lmsstream.files import check_output
+    from lmsstream.files import check_output, require_own_kind
     from lmsstream.models.fitting import fit
+    from lmsstream.models.model import is_model
+    from lmsstream.models.plots import is_plot
 
     for path in filter(None, (out, plot)):
         check_output(path, [coreset])
-    if out and out == plot:
+    if out and not overwrite:
+        require_own_kind(out, "a model", is_model)
+    if plot and not overwrite:
+        require_own_kind(plot, "a plot that lmsstream drew", is_plot)
+    if out and plot and os.path.realpath(out) == os.path.realpath(plot):
         raise click.UsageError("--out and --plot name the same file.")
     model = fit(coreset, **options)
     if plot:

@@ -22,10 +22,10 @@ def names(flag: str, help: str, metavar: str = "A,B") -> Decorator:
 
 
 def _together(*decorators: Decorator) -> Decorator:
-    def decorate(command: Any) -> Any:
+    def decorate(function: Any) -> Any:
         for decorator in reversed(decorators):
-            command = decorator(command)
-        return command
+            function = decorator(function)
+        return function
 
     return decorate
 
@@ -34,6 +34,37 @@ def _or_none(context: Any, parameter: Any, given: Any) -> Any:
     return given or None
 
 
+class Command(click.Command):
+    """Refuses a flag that takes one value and is given twice, where click would keep the last."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        given = self.make_parser(ctx).parse_args(list(args))[2]
+        for option in given:
+            if isinstance(option, click.Option) and not option.multiple and given.count(option) > 1:
+                is_switch = option.is_flag and not option.secondary_opts
+                if not is_switch:
+                    name = "/".join([option.opts[0], *option.secondary_opts])
+                    raise click.UsageError(f"{name} is given twice, but takes one value.", ctx)
+        return super().parse_args(ctx, args)
+
+
+def command(name: str) -> Decorator:
+    return click.command(name, cls=Command)
+
+
+overwrite = click.option(
+    "--overwrite", is_flag=True, help="Replace an output that could not be made again."
+)
+allow_repeats = click.option(
+    "--allow-repeats", is_flag=True, help="Count a source although it seems to be counted already."
+)
+keep_values = click.option(
+    "--keep-values",
+    multiple=True,
+    callback=_or_none,
+    metavar="[COLUMN=]TOKEN",
+    help="A value that is data, although it looks like a gap mark. Repeatable.",
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 
 reading = _together(
@@ -48,9 +79,10 @@ reading = _together(
         "--na-values",
         multiple=True,
         callback=_or_none,
-        metavar="TOKEN",
+        metavar="[COLUMN=]TOKEN",
         help="A value that means missing. Repeatable.",
     ),
+    keep_values,
     click.option("--delimiter", metavar="CHAR", help="A character, 'tab' or 'space'."),
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
     click.option("--encoding", metavar="NAME", help="Such as utf-8 or cp1251."),

@@ -9,7 +9,7 @@ from lmsstream.cli.terminal import show
 from lmsstream.models.display import columns, figure
 
 
-@click.command("info")
+@flags.command("info")
 @click.argument("paths", nargs=-1, required=True, metavar="CORESET|SOURCE...")
 @flags.keeping
 @flags.reading
@@ -17,7 +17,7 @@ from lmsstream.models.display import columns, figure
 @flags.as_json
 def command(paths: tuple[str, ...], as_json: bool, **options: Any) -> None:
     """Describe a coreset, or show what compress would do with a source."""
-    from lmsstream.coreset.file import looks_like_coreset
+    from lmsstream.coreset.packing import looks_like_coreset
 
     if len(paths) == 1 and looks_like_coreset(paths[0]):
         from lmsstream.coreset.value import load

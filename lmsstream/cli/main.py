@@ -2,11 +2,13 @@
 
 import atexit
 import gc
+import io
 import logging
 import os
 import signal
 import sys
-from typing import NoReturn
+import threading
+from typing import Any, NoReturn
 
 import click
 
@@ -32,17 +34,41 @@ for module in (compress, fit, predict, info, merge, verify):
     main.add_command(module.command)
 
 
+_interrupted = threading.Event()
+
+
+def _interrupt(number: int, frame: Any) -> None:
+    _interrupted.set()
+    raise KeyboardInterrupt
+
+
+def _unraisable(failure: Any) -> None:
+    """An interrupt that lands in a callback from C, as LLVM makes them, cannot be raised."""
+    if isinstance(failure.exc_value, KeyboardInterrupt):
+        _stop()
+    sys.__unraisablehook__(failure)
+
+
+def _stop() -> NoReturn:
+    say("Stopped.")
+    os._exit(1)  # without waiting for the tasks in hand
+
+
 def run() -> NoReturn:
     logging.getLogger("lmsstream").addHandler(Notices())
     os.environ.setdefault("MIMALLOC_PURGE_DELAY", "10")  # Arrow then gives freed pages back soon
     gc.set_threshold(200_000)  # importing the libraries makes many objects and no garbage
     atexit.register(gc.freeze)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, _interrupt)
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, _interrupt)
+    sys.unraisablehook = _unraisable
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         main(prog_name="lmsstream", standalone_mode=False)
     except click.ClickException as error:
-        error.show()
+        error.show(said := io.StringIO())
+        say(said.getvalue().rstrip())  # which may quote a URL among the arguments
         sys.exit(error.exit_code)
     except (LmsstreamError, MemoryError) as error:
         say(
@@ -52,6 +78,9 @@ def run() -> NoReturn:
         )
         sys.exit(2 if isinstance(error, UsageError) else 1)
     except (click.Abort, KeyboardInterrupt):
-        say("Stopped.")
-        os._exit(1)  # without waiting for the tasks in hand
+        _stop()
+    except Exception:
+        if _interrupted.is_set():  # a compiler or an import that is cut short fails in its own way
+            _stop()
+        raise
     sys.exit(0)

@@ -1,3 +1,5 @@
+from typing import Any
+
 import click
 
 from lmsstream.cli import flags
@@ -5,7 +7,7 @@ from lmsstream.cli.reports import coreset_lines
 from lmsstream.cli.terminal import show
 
 
-@click.command("merge")
+@flags.command("merge")
 @click.argument("coresets", nargs=-1, required=True, metavar="CORESET...")
 @click.option(
     "--out",
@@ -14,14 +16,14 @@ from lmsstream.cli.terminal import show
     metavar="FILE",
     help="The merged coreset. It may be one of the inputs.",
 )
-@click.option("--allow-repeats", is_flag=True, help="Count a source twice if it is there twice.")
+@flags.allow_repeats
+@flags.keep_values
+@flags.overwrite
 @flags.as_json
-def command(coresets: tuple[str, ...], out: str, allow_repeats: bool, as_json: bool) -> None:
+def command(coresets: tuple[str, ...], out: str, as_json: bool, **options: Any) -> None:
     """Join coresets from different days or machines."""
-    from lmsstream.coreset.merging import merge
     from lmsstream.models.description import counts
+    from lmsstream.pipeline.output import merge_into
 
-    merged = merge(coresets, allow_repeats=allow_repeats)
-    merged.save(out)
-    report = counts(merged)
+    report = counts(merge_into(out, coresets, **options))
     show(as_json, report | {"out": out}, coreset_lines(out, report))

@@ -7,13 +7,14 @@ from lmsstream.cli.reports import plural
 from lmsstream.cli.terminal import progress_bar, show
 
 
-@click.command("predict")
+@flags.command("predict")
 @click.argument("model", metavar="MODEL")
 @click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
 @click.option(
     "--out", "-o", required=True, metavar="FILE", help="The predictions, as .csv or .parquet."
 )
 @flags.reading
+@flags.overwrite
 @flags.as_json
 def command(model: str, sources: tuple[str, ...], out: str, as_json: bool, **options: Any) -> None:
     """Write a saved model's prediction for each row."""

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+_UNITS_APPLIED = {"%": "%, divided by 100", "‰": "‰, divided by 1,000"}
+
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
@@ -17,6 +19,11 @@ def some(items: list[str], most: int = 30) -> str:
 def left_out(report: Mapping[str, Any]) -> Iterator[str]:
     if report["left_out"]:
         yield "Left out: " + some([f"{name} ({why})" for name, why in report["left_out"].items()])
+    if report["units"]:
+        units = [
+            f"{name} ({_UNITS_APPLIED.get(unit, unit)})" for name, unit in report["units"].items()
+        ]
+        yield "Units dropped: " + ", ".join(units)
 
 
 def coreset_lines(path: str, report: Mapping[str, Any]) -> Iterator[str]:

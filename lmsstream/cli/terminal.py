@@ -10,11 +10,12 @@ from typing import Any
 
 import click
 
+from lmsstream.errors import without_secrets
 from lmsstream.models.display import printable, to_plain
 
 
 def say(text: str) -> None:
-    print("\n".join(map(printable, text.split("\n"))), file=sys.stderr, flush=True)
+    print("\n".join(map(printable, without_secrets(text).split("\n"))), file=sys.stderr, flush=True)
 
 
 def show(as_json: bool, result: Mapping[str, Any], lines: Iterable[str]) -> None:

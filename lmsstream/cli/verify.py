@@ -8,7 +8,7 @@ from lmsstream.cli import flags
 from lmsstream.cli.terminal import progress_bar, show
 
 
-@click.command("verify")
+@flags.command("verify")
 @click.argument("coreset", metavar="CORESET")
 @click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
 @flags.reading

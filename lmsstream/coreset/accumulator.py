@@ -1,5 +1,7 @@
 """Chunks of any size, gathered into leaves and pushed into a tree."""
 
+import copy
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -13,20 +15,25 @@ from lmsstream.errors import RowError
 from lmsstream.table.blocks import Block, to_block
 from lmsstream.table.chunks import Chunk
 from lmsstream.table.gaps import check_block
+from lmsstream.table.identity import Trace, opening_of
 from lmsstream.table.labels import Labels
 
 
 class Accumulator:
     """A shallow copy is a snapshot: the arrays are only appended to, and replaced when full."""
 
-    def __init__(self, recipe: Recipe, start: int = 0) -> None:
-        self.recipe, self._start = recipe, start
+    _opens_source = False
+    _float32: frozenset[str] = frozenset()
+
+    def __init__(self, recipe: Recipe, start: int = 0, opens_source: bool = False) -> None:
+        self.recipe, self._start, self._opens_source = recipe, start, opens_source
         self._tree: Tree[Summary] = Tree()
         self._levels: dict[str, dict[str, int]] = {name: {} for name in recipe.schema.labels}
         self._start_leaf()
 
     def _start_leaf(self) -> None:
         self._filled = 0
+        self._float32 = frozenset()
         self._values = np.empty((0, len(self.recipe.schema.numbers)))
         self._weights: Floats | None = None
         self._codes = {name: np.empty(0, np.int32) for name in self._levels}
@@ -76,6 +83,7 @@ class Accumulator:
         for name, labels in block.labels.items():
             self._codes[name][rows] = labels.codes
         self._filled = rows.stop
+        self._float32 |= block.float32
         if self._filled == self.recipe.leaf_rows:
             self._push(self._pending())
             self._start_leaf()
@@ -93,7 +101,7 @@ class Accumulator:
             labels[name] = Labels(recode[codes], tuple(known))
         self.recipe.check_levels(levels)
         self._levels = levels
-        return Block(block.values, block.weights, labels)
+        return dataclasses.replace(block, labels=labels)
 
     def _make_room(self) -> None:
         def grown(array: Any) -> Any:
@@ -109,10 +117,14 @@ class Accumulator:
         labels = {
             name: Labels(codes, tuple(self._levels[name])) for name, codes in self._codes.items()
         }
-        return Block(self._values, self._weights, labels)[: self._filled]
+        return Block(self._values, self._weights, labels, self._float32)[: self._filled]
 
     def _pushed(self, block: Block) -> Tree[Summary]:
-        return self._tree.push(summarise(block, self.recipe, self._start + self._tree.n_read))
+        leaf = summarise(block, self.recipe, self._start + self._tree.n_read)
+        if self._opens_source and not self._tree.leaves:
+            opening = Trace(opening=opening_of(block, self.recipe.schema))
+            leaf = dataclasses.replace(leaf, traces={0: opening + leaf.traces[0]})
+        return self._tree.push(leaf)
 
     def _push(self, block: Block) -> None:
         self._tree = self._pushed(block)
@@ -122,16 +134,9 @@ class Accumulator:
         tree = self._pushed(self._pending()) if self._filled else self._tree
         return tree.root(Summary(self.recipe))
 
-    def __getstate__(self) -> dict[str, Any]:
-        pending = self._pending()
-        codes = {name: labels.codes for name, labels in pending.labels.items()}
-        return vars(self) | {
-            "_values": pending.values,
-            "_weights": pending.weights,
-            "_codes": codes,
-        }
-
-    def __copy__(self) -> "Accumulator":
-        twin = object.__new__(Accumulator)
-        vars(twin).update(vars(self))
+    def trimmed(self) -> "Accumulator":
+        """A copy whose arrays end with its rows, so that it moves them before it adds any."""
+        twin, pending = copy.copy(self), self._pending()
+        twin._values, twin._weights = pending.values, pending.weights
+        twin._codes = {name: labels.codes for name, labels in pending.labels.items()}
         return twin

@@ -6,56 +6,77 @@ from typing import Any
 import numpy as np
 
 from lmsstream.arrays import Floats, Ints
-from lmsstream.coreset.parts import Part, PartKey, kind_of_part
+from lmsstream.coreset.parts import PartKey, kind_of_part
 from lmsstream.coreset.recipe import Levels, Recipe
 from lmsstream.coreset.summary import Summary
 from lmsstream.coreset.tree import Tree
+from lmsstream.kernel.bounds import Bounds
 from lmsstream.kernel.selection import NotFiniteError, Selection
 from lmsstream.kernel.sizes import node_size
 from lmsstream.table import folds
 from lmsstream.table.blocks import Block
-from lmsstream.table.gaps import screen
+from lmsstream.table.gaps import Gaps, screen
+from lmsstream.table.identity import Trace, checksum_of
 from lmsstream.table.labels import Labels, in_order
+from lmsstream.table.marks import extents_of
+from lmsstream.table.schema import WEIGHT_ARGUMENT
+
+_PINNING_WEIGHT = 1e20  # it forces the fit through a row, and marks no gap
+_SEARCH_STEPS = 20  # of a binary search; with many parts, one look at every row is cheaper
 
 
 def summarise(block: Block, recipe: Recipe, start: int) -> Summary:
     """`start` is the position of the first row, which decides its fold."""
     if block.weights is None and not block.labels:
         with contextlib.suppress(NotFiniteError):  # clean rows need no pass to look for gaps
-            keys, rows, edges = split(block, recipe, start, None)
-            return Summary(
-                recipe, len(block), _parts(Selection(block.values, rows), keys, edges, recipe)
-            )
+            return _summarised(block, recipe, start, None, {}, Gaps())
     used, gaps = screen(block, recipe.schema, recipe.missing == "error")
     levels = {name: levels_in(block.labels[name], used) for name in recipe.schema.categorical}
     recipe.check_levels(levels)
-    step = recipe.rows_per_leaf(recipe.width(levels))
+    width = recipe.width(levels)
+    recipe.require_room(width=width)
+    step = recipe.rows_per_leaf(width)
     if len(block) > step:  # its indicators would take more memory than a leaf may
         tree: Tree[Summary] = Tree()
         for first in range(0, len(block), step):
             tree = tree.push(summarise(block[first : first + step], recipe, start + first))
         return tree.root(Summary(recipe))
-    table = expand(block, recipe, levels)
+    return _summarised(block, recipe.for_width(width), start, used, levels, gaps)
+
+
+def _summarised(
+    block: Block, recipe: Recipe, start: int, used: Ints | None, levels: Levels, gaps: Gaps
+) -> Summary:
+    schema = recipe.schema
     keys, rows, edges = split(block, recipe, start, used)
-    parts = (
-        _parts(Selection(table, rows, _weights(block, rows)), keys, edges, recipe) if keys else {}
+    if not keys:
+        return Summary(recipe, len(block), {}, levels, gaps, traces={0: Trace(len(block))})
+    table, bounds = expand(block, recipe, levels), Bounds(len(schema.numbers))
+    if schema.categorical:
+        bounds.include(Selection(block.values, used))
+    parts = kind_of_part(recipe.method).of_runs(
+        Selection(table, rows, _weights(block, rows)),
+        edges,
+        recipe.degree,
+        node_size(table.shape[1], recipe.degree, len(keys)),
+        None if schema.categorical else bounds,
     )
+    extents = extents_of(schema.numbers, block.values, used, bounds.low, bounds.high)
     weights = _weights(block, used)
+    if weights is not None and schema.weights not in (None, WEIGHT_ARGUMENT):
+        ends = weights.min(keepdims=True), weights.max(keepdims=True)
+        if ends[1] < _PINNING_WEIGHT:
+            extents |= extents_of([str(schema.weights)], weights[:, None], None, *ends)
     return Summary(
-        recipe, len(block), parts, levels, gaps, weights is not None and bool((weights != 1).any())
-    )
-
-
-def _parts(
-    rows: Selection, keys: list[PartKey], edges: Ints, recipe: Recipe
-) -> dict[PartKey, Part]:
-    limit = node_size(rows.width, recipe.degree, len(keys))
-    return dict(
-        zip(
-            keys,
-            kind_of_part(recipe.method).of_runs(rows, edges, recipe.degree, limit),
-            strict=True,
-        )
+        recipe,
+        len(block),
+        dict(zip(keys, parts, strict=True)),
+        levels,
+        gaps,
+        weights is not None and bool((weights != 1).any()),
+        extents,
+        block.float32,
+        {0: Trace(len(block), checksum_of(block, schema, used, bounds.bits))},
     )
 
 
@@ -107,15 +128,16 @@ def split(
         np.min_scalar_type(len(groups) * len(fold_names))
     )
     order = np.argsort(codes, kind="stable")
-    edges = np.r_[
-        np.searchsorted(
-            codes, np.arange(len(groups) * len(fold_names), dtype=codes.dtype), sorter=order
-        ),
-        len(codes),
-    ]
-    pairs = (divmod(code, len(fold_names)) for code in np.flatnonzero(np.diff(edges)).tolist())
+    if len(groups) * len(fold_names) * _SEARCH_STEPS < len(codes):
+        possible = np.arange(len(groups) * len(fold_names), dtype=codes.dtype)
+        starts = np.searchsorted(codes, possible, sorter=order)
+    else:
+        starts = np.r_[0, np.flatnonzero(np.diff(codes[order])) + 1]
+    edges = np.unique(np.r_[starts, len(codes)])
+    recipe.require_room(parts=len(edges) - 1)
+    pairs = (divmod(code, len(fold_names)) for code in codes[order[edges[:-1]]].tolist())
     keys = [PartKey(groups[group], fold_names[fold]) for group, fold in pairs]
-    return keys, order if used is None else used[order], np.unique(edges)
+    return keys, order if used is None else used[order], edges
 
 
 def _folds(block: Block, recipe: Recipe, start: int) -> tuple[Any, tuple[str, ...]]:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lmsstream.arrays import Floats, Ints
+from lmsstream.kernel.bounds import Bounds
 from lmsstream.kernel.factor import Factor
 from lmsstream.kernel.reduction import reduce_runs
 from lmsstream.kernel.selection import Selection
@@ -28,11 +29,13 @@ class RowsPart:
     index: Ints
 
     @classmethod
-    def of_runs(cls, rows: Selection, edges: Ints, degree: int, limit: int) -> list["RowsPart"]:
-        """One for each run of the rows between two edges."""
+    def of_runs(
+        cls, rows: Selection, edges: Ints, degree: int, limit: int, bounds: Bounds | None
+    ) -> list["RowsPart"]:
+        """One for each run of the rows between two edges. The rows are added to `bounds`."""
         parts = []
         for run, kept in zip(
-            rows.runs(edges), reduce_runs(rows, edges, degree, limit), strict=True
+            rows.runs(edges), reduce_runs(rows, edges, degree, limit, bounds), strict=True
         ):
             index, weights = kept.explicit()
             parts.append(
@@ -43,6 +46,9 @@ class RowsPart:
     @functools.cached_property
     def factor(self) -> Factor:
         return Factor.of(Selection(self.rows, None, self.weights))
+
+    def as_sketch(self) -> "SketchPart":
+        return SketchPart(self.n_rows, self.log_weight, self.factor)
 
     def moved(self, positions: int) -> "RowsPart":
         return RowsPart(
@@ -77,29 +83,43 @@ class SketchPart:
     n_rows: int
     log_weight: float
     factor: Factor
+    stored_size: int | None = None  # format 1 has d + 1 made-up rows even for fewer real ones
 
     @classmethod
-    def of_runs(cls, rows: Selection, edges: Ints, degree: int, limit: int) -> list["SketchPart"]:
-        return [cls(run.size, _log_weight(run), Factor.of(run)) for run in rows.runs(edges)]
+    def of_runs(
+        cls, rows: Selection, edges: Ints, degree: int, limit: int, bounds: Bounds | None
+    ) -> list["SketchPart"]:
+        parts = [cls(run.size, _log_weight(run), Factor.of(run)) for run in rows.runs(edges)]
+        if bounds:
+            bounds.include(rows)
+        return parts
+
+    @property
+    def size(self) -> int:
+        """Its made-up rows, which never outnumber the rows that they stand for."""
+        needed = max(self.n_rows, len(self.factor.centred) + 1)
+        return self.stored_size or min(len(self.factor.origin) + 1, needed)
 
     @functools.cached_property
     def rows(self) -> Floats:
-        return self.factor.stand_ins()
+        return self.factor.stand_ins(self.size)
 
     @property
     def weights(self) -> Floats:
-        count = len(self.factor.origin) + 1
-        return np.full(count, self.factor.weight / count)
+        return np.full(self.size, self.factor.weight / self.size)
 
     @property
     def index(self) -> Ints:
-        return np.full(len(self.factor.origin) + 1, -1, np.int64)
+        return np.full(self.size, -1, np.int64)
+
+    def as_sketch(self) -> "SketchPart":
+        return self
 
     def moved(self, positions: int) -> "SketchPart":
         return self
 
     def with_columns(self, columns: Ints) -> "SketchPart":
-        return dataclasses.replace(self, factor=self.factor.select(columns))
+        return SketchPart(self.n_rows, self.log_weight, self.factor.select(columns))
 
     @classmethod
     def joined(

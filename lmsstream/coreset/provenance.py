@@ -14,3 +14,5 @@ class Run:
     sources: tuple[SourceId, ...]
     n_read: int
     options: Mapping[str, Any]
+    appended: bool = False  # it was added to a saved coreset, which is then a history
+    groups: tuple[str, ...] | None = None  # where only these were kept of it

@@ -1,8 +1,10 @@
 """Everything that decides a coreset but the rows themselves."""
 
+import dataclasses
 import functools
-from collections.abc import Collection, Mapping, Sized
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sized
+from dataclasses import dataclass, field
+from typing import Any
 
 from lmsstream.errors import DataError
 from lmsstream.kernel.sizes import feature_count
@@ -30,18 +32,37 @@ class Recipe:
     fold_rule: str = "interleave"
     total_rows: int | None = None  # for folds in blocks
     long_leaves: bool = False  # the table is in memory, and longer leaves need fewer eliminations
+    auto: bool = False  # real rows turn to a sketch where indicators make them too wide
+    # Told of a width and a count of parts before they take memory. It may refuse them.
+    room: Callable[[int, int], None] | None = field(default=None, compare=False, repr=False)
 
     @classmethod
     def of(cls, schema: Schema, options: Options) -> "Recipe":
-        method = options.method
-        if method == "auto":
-            narrow = len(schema.columns) <= limits.AUTO_ROWS_COLUMNS
-            method = "rows" if narrow or options.degree == 4 else "sketch"
+        auto = options.method == "auto"
         recipe = cls(
-            schema, method, options.degree, options.missing, options.folds, options.fold_rule
+            schema,
+            "rows" if auto else options.method,
+            options.degree,
+            options.missing,
+            options.folds,
+            options.fold_rule,
+            auto=auto,
         )
         recipe.check_levels({})
-        return recipe
+        return recipe.for_width(len(schema.columns))
+
+    def for_width(self, width: int) -> "Recipe":
+        """It depends on a node's own columns alone, so the workers leave no trace in it."""
+        if self.auto and self.degree == 2 and width > limits.AUTO_ROWS_COLUMNS:
+            return dataclasses.replace(self, method="sketch")
+        return self
+
+    def require_room(self, width: int = 0, parts: int = 0) -> None:
+        if self.room:
+            self.room(width, parts)
+
+    def with_schema(self, **changes: Any) -> "Recipe":
+        return dataclasses.replace(self, schema=dataclasses.replace(self.schema, **changes))
 
     @property
     def positional_folds(self) -> bool:
@@ -100,7 +121,7 @@ class Recipe:
                 f"The table has {counted}, and --degree 4 takes at most "
                 f"{limits.MAX_QUARTIC_COLUMNS}. Choose fewer with --columns."
             )
-        if self.method == "rows" and width > limits.MAX_ROWS_COLUMNS:
+        if self.for_width(width).method == "rows" and width > limits.MAX_ROWS_COLUMNS:
             raise DataError(
                 f"The table has {counted}, and real rows are kept for at most 100 and a target. "
                 "Use --method sketch, or choose fewer with --columns."

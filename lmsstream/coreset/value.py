@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from lmsstream.arrays import Floats, Ints
 from lmsstream.coreset import file
+from lmsstream.coreset.packing import public_arrays
 from lmsstream.coreset.parts import Part, PartKey
 from lmsstream.coreset.provenance import Run
 from lmsstream.coreset.summary import Summary
@@ -49,7 +50,7 @@ class Coreset:
 
     @functools.cached_property
     def _arrays(self) -> dict[str, Any]:
-        arrays = file.public_arrays(self.summary)
+        arrays = public_arrays(self.summary)
         for array in arrays.values():
             array.flags.writeable = False
         return arrays
@@ -109,8 +110,9 @@ class Coreset:
         """The coreset of one group, or of several."""
         if not self.groups:
             raise UsageError("The coreset has no groups. Compress with --by COLUMN.")
-        wanted = {label_text(group) for group in as_names(groups)}
-        for group in wanted - set(self.groups):
+        known = set(self.groups)
+        wanted = {name if name in known else label_text(name) for name in as_names(groups)}
+        for group in wanted - known:
             raise unknown("group", group, self.groups)
         if not wanted:
             raise UsageError("Select at least one group.")

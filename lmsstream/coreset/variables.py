@@ -55,7 +55,10 @@ def choose_variables(
             f"{indicator_name(name, summary.levels[name][0])!r}."
         )
     if asked is None:
-        asked = tuple(name for name in schema.columns if name not in map(origin, targets))
+        taken = set(map(origin, targets))
+        if taken.intersection(schema.targets):  # one column of Y is no feature for another
+            taken.update(schema.targets)
+        asked = tuple(name for name in schema.columns if name not in taken)
     chosen: list[str] = []
     for name in asked:
         levels = (

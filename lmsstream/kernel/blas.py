@@ -3,12 +3,13 @@
 import contextlib
 import ctypes
 import functools
-import threading
 from collections.abc import Iterator
 from typing import Any
 
 from scipy.linalg import cython_blas, cython_lapack
 from threadpoolctl import ThreadpoolController
+
+from lmsstream.forks import Lock
 
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
     ("PyCapsule_GetName", ctypes.pythonapi)
@@ -37,13 +38,13 @@ class _SingleThread:
     """The limit may be process-wide, so only the last caller out lifts it."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = Lock()
         self._callers = 0
         self._before: list[int] = []
 
     @contextlib.contextmanager
     def __call__(self) -> Iterator[None]:
-        with self._lock:
+        with self._lock.held:
             counts = [library.get_num_threads() for library in _libraries()]
             self._before = self._before if self._callers else counts
             self._callers += 1
@@ -53,7 +54,7 @@ class _SingleThread:
         try:
             yield
         finally:
-            with self._lock:
+            with self._lock.held:
                 self._callers -= 1
                 if not self._callers:
                     for library, count in zip(_libraries(), self._before, strict=True):

@@ -12,6 +12,7 @@ import numpy as np
 
 from lmsstream.arrays import Floats, Ints
 from lmsstream.errors import NumericalError
+from lmsstream.kernel.bounds import Bounds
 from lmsstream.kernel.elimination import eliminate, workspace_size
 from lmsstream.kernel.jit import FLOAT, FLOATS, INT, INTS, INTS_IN, Pointer, entry, inlined, inner
 from lmsstream.kernel.moments import (
@@ -30,6 +31,7 @@ from lmsstream.kernel.sizes import coreset_size
 from lmsstream.kernel.vectors import add_multiple, clear, copy, padded, round_up
 from lmsstream.kernel.whitening import (
     Metric,
+    bounds_in,
     choose_frame,
     distortion,
     frame_memory,
@@ -64,11 +66,16 @@ def boost(rows: Selection, limit: int, groups: int | None = None) -> Selection:
 
 
 def boost_runs(
-    rows: Selection, edges: Ints, limit: int, groups: int | None = None
+    rows: Selection,
+    edges: Ints,
+    limit: int,
+    groups: int | None = None,
+    bounds: Bounds | None = None,
 ) -> list[Selection]:
     """The same for each run of rows between two edges, in one call that holds no GIL.
 
-    Every run is longer than `limit`, and several runs need `rows.chosen`.
+    Every run is longer than `limit`, and several runs need `rows.chosen`. The rows are added to
+    `bounds` on the way.
     """
     size = coreset_size(rows.width)
     groups = min(groups or 2 * size, int(np.diff(edges).max()))
@@ -92,6 +99,9 @@ def boost_runs(
             f"A reduction of {rows.size:,} rows failed its accuracy check, so no coreset was made. "
             "The sketch method needs no elimination: try --method sketch."
         )
+    if bounds:
+        seen = bounds_in(memory[0], rows.width)
+        bounds.widen(seen[:1], seen[1:2], seen[2:].view(np.uint64))
     return [
         Selection(rows.table, index[first:end].copy(), weights[first:end].copy())
         for first, end in itertools.pairwise([0, *ends.tolist()])
@@ -120,7 +130,9 @@ def _boost(
         while split > 1 and rows.length < space.groups * split * MIN_GROUP_ROWS:
             split //= 2
         count = min(rows.length, space.groups * split)
+        frame.watching[0] = caution == 0 and not judged
         _sum_groups(rows, frame, count, space.sums, metric.scratch)
+        frame.watching[0] = 0
         if not judged:
             _add_up(space, count, frame, metric)
             if not judge_frame(frame, metric):

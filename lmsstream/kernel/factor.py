@@ -72,6 +72,10 @@ class Factor:
         gaps = np.array([factor.mean_from(heaviest) for factor in factors])
         moved = weights / weights.sum() @ gaps
         between = (gaps - moved) * np.sqrt(weights)[:, None]
+        # These rows add up to zero under the roots of the shares. The reflection that takes those
+        # roots to one axis leaves a row of zeros there, so n rows never make more than n - 1.
+        roots, top = np.sqrt(weights / weights.sum()), int(weights.argmax())
+        between = np.delete(between - np.outer(roots / (1 + roots[top]), between[top]), top, axis=0)
         centred = triangle(np.vstack([*(factor.centred for factor in factors), between]))
         origin = heaviest.origin + (heaviest.remainder + moved)
         remainder = (heaviest.origin - origin) + heaviest.remainder + moved
@@ -101,12 +105,12 @@ class Factor:
         return column_norms(self.centred)
 
     def stand_ins(self, count: int = 0, spread: float | None = None) -> Floats:
-        """d + 1 made-up rows, or `count` if that is more, with this mean.
+        """Made-up rows with this mean: d + 1, or a `count` that exceeds the factor's rank.
 
         Given equal shares of the weight they have these moments too, unless `spread` is set: then
         their scatter is `spread²` times the table's.
         """
-        count = max(count, len(self.origin) + 1)
+        count = count or len(self.origin) + 1
         upper = np.zeros((count - 1, len(self.origin)))
         square = triangle(self.centred)
         upper[: len(square)] = square

@@ -8,7 +8,7 @@ import contextlib
 import functools
 import logging
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +29,17 @@ _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wra
 _SOURCES = zlib.crc32(b"".join(p.read_bytes() for p in sorted(Path(__file__).parent.glob("*.py"))))
 
 
+@contextlib.contextmanager
+def _always_compiled() -> Iterator[None]:
+    """`NUMBA_DISABLE_JIT` is meant for the user's own code: pointers cannot run as Python."""
+    disabled, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, 0
+    try:
+        yield
+    finally:
+        numba.config.DISABLE_JIT = disabled
+
+
+@_always_compiled()
 def inner(function: Callable[..., Any]) -> Any:
     """Compile a function that only other compiled functions call."""
     dispatcher: Any = numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
@@ -40,6 +51,7 @@ def inner(function: Callable[..., Any]) -> Any:
     return dispatcher
 
 
+@_always_compiled()
 def inlined(function: Callable[..., Any]) -> Any:
     """As `inner`, for a large function with one caller: it is then optimised once, not twice."""
     return numba.njit(inline="always", **_OPTIONS)(function)
@@ -48,6 +60,7 @@ def inlined(function: Callable[..., Any]) -> Any:
 def entry(*argument_types: Any) -> Callable[[Callable[..., Any]], Any]:
     """Compile a function that Python calls, or load it from the cache."""
 
+    @_always_compiled()
     def build(function: Callable[..., Any]) -> Any:
         function.__qualname__ += f"_{_SOURCES:08x}"
         dispatcher: Any = numba.njit(**_OPTIONS)(function)

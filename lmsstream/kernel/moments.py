@@ -13,6 +13,7 @@ from lmsstream.kernel.jit import FLOATS_IN, INTS_IN, MATRIX_IN, Pointer, inner
 from lmsstream.kernel.simd import (
     LANES,
     add,
+    add_bits,
     address,
     advance,
     fma,
@@ -21,6 +22,7 @@ from lmsstream.kernel.simd import (
     magnitude,
     multiply,
     prefetch,
+    smaller,
     splat,
     store,
     where_positive,
@@ -61,6 +63,8 @@ class Frame(NamedTuple):
     offsets: Pointer
     partial: Pointer
     lost: Pointer
+    watching: Pointer  # one flag: this is the one time that each row is added to `bounds`
+    bounds: Pointer  # three rows: least values, greatest values and sums of bit patterns
 
 
 ROWS_SIGNATURE = (MATRIX_IN, INTS_IN, FLOATS_IN)
@@ -122,13 +126,21 @@ def load_tile(rows: Rows, frame: Frame, first: int, step: int, count: int) -> Po
             offsets[t] = t * stride
     for j in range(0, frame.dims, LANES):
         scale, shift, reach = load(frame.scale, j), load(frame.shift, j), load(frame.reach, j)
+        bounds = advance(frame.bounds, j)
+        low, high, bits = load(bounds, 0), load(bounds, stride), load(bounds, 2 * stride)
         for t in range(count):
-            value = fma(where_positive(scale, load(source, offsets[t] + j)), scale, shift)
+            raw = load(source, offsets[t] + j)
+            low, high, bits = smaller(raw, low), larger(raw, high), add_bits(raw, bits)
+            value = fma(where_positive(scale, raw), scale, shift)
             weighted = multiply(value, splat(roots[t]))
             reach = larger(magnitude(weighted), reach)
             store(tile, t * stride + j, value if whitened else weighted)
         store(tile, count * stride + j, splat(0.0))
         store(frame.reach, j, reach)
+        if frame.watching[0]:
+            store(bounds, 0, low)
+            store(bounds, stride, high)
+            store(bounds, 2 * stride, bits)
     if not whitened:
         return tile
     _whiten(frame, count)

@@ -3,38 +3,45 @@
 The compiled modules are imported where they are needed, so that a small table pays for none.
 """
 
-from typing import Any
-
 import numpy as np
 
 from lmsstream.arrays import Ints
+from lmsstream.kernel.bounds import Bounds
 from lmsstream.kernel.selection import Selection
 from lmsstream.kernel.sizes import MAX_BOOSTED_WIDTH, coreset_size
 
 
-def reduce_runs(rows: Selection, edges: Ints, degree: int, limit: int) -> list[Selection]:
-    """`reduce_rows` for each run of the rows between two edges."""
+def reduce_runs(
+    rows: Selection, edges: Ints, degree: int, limit: int, bounds: Bounds | None = None
+) -> list[Selection]:
+    """`reduce_rows` for each run of the rows between two edges. `bounds` takes in the rows."""
     runs = rows.runs(edges)
     long = [k for k, run in enumerate(runs) if run.size > limit]
-    if degree != 2 or rows.width > MAX_BOOSTED_WIDTH or len(long) < 2:
-        return [reduce_rows(run, degree, limit) for run in runs]
+    if degree != 2 or rows.width > MAX_BOOSTED_WIDTH or not long:
+        reduced = [reduce_rows(run, degree, limit) for run in runs]
+        if bounds:
+            bounds.include(rows)
+        return reduced
 
     from lmsstream.kernel.blas import single_thread
     from lmsstream.kernel.booster import boost_runs
 
-    for run in runs:
-        if run.size <= limit:
-            run.require_finite()
-    sizes, chosen = np.diff(edges), np.arange(rows.size) if rows.chosen is None else rows.chosen
-    own: Any = slice(None) if len(long) == len(runs) else np.repeat(sizes > limit, sizes)
-    together = Selection(
-        rows.table, chosen[own], None if rows.weights is None else rows.weights[own]
-    )
+    sizes, together = np.diff(edges), rows
+    if len(runs) > 1 and rows.chosen is None:
+        together = rows._replace(chosen=np.arange(rows.size))
+    if len(long) < len(runs):
+        assert together.chosen is not None
+        is_long = np.repeat(sizes > limit, sizes)
+        short = Selection(rows.table, together.chosen[~is_long])
+        short.require_finite()
+        if bounds:
+            bounds.include(short)
+        weights = None if rows.weights is None else rows.weights[is_long]
+        together = Selection(rows.table, together.chosen[is_long], weights)
     with single_thread():
-        for k, kept in zip(
-            long, boost_runs(together, np.r_[0, sizes[long].cumsum()], limit), strict=True
-        ):
-            runs[k] = kept
+        boosted = boost_runs(together, np.r_[0, sizes[long].cumsum()], limit, bounds=bounds)
+    for k, kept in zip(long, boosted, strict=True):
+        runs[k] = kept
     return runs
 
 

@@ -145,6 +145,24 @@ def larger(_: Any, left: Any, right: Any) -> Any:
 
 
 @intrinsic
+def smaller(_: Any, left: Any, right: Any) -> Any:
+    return _emit(vector(vector, vector), lambda b, x, y: b.select(b.fcmp_ordered("<", x, y), x, y))
+
+
+@intrinsic
+def add_bits(_: Any, left: Any, right: Any) -> Any:
+    """The sum of the bit patterns as integers, which is the same in any order."""
+
+    def build(builder: Any, *values: Any) -> Any:
+        integers = ir.VectorType(ir.IntType(64), LANES)
+        return builder.bitcast(
+            builder.add(*(builder.bitcast(v, integers) for v in values)), _VECTOR
+        )
+
+    return _emit(vector(vector, vector), build)
+
+
+@intrinsic
 def magnitude(_: Any, value: Any) -> Any:
     return _emit(vector(vector), lambda b, x: _call(b, "fabs", x))
 

@@ -48,8 +48,15 @@ def tolerance_for(width: int) -> float:
 
 def frame_memory(width: int) -> tuple[Floats, Ints]:
     stride = padded(width + 1)
-    floats = aligned_zeros(stride * (8 * stride + 2 * TILE + 12) + TILE + 4)
+    floats = aligned_zeros(stride * (8 * stride + 2 * TILE + 15) + TILE + 4)
+    bounds_in(floats, width)[:2] = [[np.inf], [-np.inf]]
     return floats, np.zeros(2 * stride + TILE + 8, np.int64)
+
+
+def bounds_in(floats: Floats, width: int) -> Floats:
+    """A view of the frame's `bounds`, of shape (3, width)."""
+    stride = padded(width + 1)
+    return floats[4 * stride : 7 * stride].reshape(3, stride)[:, :width]
 
 
 @inner
@@ -57,7 +64,7 @@ def lay_out(width: int, floats: Pointer, ints: Pointer) -> tuple[Frame, Metric]:
     """Carve a frame and a metric out of `frame_memory`."""
     stride = round_up(width + 1)
     square = stride * stride
-    squares = advance(floats, 4 * stride)
+    squares = advance(floats, 7 * stride)
     tiles = advance(squares, 8 * square)
     frame = Frame(
         width + 1,
@@ -75,6 +82,8 @@ def lay_out(width: int, floats: Pointer, ints: Pointer) -> tuple[Frame, Metric]:
         advance(ints, 8 + 2 * stride),
         advance(squares, 2 * square),
         advance(squares, 3 * square),
+        advance(ints, 1),
+        advance(floats, 4 * stride),
     )
     return frame, Metric(
         advance(floats, 3 * stride),

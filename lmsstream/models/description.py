@@ -18,6 +18,7 @@ def counts(coreset: Coreset) -> dict[str, Any]:
         "missing_by_column": dict(summary.gaps.by_column),
         "columns": list(coreset.columns),
         "left_out": dict(summary.recipe.schema.left_out),
+        "units": {name: unit for name, unit in summary.recipe.schema.units.items() if unit},
         "method": coreset.method,
         "degree": coreset.degree,
         "folds": len(summary.fold_labels),

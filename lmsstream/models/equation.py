@@ -1,18 +1,21 @@
 """A model's report as a function from a block of rows to predictions."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from lmsstream.arrays import Floats
+from lmsstream.coreset.packing import texts
 from lmsstream.errors import RowError
 from lmsstream.kernel.polynomial import quadratic, shift_matrix
+from lmsstream.models.problem import quadratic_names
 from lmsstream.table.blocks import Block
-from lmsstream.table.labels import Labels
-from lmsstream.table.schema import Schema
+from lmsstream.table.labels import Labels, spellings_to_keep
+from lmsstream.table.schema import Schema, stored_units
 
 Report = Mapping[str, Any]
+_ROUNDING = 1e-13
 
 
 class Equation:
@@ -24,12 +27,20 @@ class Equation:
             for name in report["features"]
         )
         columns = tuple(dict.fromkeys((*origins, *report["levels"])))
+        labels = {name: texts(levels) for name, levels in report["levels"].items()}
+        if by := report.get("by"):
+            labels[by] = _groups_of(report)
+        spellings = [
+            token for name, own in labels.items() for token in spellings_to_keep(name, own)
+        ]
+        texts([*columns, *labels, *report["units"].values()])
         self.schema = Schema(
             columns,
             tuple(report["levels"]),
             by=report.get("by"),
-            na_values=tuple(report["na_values"]),
-            units=report["units"],
+            na_values=texts(report["na_values"]),
+            keep_values=(*texts(report.get("keep_values", [])), *spellings),
+            units=stored_units(report["units"], report["format_version"]),
             every_row=True,
         )
         self._order = {name: j for j, name in enumerate(report["features"])}
@@ -83,6 +94,11 @@ class Equation:
         )
 
 
+def _groups_of(report: Report) -> tuple[str, ...]:
+    first = next(iter(report.get("targets", {"": report}).values()))
+    return tuple(report.get("groups") or first["fixed_effects"])
+
+
 def _require_known(
     labels: Labels, rows: Any, column: str, known: Collection[str], what: str
 ) -> None:
@@ -125,27 +141,43 @@ class _Surface:
         ):
             raise ValueError("its coefficients do not match its features")
 
-    def _read_lines(self, lines: list[Report]) -> None:
-        from lmsstream.models.problem import quadratic_names
+    def _in_every_term(self, terms: Sequence[str], values: Any) -> Floats:
+        """One row for each term of the full quadratic. The model may have left out a product."""
+        every = quadratic_names(self.features) if self._quadratic else self.features
+        if not set(self.features) <= set(terms) <= set(every):
+            raise ValueError("its coefficients do not match its features")
+        places, values = {name: j for j, name in enumerate(every)}, np.array(values, float)
+        spread = np.zeros((len(every), *values.shape[1:]))
+        spread[[places[name] for name in terms]] = values
+        return spread
 
-        features = lines[0]["features"]
-        terms = quadratic_names(features) if self._quadratic else features
+    def _read_lines(self, lines: list[Report]) -> None:
         self._origin = np.array(lines[0]["origin"], float)
-        slopes = np.array(
-            [[line["coefficients"][name] for line in lines] for name in terms], float
-        ).reshape(-1, len(lines))
+        coefficients = (line["coefficients"] for line in lines)
+        slopes = np.column_stack(
+            [self._in_every_term(list(own), list(own.values())) for own in coefficients]
+        )
         self.slopes = shift_matrix(self._origin) @ slopes if self._quadratic else slopes
-        values = [
-            line["value_at_origin"] if "fixed_effects" in line else {"": line["value_at_origin"]}
-            for line in lines
-        ]
-        self.values = {
-            group: np.array([value[group] for value in values], float) for group in values[0]
-        }
+        products = self._terms(self._origin[None]).T * slopes
+        values, intercepts = (
+            [line[key] if "fixed_effects" in line else {"": line[plain]} for line in lines]
+            for key, plain in (
+                ("value_at_origin", "value_at_origin"),
+                ("fixed_effects", "intercept"),
+            )
+        )
+        rise, size = products.sum(axis=0), np.abs(products).sum(axis=0)
+        for group in values[0]:
+            stored = np.array([value[group] for value in values], float)
+            implied = np.array([value[group] for value in intercepts], float) + rise
+            # The stored value has more digits, but a model that was edited means what it shows.
+            agrees = np.abs(stored - implied) <= _ROUNDING * (size + np.abs(stored))
+            self.values[group] = np.where(agrees, stored, implied)
 
     def _read_components(self, report: Report) -> None:
-        mean, count = np.array(report["mean"], float), len(report["features"])
-        slopes = (np.array(report["components"], float) / np.array(report["scale"], float)).T
+        mean, count = self._in_every_term(report["terms"], report["mean"]), len(report["features"])
+        loadings = np.array(report["components"], float) / np.array(report["scale"], float)
+        slopes = self._in_every_term(report["terms"], loadings.T)
         self._origin, self.slopes = mean[:count], slopes
         if self._quadratic:
             self.slopes = shift_matrix(self._origin) @ slopes

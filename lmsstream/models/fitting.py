@@ -1,21 +1,24 @@
 """`fit`: a model, or one for each group and target, from a coreset."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from lmsstream.arrays import Floats
+from lmsstream.coreset.file import reads_as_format_1
 from lmsstream.coreset.value import Coreset, as_coreset
 from lmsstream.coreset.variables import Variables, present_levels
 from lmsstream.errors import DataError, NumericalError, UsageError
 from lmsstream.files import PathLike
+from lmsstream.models.clusters import Clusters
 from lmsstream.models.least_squares import norm
-from lmsstream.models.model import FORMAT_VERSION, Model
+from lmsstream.models.model import Model
 from lmsstream.models.ols import Ols
 from lmsstream.models.pca import fit_pca
-from lmsstream.models.problem import Problem
+from lmsstream.models.problem import Problem, quadratic_names
 from lmsstream.models.residuals import Residuals
 from lmsstream.models.settings import Settings
 from lmsstream.table.schema import check_unique
@@ -79,23 +82,38 @@ def fit(
         raise UsageError("There is no feature to fit.")
     schema = coreset.summary.recipe.schema
     described = {
-        "format_version": FORMAT_VERSION,
+        "format_version": 1 if reads_as_format_1(schema) else 2,
         "na_values": schema.na_values,
+        "keep_values": schema.keep_values,
         "units": schema.units,
         "n_dropped": coreset.n_dropped,
     }
     folds = coreset.summary.fold_labels
     if settings.is_joint or not coreset.groups:
-        return Model(_fit_one(coreset, variables, settings, folds) | described)
+        return _model(_fit_one(coreset, variables, settings, folds) | described)
     groups = {
         group: _fit_group(
             own, variables_of(own) if variables.categories else variables, settings, folds
         )
         for group, own in coreset.by_group().items()
     }
-    return Model(
+    return _model(
         _heading(coreset, variables, settings) | {"by": schema.by, "groups": groups} | described
     )
+
+
+def _model(report: Report) -> Model:
+    return Model(report | {"format_version": 2} if _lacks_terms(report) else report)
+
+
+def _lacks_terms(report: Report) -> bool:
+    """In format 1 a quadratic model has every square and product."""
+    if report["poly"] != 2:
+        return False
+    if inner := report.get("groups") or report.get("targets"):
+        return any(map(_lacks_terms, inner.values()))
+    terms = report.get("terms") or report["coefficients"]
+    return terms is not None and len(terms) < len(quadratic_names(report["features"]))
 
 
 def _heading(coreset: Coreset, variables: Variables, settings: Settings) -> Report:
@@ -173,9 +191,12 @@ def _ols(
         None if settings.why_no_residual_moments(coreset) else Residuals(ols, coreset.parts, places)
     )
     if settings.cluster:
-        table = ols.table(log_weight, "clustered", ols.clustered_scores())
+        sizes: Counter[str] = Counter()
+        for key, part in coreset.parts.items():
+            sizes[key.group] += part.n_rows
+        table = ols.table(log_weight, clusters=Clusters.of(problem, ols.solver, ols.slopes, sizes))
     elif settings.robust and residuals:
-        table = ols.table(log_weight, "HC1", residuals.hc1_scores())
+        table = ols.table(log_weight, residuals.hc1_scores())
     else:
         table = ols.table(log_weight)
     return ols.slopes, table | (residuals.tests() if residuals else {})

@@ -1,5 +1,6 @@
 """`Model`: a fitted model, which is its JSON report and nothing more."""
 
+import contextlib
 import copy
 import json
 from pathlib import Path
@@ -7,10 +8,11 @@ from typing import Any
 
 from lmsstream.arrays import Floats
 from lmsstream.errors import DataError
-from lmsstream.files import PathLike, check_version, replacing
+from lmsstream.files import PathLike, check_version, replacing, require_local
 from lmsstream.models.display import to_plain
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_SHARED = ("format_version", "na_values", "keep_values", "units")
 
 
 class Model:
@@ -26,7 +28,7 @@ class Model:
         if name.startswith("_") or name not in self._report:
             raise AttributeError(f"This model has no {name!r}.")
         if name in ("groups", "targets"):
-            shared = {key: self._report[key] for key in ("format_version", "na_values", "units")}
+            shared = {key: self._report[key] for key in _SHARED if key in self._report}
             return {key: Model(shared | report) for key, report in self._report[name].items()}
         return copy.deepcopy(self._report[name])
 
@@ -70,7 +72,9 @@ class Model:
 def load_model(path: PathLike) -> Model:
     """Read a model that `Model.save` or `fit --out` wrote."""
     from lmsstream.models.equation import Equation
+    from lmsstream.models.summary import summarise
 
+    require_local(path)
     try:
         with Path(path).open("rb") as file:
             if file.read(1024).lstrip(b"\xef\xbb\xbf\xff\xfe \r\n\t")[:1] != b"{":
@@ -82,12 +86,26 @@ def load_model(path: PathLike) -> Model:
             report = json.load(file)
         check_version(path, report["format_version"], FORMAT_VERSION)
         Equation(report)
+        summarise(report)  # so that a damaged value is found now, and not when it is shown
     except DataError:
         raise
     except OSError as error:
         raise DataError(f"Cannot read {path}: {error.strerror}.") from error
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+    except (
+        ValueError,
+        TypeError,
+        AttributeError,
+        LookupError,
+        ArithmeticError,
+        RecursionError,
+    ) as error:
         raise DataError(
             f"{path} is damaged or is not a model: {type(error).__name__}: {error}."
         ) from error
     return Model(report)
+
+
+def is_model(path: PathLike) -> bool:
+    with contextlib.suppress(OSError, DataError), Path(path).open("rb") as file:
+        return b'"model"' in file.read(1024) and bool(load_model(path))
+    return False

@@ -14,6 +14,7 @@ from scipy import special
 
 from lmsstream.arrays import Floats
 from lmsstream.kernel.factor import column_norms
+from lmsstream.models.clusters import Clusters
 from lmsstream.models.least_squares import Solver, norm
 from lmsstream.models.problem import Problem
 
@@ -36,25 +37,20 @@ class Ols:
         constant = np.full((len(deviations), 1), self.problem.total.weight**-0.5)
         return np.hstack([constant, deviations[:, :-1] @ self.solver.whitener]) * residuals[:, None]
 
-    def clustered_scores(self) -> Floats:
-        problem, direction, sums = self.problem, np.r_[-self.slopes, 1.0], []
-        for group, factor in problem.by_group.items():
-            deviations = problem.deviations(factor, group)
-            scores = self.scores(deviations, deviations @ direction)
-            sums.append([scores[0, 0] * math.sqrt(factor.weight), *scores[:, 1:].sum(axis=0)])
-        groups = len(sums)
-        return np.array(sums) * math.sqrt(
-            groups / (groups - 1) * (problem.n_rows - 1) / max(self.freedom, 1)
-        )
-
     def table(
-        self, log_weight: float, kind: str = "classical", scores: Floats | None = None
+        self, log_weight: float, scores: Floats | None = None, clusters: Clusters | None = None
     ) -> dict[str, Any]:
+        """The errors are classical, or HC1 from the rows' `scores`, or from the `clusters`."""
         problem, n = self.problem, self.problem.n_rows
         sigma = self.residual / math.sqrt(self.freedom) if self.freedom > 0 else math.nan
-        freedom = len(problem.by_group) - 1 if kind == "clustered" else self.freedom
+        kind, freedom = "classical" if scores is None else "HC1", self.freedom
+        if clusters:
+            kind, freedom, scores = "clustered", clusters.freedom, clusters.scores
         constant = problem.total.mean[-1] - problem.total.mean[:-1] @ self.slopes
         errors = self._errors(sigma, scores)
+        has_joint_test = not clusters or (clusters.freedom > 0 and not clusters.blind.size)
+        if clusters:
+            errors[~clusters.can_judge(self._loadings)] = np.nan
         table: dict[str, Any] = {
             "rank": self.rank,
             "df_residual": self.freedom,
@@ -76,7 +72,7 @@ class Ols:
             )
         return (
             table
-            | self._joint_test(sigma, scores, freedom)
+            | self._joint_test(sigma if has_joint_test else math.nan, scores, freedom)
             | {
                 "residual_std_error": sigma,
                 "log_likelihood": likelihood,

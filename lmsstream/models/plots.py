@@ -1,7 +1,9 @@
 """The picture that suits a model. Names are drawn as text, never as mathematics."""
 
+import contextlib
 import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,8 @@ from lmsstream.models.display import figure, printable
 from lmsstream.models.summary import TITLES
 
 Report = Mapping[str, Any]
-_FORMATS = ("png", "svg", "pdf")
+_FORMATS = {"png": "Software", "svg": "Creator", "pdf": "Creator"}  # with where each is signed
+_SIGNATURE, _LARGEST = "Drawn by lmsstream", 1 << 26
 _MOST_TERMS, _MOST_PANELS, _MOST_LINES = 40, 12, 10
 _SCORES = {"cv": "mean squared error over folds", "gcv": "GCV score", "aic": "AIC"}
 
@@ -27,6 +30,12 @@ def require_drawable(path: PathLike) -> str:
     except ImportError:
         raise UsageError("Plots need Matplotlib: pip install matplotlib") from None
     return form
+
+
+def is_plot(path: Path) -> bool:
+    with contextlib.suppress(OSError):
+        return path.stat().st_size < _LARGEST and _SIGNATURE.encode() in path.read_bytes()
+    return False
 
 
 def plot(report: Report, path: PathLike) -> None:
@@ -51,7 +60,7 @@ def plot(report: Report, path: PathLike) -> None:
         ]
         canvas.set_size_inches(10, len(heights) * max(heights))
         with replacing(path) as file:
-            canvas.savefig(file, format=form, dpi=130)
+            canvas.savefig(file, format=form, dpi=130, metadata={_FORMATS[form]: _SIGNATURE})
 
 
 def _label(name: object) -> str:

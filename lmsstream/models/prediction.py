@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import logging
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -11,18 +12,26 @@ import numpy as np
 
 from lmsstream.arrays import Floats
 from lmsstream.errors import UsageError
-from lmsstream.files import PathLike, check_output, replacing
+from lmsstream.files import PathLike, check_output, replacing, require_own_kind
+from lmsstream.kernel.bounds import Bounds
+from lmsstream.kernel.selection import Selection
 from lmsstream.models.equation import Equation
 from lmsstream.models.model import Model, load_model
 from lmsstream.pipeline.compression import Progress
 from lmsstream.pipeline.inputs import Inputs
-from lmsstream.sources.opening import locations_of, open_sources
+from lmsstream.sources.listing import locations_of
+from lmsstream.sources.opening import open_sources
 from lmsstream.table.blocks import to_block
 from lmsstream.table.chunks import Chunk
-from lmsstream.table.gaps import check_block
+from lmsstream.table.gaps import screen
+from lmsstream.table.limits import MAX_LINE_BYTES
+from lmsstream.table.marks import Extents, added, extents_of, require_no_marks
 from lmsstream.table.options import Options
+from lmsstream.table.tokens import require_known_columns
 
 _PARTITION_ROWS, _CHUNK_NUMBERS = 1 << 18, 1 << 20
+_OWN_NAME = 'predicted_(?:[^"]|"")*|pc[0-9]+'
+_FEWEST_JUDGED = 30  # among fewer rows, a positive number that stands apart proves nothing
 
 
 def predict(
@@ -30,19 +39,24 @@ def predict(
     source: Any,
     out: PathLike,
     *,
+    overwrite: bool = False,
     progress: Progress | None = None,
     **options: Any,
 ) -> int:
     """Write one row of predictions for each row of `source`, as CSV or Parquet. Gives their count.
 
     The keyword arguments are `compress`'s for reading. `Model.predict` gives an array instead.
+    Without `overwrite`, only earlier predictions are replaced.
     """
     import pyarrow as pa
 
-    locations = locations_of(source, allow_repeats=True)
+    earlier = out if _holds_predictions(out) else None
+    locations = locations_of(source, allow_repeats=True, own_output=earlier)
     check_output(
         out, [*([] if isinstance(model, Model) else [model]), *(at.path for at in locations or ())]
     )
+    if not overwrite:
+        require_own_kind(out, "a file of predictions", _holds_predictions)
     equation = Equation((model if isinstance(model, Model) else load_model(model)).to_dict())
     rows = blank = 0
     with _writer(out, equation.names) as (writer, nulls):
@@ -65,6 +79,22 @@ def predict(
             f"{blank:,}",
         )
     return rows
+
+
+def _holds_predictions(path: PathLike) -> bool:
+    """By the names of its columns, which in CSV are quoted."""
+    from pyarrow import parquet
+
+    if not os.path.isfile(path):
+        return False
+    with contextlib.suppress(OSError, ValueError), open(path, "rb") as file:
+        if file.read(4) == b"PAR1":
+            names = parquet.read_schema(file).names
+            return all(re.fullmatch(_OWN_NAME, name) for name in names)
+        file.seek(0)
+        first = file.readline(MAX_LINE_BYTES).decode()
+        return re.fullmatch(f'"({_OWN_NAME})"(,"({_OWN_NAME})")*\n', first) is not None
+    return False
 
 
 @contextlib.contextmanager
@@ -107,18 +137,31 @@ def _stream(
 ) -> None:
     if not equation.names:
         raise UsageError("No group of this model was fitted.")
-    na_values = (*equation.schema.na_values, *Options.of(given).na_values)
-    schema = dataclasses.replace(equation.schema, na_values=na_values)
-    inputs = Inputs.holding(
-        open_sources(source, Options.of(given | {"na_values": na_values})), schema
+    own = Options.of(given)
+    schema = dataclasses.replace(
+        equation.schema,
+        na_values=(*equation.schema.na_values, *own.na_values),
+        keep_values=(*equation.schema.keep_values, *own.keep_values),
     )
+    sources = open_sources(
+        source, dataclasses.replace(own, na_values=schema.na_values, keep_values=schema.keep_values)
+    )
+    require_known_columns((*own.na_values, *own.keep_values), sources[0].kinds)
+    inputs = Inputs.holding(sources, schema)
     if not schema.needed:
         raise UsageError("The model has no features: its prediction is its intercept.")
-    share = 0.0
+    share, rows = 0.0, 0
+    extents: Extents = {}
 
     def take(chunk: Chunk, done: int) -> None:
+        nonlocal extents, rows
         block = to_block(chunk, schema)
-        check_block(block, schema, refuse_gaps=False)
+        used, bounds = screen(block, schema, refuse_gaps=False)[0], Bounds(len(schema.numbers))
+        bounds.include(Selection(block.values, used))
+        extents = added(
+            extents, extents_of(schema.numbers, block.values, used, bounds.low, bounds.high)
+        )
+        rows += len(block)
         emit(equation(block), share)
 
     for partition in inputs.partitions(_PARTITION_ROWS):
@@ -127,3 +170,8 @@ def _stream(
                 take, max(_CHUNK_NUMBERS // (len(schema.needed) + len(equation.names)), 1)
             )
             share += partition.share
+    if rows < _FEWEST_JUDGED:
+        extents = {
+            name: extent for name, extent in extents.items() if min(extent.marks, default=0) < 0
+        }
+    require_no_marks(extents, schema.keep_values)

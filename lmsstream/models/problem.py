@@ -10,12 +10,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from lmsstream.arrays import Floats
-from lmsstream.coreset.parts import Part, PartKey
+from lmsstream.coreset.parts import PartKey
 from lmsstream.coreset.value import Coreset
 from lmsstream.coreset.variables import Variables
 from lmsstream.kernel.factor import Factor, principal_axes, triangle
 from lmsstream.kernel.polynomial import quadratic, shift_matrix
 from lmsstream.kernel.selection import Selection
+from lmsstream.models.rounding import Rounding
 
 
 @dataclass(frozen=True)
@@ -36,18 +37,28 @@ class Problem:
     ) -> "Problem":
         count, places = len(variables.features), variables.places
         origin = coreset.factor.mean[places[:count]]
+        rounding = Rounding.of(coreset, places, count, intercept, fixed_effects)
         if poly == 1:
             terms, term_origin = variables.features, origin
             factors = {key: part.factor.select(places) for key, part in coreset.parts.items()}
+            if rounding:
+                factors = {key: rounding.factor(own, key.group) for key, own in factors.items()}
         else:
             # A column that reaches zero gains nothing by a shift, and its exact zeros would be
             # lost.
             values = coreset.rows[:, places[:count]]
             origin = np.where((values.min(axis=0) > 0) | (values.max(axis=0) < 0), origin, 0.0)
-            terms, term_origin = quadratic_names(variables.features), quadratic(origin[None])[0]
-            factors = {
-                key: _quadratic_factor(part, places, origin) for key, part in coreset.parts.items()
-            }
+            names, kept = (
+                quadratic_names(variables.features),
+                _distinct_terms(values, variables, intercept),
+            )
+            terms, term_origin = tuple(names[k] for k in kept), quadratic(origin[None])[0][kept]
+            kept += range(len(names), len(names) + len(variables.targets))
+            shift, factors = np.pad(origin, (0, len(variables.targets))), {}
+            for key, part in coreset.parts.items():
+                rows = part.rows[:, places]
+                moved = rounding.rows(rows, shift, key.group) if rounding else rows - shift
+                factors[key] = _quadratic_factor(moved, part.weights, origin).select(kept)
         return cls(terms, factors, coreset.n_rows, origin, term_origin, intercept, fixed_effects)
 
     def for_target(self, number: int) -> "Problem":
@@ -121,11 +132,33 @@ def quadratic_names(names: Sequence[str]) -> tuple[str, ...]:
     return (*names, *(f"{a}^2" if a == b else f"{a}*{b}" for a, b in pairs))
 
 
-def _quadratic_factor(part: Part, places: Sequence[int], origin: Floats) -> Factor:
-    """Products are formed about `origin` and shifted afterwards, which keeps twice the digits."""
-    values, count = part.rows[:, places], len(origin)
-    table = np.column_stack([quadratic(values[:, :count] - origin), values[:, count:]])
-    near = Factor.of(Selection(np.ascontiguousarray(table), None, part.weights))
+def _distinct_terms(values: Floats, variables: Variables, intercept: bool) -> list[int]:
+    """The places, among the quadratic terms, of those that say something new.
+
+    The square of a column of two values is a line in it, and two levels never meet in one row.
+    Fourth moments keep every column's third value, if it has one.
+    """
+    categories = [variables.indicators.get(name, (name,))[0] for name in variables.features]
+
+    def is_new(i: int, j: int) -> bool:
+        if i != j:
+            return categories[i] != categories[j]
+        distinct = set(values[:, i].tolist())
+        return len(distinct if intercept else distinct | {0.0}) > 2
+
+    count = len(categories)
+    pairs = itertools.combinations_with_replacement(range(count), 2)
+    return [*range(count), *(k for k, pair in enumerate(pairs, count) if is_new(*pair))]
+
+
+def _quadratic_factor(moved: Floats, weights: Floats, origin: Floats) -> Factor:
+    """Products are formed about `origin` and shifted afterwards, which keeps twice the digits.
+
+    `moved` has the features less `origin`, and then the targets.
+    """
+    count = len(origin)
+    table = np.column_stack([quadratic(moved[:, :count]), moved[:, count:]])
+    near = Factor.of(Selection(np.ascontiguousarray(table), None, weights))
     shift = shift_matrix(origin)
     terms = len(shift)
     return Factor(

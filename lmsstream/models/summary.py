@@ -98,6 +98,12 @@ def _ols(report: Report) -> Iterator[str]:
             else f"clustered in {report['df_tests'] + 1:,} groups"
         )
         yield f"Standard errors are {kind}."
+        dependent = {name for found in report["dependencies"] for name in found["columns"]}
+        lacking = [
+            n for n, error in report["std_errors"].items() if error is None and n not in dependent
+        ]
+        if lacking and report["errors"] == "clustered":
+            yield f"The clusters give no error for {listed(lacking)}: each rests on a single one."
     for key, title in (
         ("breusch_pagan", "Breusch-Pagan (Koenker)"),
         ("jarque_bera", "Jarque-Bera"),

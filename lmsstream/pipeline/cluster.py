@@ -3,7 +3,7 @@
 import contextlib
 import pkgutil
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from typing import Any
 
@@ -12,7 +12,7 @@ import distributed
 
 from lmsstream.errors import RunError
 from lmsstream.pipeline.executors import Executor, Task
-from lmsstream.pipeline.memory import Workload, workers_that_fit
+from lmsstream.pipeline.memory import Room, Workload
 from lmsstream.version import __version__
 
 _LOST = (OSError, CancelledError, distributed.KilledWorker, distributed.client.ClosedClientError)
@@ -31,7 +31,7 @@ def connected(scheduler: Any) -> Iterator[Any]:
     try:
         client = distributed.Client(scheduler, set_as_default=False)
     except (OSError, ValueError) as error:
-        raise RunError(f"Cannot reach a Dask scheduler at {scheduler}: {error}") from error
+        raise RunError(f"Cannot reach a Dask scheduler at {scheduler}: {error}") from None
     with client:
         yield client
 
@@ -46,10 +46,9 @@ class Cluster(Executor):
         with _reported():
             self._survey()
 
-    def fit(self, work: Workload) -> None:
-        """A cluster's size is its owner's choice, so this only refuses the impossible."""
-        if self.budget is not None:
-            workers_that_fit(work, 1, self.budget)
+    def fit(self, growth: Callable[[int, int], Workload]) -> Room | None:
+        """A cluster's size is its owner's choice, so this refuses only what no worker can do."""
+        return None if self.budget is None else Room(growth, 1, self.budget)
 
     def _survey(self) -> None:
         """Wait for a worker, and check the version of each new one."""

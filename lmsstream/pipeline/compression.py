@@ -17,14 +17,15 @@ from lmsstream.coreset.tree import Tree
 from lmsstream.coreset.value import Coreset
 from lmsstream.errors import DataError, LmsstreamError, RunError, UsageError
 from lmsstream.files import PathLike, sweep
-from lmsstream.pipeline.checkpoint import Checkpoint
+from lmsstream.pipeline.before_marks import BeforeMarks
+from lmsstream.pipeline.checkpoint import Checkpoint, path_beside
 from lmsstream.pipeline.executors import Executor, open_executor
 from lmsstream.pipeline.inputs import Inputs
-from lmsstream.pipeline.output import Output
-from lmsstream.pipeline.plan import Plan, choose_recipe
+from lmsstream.pipeline.output import Output, files_to_compress, open_output
+from lmsstream.pipeline.plan import Plan, choose_recipe, say_sketch
 from lmsstream.pipeline.waves import WAVE_SECONDS, Outcome, Wave, Waves
-from lmsstream.sources.opening import locations_of
 from lmsstream.sources.protocol import Partition
+from lmsstream.table.marks import GapMarkError
 from lmsstream.table.options import Options
 
 Progress = Callable[[int, float], None]  # rows read, and their share of the input (0 if unknown)
@@ -41,6 +42,7 @@ def compress(
     checkpoint_every: float = 30.0,
     append: bool = False,
     overwrite: bool = False,
+    allow_repeats: bool = False,
     progress: Progress | None = None,
     stop: threading.Event | None = None,
     **options: Any,
@@ -55,52 +57,64 @@ def compress(
     chosen = Options.of(options)
     if not checkpoint_every >= 0:
         raise UsageError("--checkpoint-every takes a number of seconds.")
-    locations = locations_of(source)
-    output = Output(out, locations or (), append, overwrite)
-    with open_executor(workers, memory, scheduler) as executor:
+    locations = files_to_compress(source, out, allow_repeats)
+    with (
+        open_output(out, locations, append, overwrite, allow_repeats) as output,
+        open_executor(workers, memory, scheduler) as executor,
+    ):
+        chosen = output.inherited(chosen)
         inputs = Inputs.open(locations or source, chosen, stop)
-        plan = Plan.of(inputs, choose_recipe(inputs, chosen))
-        executor.fit(plan.work)
-        output.require_compatible(plan.recipe, [source.identity for source in inputs.sources])
+        recipe = choose_recipe(inputs, chosen)
+        plan = Plan.of(inputs, recipe)
+        output.require_compatible(recipe, [source.identity for source in inputs.sources])
+        recipe = dataclasses.replace(recipe, room=executor.fit(plan.growth))
         if chosen.fold_rule == "blocks":
-            recipe = dataclasses.replace(
-                plan.recipe, total_rows=count_rows(inputs, plan.recipe, executor)
-            )
-            plan = dataclasses.replace(plan, recipe=recipe)
-        return _Pass(plan, chosen, output, checkpoint_every).run(executor, progress)
+            recipe = dataclasses.replace(recipe, total_rows=count_rows(inputs, recipe, executor))
+        coreset = _Pass(inputs, recipe, chosen, output, checkpoint_every).run(executor, progress)
+    if chosen.method == "auto" and coreset.method == "sketch":
+        say_sketch()
+    return coreset
 
 
 def count_rows(inputs: Inputs, recipe: Recipe, executor: Executor) -> int:
     inputs.require_repeatable("Folds in blocks need the rows counted first")
-    if all(source.n_rows is not None for source in inputs.sources):
+    if inputs.is_counted:
         return sum(source.n_rows or 0 for source in inputs.sources)
     waves = Waves(executor, functools.partial(summarise_partition, recipe), positions=False)
     return waves.count(inputs.partitions(recipe.leaf_rows))
 
 
 def summarise_partition(recipe: Recipe, partition: Partition, start: int) -> Outcome[Summary]:
-    accumulator = Accumulator(recipe, start)
+    accumulator, fault = Accumulator(recipe, start, partition.is_first), None
     try:
         partition.feed(
             lambda chunk, done: accumulator.add(chunk, done + len(chunk) == partition.n_rows)
         )
     except DataError as error:
-        return Outcome(accumulator.summary(), error)
-    return Outcome(accumulator.summary())
+        fault = error
+    summary = accumulator.summary()
+    traces = {partition.source: summary.traces[0]} if summary.traces else {}
+    return Outcome(dataclasses.replace(summary, traces=traces), fault)
 
 
 class _Pass:
     """The waves of one run. Between them it saves a checkpoint, or for a pipe the result."""
 
-    def __init__(self, plan: Plan, options: Options, output: Output, interval: float) -> None:
-        self._plan, self._options, self._output, self._interval = plan, options, output, interval
-        self._inputs, self._recipe, self._stamps = plan.inputs, plan.recipe, plan.inputs.stamps()
+    def __init__(
+        self, inputs: Inputs, recipe: Recipe, options: Options, output: Output, interval: float
+    ) -> None:
+        self._options, self._output, self._interval = options, output, interval
+        self._inputs, self._recipe, self._stamps = inputs, recipe, inputs.stamps()
         self._checkpoint, self._published = None, 0
-        if output.path is not None and None not in self._stamps:
-            keys = [source.identity.key for source in plan.inputs.sources]
-            self._checkpoint = Checkpoint(
-                output.path, plan.recipe, [keys, self._stamps, options.changed()]
-            )
+        if (
+            output.path is not None
+            and None not in self._stamps
+            and (path := path_beside(output.path))
+        ):
+            keys = [source.identity.key for source in inputs.sources]
+            read_with = dataclasses.replace(options, keep_values=()).changed()
+            self._checkpoint = Checkpoint(path, recipe, [keys, self._stamps, read_with])
+        self._unmarked = BeforeMarks(recipe) if inputs.live else None
         self._wave = Wave(self._checkpoint.load() if self._checkpoint else Tree(), 0.0)
         self._saved_at, self._saved_size = time.monotonic(), (self._wave.tree.leaves, 0)
 
@@ -108,7 +122,7 @@ class _Pass:
         try:
             self._fold(executor, progress)
             self._require_unchanged()
-            coreset = self._output.publish(self._coreset(self._wave.tree))
+            coreset = self._publish(self._wave.tree)
         except BaseException as error:
             self._rescue(error)
             raise
@@ -126,19 +140,35 @@ class _Pass:
         for wave in waves.fold(self._inputs.partitions(self._recipe.leaf_rows), self._wave.tree):
             if not wave.error or self._inputs.live:  # only whole partitions can be resumed after
                 self._wave = wave
+            if self._unmarked:
+                self._unmarked.note(wave)
             if wave.error:
                 raise wave.error
             if progress:
                 progress(wave.tree.n_read, wave.share)
             if time.monotonic() - self._saved_at >= self._interval:
                 self._save()
-            if wave.share < 1 - 1e-9:
-                executor.fit(self._plan.grown(wave.tree))
 
-    def _coreset(self, tree: Tree[Summary]) -> Coreset:
+    def _publish(self, tree: Tree[Summary]) -> Coreset:
         summary = tree.root(Summary(self._recipe))
-        identities = tuple(source.identity for source in self._inputs.sources)
-        return Coreset.of(summary, [Run(identities, summary.n_read, self._options.changed())])
+        if base := self._output.base:
+            levels = {
+                name: {*found, *summary.levels.get(name, ())}
+                for name, found in base.summary.levels.items()
+            }
+            self._recipe.require_room(
+                self._recipe.width(levels), len({*base.parts, *summary.parts})
+            )
+        identities = tuple(
+            dataclasses.replace(source.identity, trace=summary.traces.get(number))
+            if source.identity.place
+            else source.identity
+            for number, source in enumerate(self._inputs.sources)
+        )
+        run = Run(identities, summary.n_read, self._options.changed())
+        coreset = self._output.publish(Coreset.of(summary, [run]))
+        self._published = tree.n_read
+        return coreset
 
     def _require_unchanged(self) -> None:
         for source, before, after in zip(
@@ -162,21 +192,26 @@ class _Pass:
         try:
             if self._checkpoint:
                 self._checkpoint.save(tree)
-            elif (
-                self._inputs.live
-                and tree.n_read > self._published
-                and any(node.parts for node in tree.nodes)
-            ):
-                self._output.publish(self._coreset(tree))
-                self._published = tree.n_read
+            elif self._inputs.live:
+                self._publish_if_longer(tree)
         except RunError as error:
             _log.warning("%s", error)
         self._saved_at, self._saved_size = time.monotonic(), size
         if fault:
             raise fault
 
+    def _publish_if_longer(self, tree: Tree[Summary]) -> None:
+        if tree.n_read > self._published and any(node.parts for node in tree.nodes):
+            self._publish(tree)
+
     def _rescue(self, error: BaseException) -> None:
         """Bad data in a file must be mended, which makes a checkpoint useless."""
         if self._inputs.live or not isinstance(error, DataError):
             with contextlib.suppress(LmsstreamError):
-                self._save()
+                try:
+                    self._save()
+                except GapMarkError as refusal:
+                    error = refusal
+        if self._unmarked and self._output.path is not None and isinstance(error, GapMarkError):
+            with contextlib.suppress(LmsstreamError):
+                self._publish_if_longer(self._unmarked.rows_before(error.marks))

@@ -1,18 +1,22 @@
 """Where tasks run: on this machine's threads, or on a Dask cluster."""
 
 import contextlib
+import os
 import sys
+import uuid
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
 from lmsstream.errors import UsageError
 from lmsstream.pipeline.memory import (
+    CrowdedError,
+    Room,
     Workload,
     core_count,
     default_budget,
     parse_size,
-    workers_that_fit,
 )
 
 
@@ -44,7 +48,11 @@ class Task:
         import dask
 
         needs = (need.delayed() if isinstance(need, Task) else need for need in self.needs)
-        return dask.delayed(_Sealed(self.function), name="lmsstream", traverse=False)(*needs)
+        # Under Dask's `delayed_pure` setting, tasks of one name would be taken for one task.
+        sealed = dask.delayed(
+            _Sealed(self.function), f"lmsstream-{uuid.uuid4().hex}", traverse=False
+        )
+        return sealed(*needs, pure=False)
 
 
 class _Sealed:
@@ -69,30 +77,48 @@ class Executor:
             raise UsageError("--workers must be at least 1.")
         self.workers = workers or core_count()
         self.budget = None if memory is None else parse_size(memory)
+        self._room: Room | None = None
 
-    def fit(self, work: Workload) -> None:
-        """Use no more workers than the memory allows."""
-        self.budget = default_budget() if self.budget is None else self.budget
-        self.workers = workers_that_fit(work, self.workers, self.budget)
+    def fit(self, growth: Callable[[int, int], Workload]) -> Room | None:
+        """Use no more workers than the memory allows, now and as the `Room` is told of growth."""
+        budget = default_budget() if self.budget is None else self.budget
+        self._room = Room(growth, self.workers, budget)
+        self.workers = self._room.workers
+        return self._room
 
     def run(self, tasks: Sequence[Task]) -> list[Any]:
+        """Tasks that outgrow the memory of so many workers are run again on fewer."""
+        room = self._room
+        while room:
+            self.workers = room.running = room.workers
+            try:
+                with contextlib.suppress(CrowdedError):
+                    return self._run(tasks)
+            finally:
+                room.running = 0
+        return self._run(tasks)
+
+    def _run(self, tasks: Sequence[Task]) -> list[Any]:
         alone = len(tasks) == 1 and all(need is None for need in tasks[0].needs)
         contained = all(task.is_self_contained for task in tasks)
         if contained and (self.workers == 1 or alone):
             return [task.run() for task in tasks]
         import dask.threaded
 
-        if not contained:
-            return list(
-                dask.compute(
-                    *(task.delayed() for task in tasks),
-                    scheduler="threads",
-                    num_workers=self.workers,
-                )
-            )
-        graph: dict[str, Any] = {}  # by hand, as `dask.compute` would import `distributed`
-        keys = [task.add_to(graph) for task in tasks]
-        return list(dask.threaded.get(graph, keys, num_workers=self.workers))
+        # Dask keeps its own pool between calls, and a forked child would lack its threads.
+        pool, is_interrupted = ThreadPoolExecutor(self.workers), False
+        try:
+            if not contained:
+                delayed = (task.delayed() for task in tasks)
+                return list(dask.compute(*delayed, scheduler="threads", pool=pool))
+            graph: dict[str, Any] = {}  # by hand, as `dask.compute` would import `distributed`
+            keys = [task.add_to(graph) for task in tasks]
+            return list(dask.threaded.get(graph, keys, pool=pool))
+        except KeyboardInterrupt:
+            is_interrupted = True
+            raise
+        finally:
+            pool.shutdown(wait=not is_interrupted, cancel_futures=True)
 
 
 @contextlib.contextmanager
@@ -100,6 +126,8 @@ def open_executor(
     workers: int | None, memory: str | int | None, scheduler: Any
 ) -> Iterator[Executor]:
     client = scheduler or _active_client()
+    if not scheduler and any(client is inherited for inherited in _inherited):
+        client = None
     if client is None:
         yield Executor(workers, memory)
         return
@@ -115,3 +143,8 @@ def _active_client() -> Any:
         with contextlib.suppress(ValueError):
             return sys.modules["distributed"].default_client()
     return None
+
+
+_inherited: list[Any] = []  # a parent's client has no thread to serve it in a forked child
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: _inherited.append(_active_client()))

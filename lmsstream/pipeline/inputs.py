@@ -10,7 +10,8 @@ from lmsstream.errors import DataError, UsageError, listed
 from lmsstream.sources.opening import open_sources
 from lmsstream.sources.protocol import Partition, Source
 from lmsstream.table.options import Options
-from lmsstream.table.schema import Kind, Schema, choose_schema, common_kinds, require_same_units
+from lmsstream.table.schema import Schema, choose_schema, common_kinds, require_same_units
+from lmsstream.table.spelling import units_of
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,8 @@ class Inputs:
     def open(cls, given: Any, options: Options, stop: threading.Event | None = None) -> "Inputs":
         sources = open_sources(given, options, stop)
         kinds = common_kinds([(source.name, source.kinds) for source in sources], options)
-        return cls.holding(sources, choose_schema(kinds, sources[0].with_targets(options)))
+        schema = choose_schema(kinds, sources[0].with_targets(options))
+        return cls.holding(sources, dataclasses.replace(schema, targets=sources[0].targets))
 
     @classmethod
     def holding(cls, sources: Sequence[Source], schema: Schema) -> "Inputs":
@@ -37,11 +39,7 @@ class Inputs:
                     f"{source.name} lacks the columns {listed(absent)}. It has "
                     f"{listed(source.kinds)}."
                 )
-            written = {
-                name: source.spellings[name].sign
-                for name in schema.numbers
-                if name in source.spellings and source.kinds[name] == Kind.NUMBER
-            }
+            written = units_of(source.spellings, source.kinds, schema)
             require_same_units(units, written, source.name)
             units |= {name: unit for name, unit in written.items() if not units.get(name)}
         return cls(sources, dataclasses.replace(schema, units=units))
@@ -49,6 +47,10 @@ class Inputs:
     @property
     def live(self) -> bool:
         return any(source.live for source in self.sources)
+
+    @property
+    def is_counted(self) -> bool:
+        return all(source.n_rows is not None for source in self.sources)
 
     def estimated_rows(self) -> int | None:
         counts = [source.estimated_rows() for source in self.sources]
@@ -66,7 +68,10 @@ class Inputs:
         """Their shares are of all the sources together."""
         sizes = [source.identity.size or 1 for source in self.sources]
         total = sum(sizes)
-        for source, size in zip(self.sources, sizes, strict=True):
+        for number, (source, size) in enumerate(zip(self.sources, sizes, strict=True)):
+            is_first = True
             for partition in source.partitions(self.schema, leaf_rows):
                 partition.share *= size / total
+                partition.source, partition.is_first = number, is_first
+                is_first = False
                 yield partition

@@ -3,14 +3,18 @@
 import contextlib
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from lmsstream.errors import RunError, UsageError
+from lmsstream.forks import Lock
 from lmsstream.kernel.sizes import MAX_BOOSTED_WIDTH, coreset_size, feature_count, node_size
 
 _MB = 10**6
 PROCESS_BYTES = 300 * _MB  # Python with its libraries loaded, and the compiler on a first run
+_PART_BYTES = 1500  # of objects and of JSON, besides its numbers
+_COPIES = 3  # of the root, as it is reduced, stacked and written
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 
 
@@ -25,30 +29,37 @@ class Workload:
     leaves: int = 1 << 20
     in_place: bool = False  # the leaves are the caller's memory
     screened: bool = False  # rows are weighted, labelled or split, which takes lists of them
+    rows: int = 1 << 60  # in the input, at most
 
 
 def project(work: Workload, workers: int) -> int:
     """Bytes at the peak: the process, each worker's leaf and scratch, and the tree's nodes."""
     features = feature_count(work.width, work.degree)
-    rows = work.leaf_rows * work.leaves
+    rows = min(work.rows, work.leaf_rows * work.leaves)
+    parts = min(work.parts, rows)
     leaf = work.leaf_rows * (
         (2 if work.in_place else 8) * work.width + (96 if work.screened else 24)
     )
     if work.method == "sketch":
-        node = work.parts * (8 * (work.width + 1) ** 2 + 2000)
-        scratch = 16 * _MB + 20 * 8 * (work.width + 1) ** 2
+        kept = min((work.width + 1) * parts, rows) + 2 * parts  # and each part's mean
+        side = min(work.width + 1, rows)
+        stacked = min(17 * (work.width + 1), work.leaf_rows + side)  # what one QR is given
+        scratch = 16 * _MB + 8 * (work.width + 1) * (stacked + 4 * side)
     else:
-        kept = min(node_size(work.width, work.degree, work.parts) * work.parts, rows)
-        node = kept * 8 * (work.width + 2) + 2000 * work.parts
+        kept = min(node_size(work.width, work.degree, parts) * parts, rows)
         size = min(coreset_size(features), rows)
         scratch = 12 * _MB + 4 * 8 * size**2
         if features > MAX_BOOSTED_WIDTH:
             scratch += min(8 * size, rows) * 8 * features * 4
         if work.degree == 4:
             leaf += work.leaf_rows * 8 * (features + 3 * work.width)
+    row_bytes = 8 * (work.width + 2)
+    node = kept * row_bytes + _PART_BYTES * parts
     workers = min(workers, work.leaves)
-    nodes = min(work.leaves.bit_length() + 3 * workers, work.leaves) + 2
-    return PROCESS_BYTES + workers * (work.reading_bytes + leaf + scratch) + nodes * node
+    # The nodes of the tree share no row, so together they are no larger than the table.
+    everything = rows * row_bytes + (_PART_BYTES + 2 * row_bytes) * min(parts * work.leaves, rows)
+    nodes = min((work.leaves.bit_length() + 3 * workers) * node, 2 * everything)
+    return PROCESS_BYTES + workers * (work.reading_bytes + leaf + scratch) + nodes + _COPIES * node
 
 
 def workers_that_fit(work: Workload, most: int, budget: int) -> int:
@@ -57,9 +68,37 @@ def workers_that_fit(work: Workload, most: int, budget: int) -> int:
             return workers
     raise RunError(
         f"This needs about {format_size(project(work, 1))} of memory with one worker, but the "
-        f"limit is {format_size(budget)}. Raise --memory, or use fewer columns or groups, or store "
-        "the data in smaller chunks."
+        f"limit is {format_size(budget)}. Raise --memory; or use fewer columns, levels, groups or "
+        "folds; or store the data in chunks of fewer rows."
     )
+
+
+class CrowdedError(Exception):
+    """The table has grown too large for the workers that are running, but not for fewer."""
+
+
+class Room:
+    """A memory limit, held as levels and groups show themselves.
+
+    A leaf or a join calls it with its width and its count of parts, before it takes their memory.
+    """
+
+    def __init__(self, growth: Callable[[int, int], Workload], workers: int, budget: int) -> None:
+        self._growth, self._budget, self._lock = growth, budget, Lock()
+        self._width = self._parts = 0
+        self.workers = workers_that_fit(growth(0, 0), workers, budget)
+        self.running = 0  # workers that are at work now
+
+    def __call__(self, width: int, parts: int) -> None:
+        with self._lock.held:
+            if width > self._width or parts > self._parts:
+                width, parts = max(width, self._width), max(parts, self._parts)
+                self.workers = workers_that_fit(
+                    self._growth(width, parts), self.workers, self._budget
+                )
+                self._width, self._parts = width, parts
+            if self.running > self.workers:
+                raise CrowdedError
 
 
 def parse_size(size: str | int) -> int:

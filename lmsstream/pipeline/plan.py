@@ -1,13 +1,13 @@
 """What a run will do, known before it reads any rows."""
 
 import dataclasses
+import functools
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from lmsstream.coreset.recipe import Recipe
-from lmsstream.coreset.summary import Summary
-from lmsstream.coreset.tree import Tree
 from lmsstream.kernel.sizes import coreset_size
 from lmsstream.pipeline.executors import Executor
 from lmsstream.pipeline.inputs import Inputs
@@ -35,22 +35,30 @@ class Plan:
             leaves=Workload.leaves if rows is None else 2 * rows // leaf_rows + len(inputs.sources),
             in_place=_is_in_place(inputs, recipe),
             screened=bool(schema.labels or schema.weights or schema.na_values or recipe.folds),
+            rows=Workload.rows if rows is None else rows if inputs.is_counted else 2 * rows + 1,
         )
         return cls(inputs, recipe, work)
 
-    def grown(self, tree: Tree[Summary]) -> Workload:
-        """Groups and levels show themselves only as the rows are read."""
-        width = max([self.work.width, *(len(node.columns) for node in tree.nodes)])
-        parts = max([self.work.parts, *(len(node.parts) for node in tree.nodes)])
-        rows = min(self.work.leaf_rows, self.recipe.rows_per_leaf(width))
-        unexpanded = 8 * self.work.width * self.work.leaf_rows * (width > self.work.width)
-        return dataclasses.replace(
-            self.work,
-            width=width,
-            parts=parts,
-            leaf_rows=rows,
-            reading_bytes=self.work.reading_bytes + unexpanded,
-        )
+    @property
+    def growth(self) -> Callable[[int, int], Workload]:
+        """The workload for a width and a count of parts. It pickles without the sources."""
+        return functools.partial(_grown, self.work, self.recipe)
+
+
+def _grown(work: Workload, recipe: Recipe, width: int, parts: int) -> Workload:
+    work = dataclasses.replace(work, parts=max(work.parts, parts))
+    if width <= work.width:
+        return work
+    rows = min(work.leaf_rows, recipe.rows_per_leaf(width))
+    return dataclasses.replace(
+        work,
+        width=width,
+        method=recipe.for_width(width).method,
+        leaf_rows=rows,
+        leaves=work.leaves * -(-work.leaf_rows // rows),
+        in_place=False,
+        reading_bytes=work.reading_bytes + (8 * work.width + 96) * work.leaf_rows,  # unexpanded
+    )
 
 
 def _is_in_place(inputs: Inputs, recipe: Recipe) -> bool:
@@ -62,13 +70,15 @@ def choose_recipe(inputs: Inputs, options: Options) -> Recipe:
     source = inputs.sources[0]
     if (source.in_memory and options.by) or _is_in_place(inputs, recipe):
         recipe = dataclasses.replace(recipe, long_leaves=True)
-    if options.method == "auto" and recipe.method == "sketch":
-        logging.getLogger("lmsstream").warning(
-            "With more than %d columns the result is a sketch: made-up rows with the same fits. "
-            "--method rows keeps real rows for up to 100 columns and a target.",
-            AUTO_ROWS_COLUMNS,
-        )
     return recipe
+
+
+def say_sketch() -> None:
+    logging.getLogger("lmsstream").warning(
+        "With more than %d columns, indicators included, the result is a sketch: made-up rows with "
+        "the same fits. --method rows keeps real rows for up to 100 columns and a target.",
+        AUTO_ROWS_COLUMNS,
+    )
 
 
 def preview(
@@ -78,19 +88,22 @@ def preview(
     options = Options.of(given)
     inputs = Inputs.open(source, options)
     plan, executor = Plan.of(inputs, choose_recipe(inputs, options)), Executor(workers, memory)
-    executor.fit(plan.work)
+    executor.fit(plan.growth)
+    if plan.recipe.auto and plan.recipe.method == "sketch":
+        say_sketch()
     work, rows = plan.work, inputs.estimated_rows()
     size = work.parts * (
         work.width + 1 if work.method == "sketch" else coreset_size(work.width, work.degree)
     )
-    size = size if rows is None or work.method == "sketch" else min(size, rows)
+    size = size if rows is None else min(size, rows)
     return {
         "sources": [{"name": source.name, "layout": source.layout} for source in inputs.sources],
         "columns": list(inputs.schema.columns),
         "categorical": list(inputs.schema.categorical),
         "left_out": dict(inputs.schema.left_out),
         "n_rows": rows,
-        "n_rows_is_exact": all(source.n_rows is not None for source in inputs.sources),
+        "n_rows_is_exact": inputs.is_counted,
+        "units": {name: unit for name, unit in inputs.schema.units.items() if unit},
         "method": work.method,
         "degree": work.degree,
         "by": inputs.schema.by or inputs.schema.fold_by,

@@ -9,7 +9,6 @@ import numpy as np
 
 from lmsstream.coreset.leaf import expand, levels_in, split
 from lmsstream.coreset.recipe import Recipe
-from lmsstream.coreset.stream import FOLD_ARGUMENT, WEIGHT_ARGUMENT
 from lmsstream.coreset.tree import Tree
 from lmsstream.coreset.value import Coreset, as_coreset
 from lmsstream.errors import DataError, UsageError, listed
@@ -22,13 +21,15 @@ from lmsstream.pipeline.executors import Executor, open_executor
 from lmsstream.pipeline.inputs import Inputs
 from lmsstream.pipeline.plan import Plan
 from lmsstream.pipeline.waves import Outcome, Waves
-from lmsstream.sources.opening import locations_of, open_sources
+from lmsstream.sources.listing import locations_of
+from lmsstream.sources.opening import open_sources
 from lmsstream.sources.protocol import Partition, Source
 from lmsstream.table.blocks import to_block
 from lmsstream.table.chunks import Chunk
 from lmsstream.table.gaps import screen
 from lmsstream.table.labels import indicator_name
 from lmsstream.table.options import Options
+from lmsstream.table.schema import FOLD_ARGUMENT, WEIGHT_ARGUMENT
 
 _STEP_NUMBERS = 1 << 19
 
@@ -65,6 +66,11 @@ def verify(
     """
     coreset = as_coreset(coreset)
     recipe, audit = _recipe(coreset), Audit()
+    given = Options.of({name: options.get(name) for name in ("na_values", "keep_values")})
+    recipe = recipe.with_schema(
+        na_values=(*recipe.schema.na_values, *given.na_values),
+        keep_values=(*recipe.schema.keep_values, *given.keep_values),
+    )
     with open_executor(workers, memory, scheduler) as executor:
         for sources in _sources_by_run(coreset, source, options):
             inputs = Inputs.holding(sources, recipe.schema)
@@ -114,7 +120,8 @@ def _audit(
     coreset: Coreset, plan: Plan, offset: int, executor: Executor, progress: Progress | None
 ) -> Audit:
     recipe = plan.recipe
-    executor.fit(dataclasses.replace(plan.grown(Tree(1, (coreset.summary,))), method="sketch"))
+    work = plan.growth(len(coreset.columns), len(coreset.parts))
+    executor.fit(lambda width, parts: dataclasses.replace(work, method="sketch"))
     if recipe.fold_rule == "blocks":
         recipe = dataclasses.replace(recipe, total_rows=count_rows(plan.inputs, recipe, executor))
     tree: Tree[Audit] = Tree()

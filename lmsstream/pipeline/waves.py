@@ -49,6 +49,7 @@ class Wave(Generic[N]):
     share: float  # of the input, so far
     provisional: Partition | None = None
     error: LmsstreamError | None = None  # the tree then ends with the rows before the fault
+    batch: Sequence[Partition] = ()  # what this wave added
 
 
 class Waves(Generic[N]):
@@ -75,7 +76,7 @@ class Waves(Generic[N]):
                     error = outcome.error
                     break
             share += sum(partition.share for partition in batch)
-            yield Wave(tree, share, provisional, error)
+            yield Wave(tree, share, provisional, error, batch)
             if error:
                 return
 

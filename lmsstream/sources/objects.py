@@ -1,16 +1,21 @@
 """Python objects as sources: arrays, frames, Dask collections and iterables of chunks."""
 
+import dataclasses
 import itertools
+import math
+import os
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lmsstream.errors import DataError, UsageError
+from lmsstream.sources.location import place_of
 from lmsstream.sources.protocol import CHUNK_BYTES, Partition, Source
 from lmsstream.table.chunks import Chunk, ColumnChunk, MatrixChunk, as_arrow
 from lmsstream.table.frames import FrameReader, is_empty, is_frame
-from lmsstream.table.identity import SourceId
+from lmsstream.table.identity import CHUNKS_NAME, SourceId
 from lmsstream.table.options import Options
 from lmsstream.table.schema import Schema
 
@@ -35,7 +40,8 @@ class _Object(Source):
         )
         table, target = _split(first)
         self._reader = FrameReader(table, options, target, whole)
-        self.kinds = self._reader.kinds
+        self.kinds, self.spellings = self._reader.kinds, self._reader.spellings
+        self.targets = self._reader.targets
 
     def with_targets(self, options: Options) -> Options:
         return self._reader.with_targets(options)
@@ -77,7 +83,7 @@ class ChunkSource(_Object):
         first = next(rest, None)
         if first is None:
             raise DataError("There are no rows in the input.")
-        super().__init__("The chunks", first, options)
+        super().__init__(CHUNKS_NAME, first, options)
         self.repeatable = not isinstance(chunks, Iterator)
         self._chunks = chunks if self.repeatable else itertools.chain([first], rest)
 
@@ -122,30 +128,83 @@ class _Block(Partition):
         self.pending, self.n_rows, self.share = pending, n_rows, share
 
     def given(self, computed: Any) -> Partition:
-        return _Rows(self.name, 0, [self._reader.read(computed)])
+        return _Rows(self.name, 0, [self._reader.read(*_split(computed))])
 
     def chunks(self) -> Iterator[Chunk]:
-        return self.given(self.pending.compute()).chunks()
+        return self.given(_computed(self.pending)).chunks()
+
+
+def _computed(delayed: Any) -> Any:
+    """Dask keeps its own pool of threads between calls, and a forked child would lack them."""
+    with ThreadPoolExecutor() as pool:
+        return delayed.compute(pool=pool)
+
+
+class _Pair(NamedTuple):
+    table: Any
+    target: Any
+
+
+def _paired(table: Any, target: Any) -> _Pair:
+    return _Pair(table, target)
+
+
+def _array_blocks(array: Any, heights: Any) -> list[Any]:
+    """Whole rows, in blocks of these heights."""
+    chunks = (heights, *((size,) for size in array.shape[1:]))
+    return list((array if array.chunks == chunks else array.rechunk(chunks)).to_delayed().ravel())
 
 
 class DaskSource(_Object):
-    def __init__(self, collection: Any, options: Options) -> None:
-        if hasattr(collection, "rechunk"):
+    def __init__(self, collection: Any, target: Any, options: Options) -> None:
+        is_array = hasattr(collection, "rechunk")
+        if is_array:
             if collection.ndim != 2:
                 raise DataError(f"A Dask array must be 2-D, but this has shape {collection.shape}.")
-            if len(collection.chunks[1]) > 1:
-                collection = collection.rechunk({1: -1})
-            self._blocks = list(collection.to_delayed().ravel())
+            self._blocks = _array_blocks(collection, collection.chunks[0])
             self._sizes = [None if np.isnan(size) else size for size in collection.chunks[0]]
-            first = np.zeros((1, collection.shape[1]), collection.dtype)
         else:
             self._blocks = collection.to_delayed()
             self._sizes = [None] * len(self._blocks)
-            computed = (block.compute() for block in self._blocks)
-            first = next((frame for frame in computed if len(frame)), collection._meta)
+        if target is not None:
+            self._pair_blocks(target)
+        if is_array and (target is None or hasattr(target, "rechunk")):
+            first = _Pair(
+                *(
+                    None if a is None else np.zeros((1, *a.shape[1:]), a.dtype)
+                    for a in (collection, target)
+                )
+            )
+        else:
+            computed = (_Pair(*_split(_computed(block))) for block in self._blocks)
+            first = next(
+                (pair for pair in computed if len(pair.table)), _Pair(collection._meta, None)
+            )
         super().__init__("The Dask collection", first, options)
         self.n_rows = None if None in self._sizes else sum(filter(None, self._sizes))
-        self._block_rows = max(size or len(first) for size in self._sizes)
+        self._block_rows = max(size or len(first.table) for size in self._sizes)
+
+    def _pair_blocks(self, target: Any) -> None:
+        import dask
+        import dask.array
+
+        if None not in self._sizes and (
+            hasattr(target, "rechunk") or not hasattr(target, "to_delayed")
+        ):
+            target = dask.array.asarray(target)
+            _require_same_rows(sum(filter(None, self._sizes)), target.shape[0])
+            targets = _array_blocks(target, tuple(self._sizes))
+        else:
+            targets = (
+                list(np.ravel(np.array(target.to_delayed(), object)))
+                if hasattr(target, "to_delayed")
+                else []
+            )
+        if len(targets) != len(self._blocks):
+            raise DataError(
+                "X and y are not cut into the same blocks. Pass one Dask collection of both."
+            )
+        self._blocks = list(map(dask.delayed(_paired), self._blocks, targets))
 
     def partitions(self, schema: Schema, leaf_rows: int) -> Iterator[Partition]:
         for number, (block, size) in enumerate(zip(self._blocks, self._sizes, strict=True)):
@@ -158,25 +217,51 @@ class DaskSource(_Object):
 class _Slices:
     """An array that only its owner can read, such as a dataset of a file open for writing."""
 
-    def __init__(self, array: Any) -> None:
-        self._array = array
+    def __init__(self, array: Any, target: Any) -> None:
+        self._array, self._target = array, target
+        self._length = _shape(array)[0]
+        if target is not None:
+            _require_same_rows(self._length, _shape(target)[0])
 
     def __iter__(self) -> Iterator[Any]:
-        step = max(CHUNK_BYTES // (8 * int(np.prod(self._array.shape[1:]))), 1)
-        return (self._array[start : start + step] for start in range(0, self._array.shape[0], step))
+        step = max(CHUNK_BYTES // (8 * math.prod(_shape(self._array)[1:])), 1)
+        for start in range(0, self._length, step):
+            rows = slice(start, start + step)
+            yield _Pair(self._array[rows], None if self._target is None else self._target[rows])
+
+
+def _stored_identity(array: Any, identity: SourceId) -> SourceId:
+    """An open array is the same source as the file that holds it."""
+    path = getattr(getattr(array, "file", None), "filename", None)  # h5py
+    path = path or getattr(getattr(array, "store", None), "root", None)  # Zarr
+    if not isinstance(path, str | os.PathLike) or not os.path.exists(path):
+        return identity
+    return dataclasses.replace(
+        identity,
+        name=os.fspath(path),
+        dataset=(array.name.strip("/"),),
+        place=place_of(os.fspath(path)),
+    )
+
+
+def _require_same_rows(table: int, target: float) -> None:
+    if table != target:
+        raise DataError(f"X has {table:,} rows, but y has {target:,}.")
 
 
 def open_object(given: Any, options: Options) -> Source:
     if hasattr(given, "collect_batches"):  # a lazy Polars frame
         return ChunkSource(iter(given.collect_batches()), options)
-    table = _split(given)[0]
-    if hasattr(given, "to_delayed"):
-        return DaskSource(given, options)
+    table, target = _split(given)
+    if hasattr(table, "to_delayed"):
+        return DaskSource(table, target, options)
     if is_frame(table) or isinstance(table, np.ndarray | Mapping) or hasattr(table, "tocsr"):
         return TableSource(given, options)
-    if hasattr(given, "shape") and hasattr(given, "__getitem__"):
-        return ChunkSource(_Slices(given), options)
-    if isinstance(given, list) and given and _is_row(given[0]):
+    if not isinstance(table, list | tuple) and _shape(table) and hasattr(table, "__getitem__"):
+        source = ChunkSource(_Slices(table, target), options)
+        source.identity = _stored_identity(table, source.identity)
+        return source
+    if isinstance(table, list) and table and _is_row(table[0]):
         return TableSource(given, options)
     if isinstance(given, Iterable) and not isinstance(given, bytes):
         return ChunkSource(given, options)
@@ -190,13 +275,31 @@ def _is_row(item: Any) -> bool:
     return isinstance(item, list | tuple | np.ndarray) and len(item) > 0 and np.isscalar(item[0])
 
 
+def _shape(item: Any) -> tuple[Any, ...]:
+    """Empty for what is no array. The rows of a Dask frame are not counted for this."""
+    if hasattr(item, "npartitions") and not hasattr(item, "rechunk"):
+        return (math.nan, *map(int, item.shape[1:]))
+    if hasattr(item, "shape"):
+        return tuple(item.shape)
+    if isinstance(item, list) and item and (np.isscalar(item[0]) or _is_row(item[0])):
+        return (len(item), *np.shape(item[0]))
+    is_view = type(item).__module__.startswith("h5py") and hasattr(item, "__len__")
+    return (len(item), *np.shape(item[:1])[1:]) if is_view and not isinstance(item, Mapping) else ()
+
+
 def _split(given: Any) -> tuple[Any, Any]:
-    """`(X, y)` is one table. A pair of tables of one width is two chunks."""
-    if isinstance(given, tuple) and len(given) == 2:
-        first, second = (getattr(item, "shape", ()) for item in given)
-        if len(first) == 2 and first[1:] != second[1:]:
-            return given
-    return given, None
+    """`(X, y)` is one table. Two frames with the same names, or unlike lengths, are two chunks."""
+    if isinstance(given, _Pair):
+        return given
+    if not (isinstance(given, tuple) and len(given) == 2 and len(first := _shape(given[0])) == 2):
+        return given, None
+    second = _shape(given[1])
+    names = [list(getattr(item, "column_names", getattr(item, "columns", ()))) for item in given]
+    if all(names) and all(isinstance(name, str) for own in names for name in own):
+        are_chunks = set(names[0]) == set(names[1])
+    else:
+        are_chunks = first[1:] == second[1:] and abs(first[0] - second[0]) > 0
+    return (given, None) if are_chunks else given
 
 
 def _copied(chunk: Chunk, schema: Schema) -> Chunk:

@@ -4,11 +4,11 @@ import logging
 import os
 import threading
 import zipfile
-from collections import Counter
 from typing import Any
 
 from lmsstream.errors import DataError, NoRowsError, UsageError
-from lmsstream.sources.location import ZARR_MARKS, Location, expand
+from lmsstream.sources.listing import locations_of
+from lmsstream.sources.location import ZARR_MARKS, Location
 from lmsstream.sources.protocol import Source, reading
 from lmsstream.table.options import Options
 
@@ -18,6 +18,7 @@ _HDF5_STARTS = (0, 512, 1024, 2048, 4096)  # MATLAB and others put a block of th
 _UNREAD = {
     b"CDF\x01": "netCDF-3. Convert it with: nccopy -k nc4",
     b"CDF\x02": "netCDF-3. Convert it with: nccopy -k nc4",
+    b"CDF\x05": "netCDF-3. Convert it with: nccopy -k nc4",
     b"MATLAB 5.0": "a MATLAB file from before v7.3. Save it with -v7.3",
     b"\xd0\xcf\x11\xe0": "an Excel workbook. Save the sheet as CSV",
     b"ARROW1": "Arrow or Feather. Save it as Parquet",
@@ -25,22 +26,6 @@ _UNREAD = {
     b"\x80\x04\x95": "a pickle, which is never opened",
     b"\x80\x05\x95": "a pickle, which is never opened",
 }
-
-
-def locations_of(given: Any, allow_repeats: bool = False) -> list[Location] | None:
-    """The files that `given` names, or None if it is the data itself."""
-    paths = given if isinstance(given, list | tuple) and given else [given]
-    if all(isinstance(path, Location) for path in paths):
-        return list(paths)
-    if not all(isinstance(path, str | os.PathLike) for path in paths):
-        return None
-    locations = [location for path in paths for location in expand(os.fspath(path))]
-    real = Counter(os.path.realpath(at.path) if at.is_local else at.path for at in locations)
-    for path, count in real.items():
-        if count > 1 and not allow_repeats:
-            name = next(at.name for at in locations if path in (at.path, os.path.realpath(at.path)))
-            raise UsageError(f"{name} is named twice, so its rows would be counted twice.")
-    return locations
 
 
 def open_sources(given: Any, options: Options, stop: threading.Event | None = None) -> list[Source]:
@@ -61,20 +46,12 @@ def open_sources(given: Any, options: Options, stop: threading.Event | None = No
             if location is locations[-1] and not sources:
                 raise
             _log.warning("%s has no rows.", location.name)
-    first: dict[tuple[object, ...], Source] = {}
-    for source in sources:
-        if first.setdefault(source.identity.key, source) is not source:
-            _log.warning(
-                "%s looks like a copy of %s. Both are read.",
-                source.name,
-                first[source.identity.key].name,
-            )
     return sources
 
 
 def _is_readable_hdf5(given: Any) -> bool:
     """A handle does not pickle, so workers open the file by its path."""
-    if not type(given).__module__.startswith("h5py"):
+    if not (type(given).__module__.startswith("h5py") and hasattr(type(given), "file")):
         return False
     if not given:
         raise UsageError("The HDF5 file has been closed.")

@@ -32,11 +32,8 @@ class ParquetSource(Source):
         self._stored = dict(
             zip(own_names(fields.names, len(fields), options), fields.names, strict=True)
         )
-        index = (fields.pandas_metadata or {}).get("index_columns", ())
-        declared = {
-            name: Kind.INDEX if stored in index else kind_of_arrow(fields.field(stored).type)
-            for name, stored in self._stored.items()
-        }
+        kinds = _declared_kinds(fields)
+        declared = {name: kinds[stored] for name, stored in self._stored.items()}
         self.spellings = {}
         judged = [name for name, kind in declared.items() if kind in (Kind.NUMBER, Kind.TEXT)]
         samples = (
@@ -82,8 +79,26 @@ class ParquetSource(Source):
         column = min(_COLUMN_BYTES, 40 * max(self._sizes, default=0)) + 32 * 1024
         return 6 * CHUNK_BYTES + len(schema.needed) * column
 
-    def stamp(self) -> str:
+    def stamp(self) -> str | None:
         return self._location.stamp()
+
+
+def _declared_kinds(fields: Any) -> dict[str, Kind]:
+    """pandas stores periods and numeric categories as numbers, and says so only in metadata."""
+    pandas = fields.pandas_metadata or {}
+    categories = {
+        column["field_name"]
+        for column in pandas.get("columns", ())
+        if column.get("pandas_type") == "categorical" and "field_name" in column
+    }
+    kinds = {}
+    for field in fields:
+        kind = kind_of_arrow(field.type)
+        is_period = (field.metadata or {}).get(b"ARROW:extension:name") == b"pandas.period"
+        if is_period or (kind == Kind.NUMBER and field.name in categories):
+            kind = Kind.CODES
+        kinds[field.name] = Kind.INDEX if field.name in pandas.get("index_columns", ()) else kind
+    return kinds
 
 
 @dataclass

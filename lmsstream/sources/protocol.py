@@ -7,6 +7,8 @@ from types import MappingProxyType
 from typing import Any
 
 from lmsstream.errors import DataError, LmsstreamError, RowError
+from lmsstream.files import is_url
+from lmsstream.sources.remote import first_cause, status_of
 from lmsstream.table.chunks import Chunk
 from lmsstream.table.identity import SourceId
 from lmsstream.table.options import Options
@@ -20,6 +22,8 @@ class Partition(ABC):
     """A run of rows that one worker reads. It pickles, and holds no open file."""
 
     name: str
+    source: int = 0  # its number among the run's sources
+    is_first: bool = False  # of its source
     start: int = 0  # its first row's position in its source, where that is known
     n_rows: int | None = None
     share: float = 0.0  # of its source, for progress
@@ -62,6 +66,7 @@ class Source(ABC):
     kinds: Kinds
     identity: SourceId
     spellings: Mapping[str, Spelling] = MappingProxyType({})  # of its columns of text
+    targets: tuple[str, ...] = ()  # the columns that it offers as `y`
     n_rows: int | None = None
     repeatable: bool = True  # it can be read a second time
     live: bool = False  # a pipe: it may never end, and what was read of it is gone
@@ -99,8 +104,21 @@ def reading(name: str) -> Iterator[None]:
         yield
     except (LmsstreamError, MemoryError):
         raise
-    except FileNotFoundError as error:
-        raise DataError(f"There is no file {name}.") from error
     except Exception as error:
-        cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
-        raise DataError(f"Cannot read {name}: {cause.rstrip('.')}.") from error
+        # A library's own exception may quote a URL with its secrets, and a traceback shows it.
+        raise DataError(_why_unreadable(name, error)) from (None if is_url(name) else error)
+
+
+def _why_unreadable(name: str, error: BaseException) -> str:
+    status, cause = status_of(error), first_cause(error)
+    if status not in (None, 404):
+        return f"Cannot read {name}: the server answered {status}, {getattr(cause, 'message', '')}."
+    is_unreached = (
+        is_url(name) and isinstance(cause, OSError) and not isinstance(cause, FileNotFoundError)
+    )
+    if isinstance(error, FileNotFoundError) and not is_unreached:
+        return f"There is no file {name}."
+    said = getattr(cause, "strerror", None) or str(cause) or type(cause).__name__
+    if type(cause).__name__.startswith("InvalidU"):  # it says nothing but the URL, perhaps in part
+        said = "it is not a valid URL"
+    return f"Cannot read {name}: {said.rstrip('.')}."

@@ -1,11 +1,12 @@
 """Blocks: rows converted for the kernel, with NaN or -1 for what is missing."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from lmsstream.arrays import Floats
+from lmsstream.arrays import Floats, Mask
 from lmsstream.errors import DataError, RowError
 from lmsstream.table.chunks import (
     Chunk,
@@ -13,6 +14,7 @@ from lmsstream.table.chunks import (
     MatrixChunk,
     as_arrow,
     as_numpy,
+    is_float32,
     is_real,
     is_text,
     kind_of_arrow,
@@ -20,7 +22,8 @@ from lmsstream.table.chunks import (
 )
 from lmsstream.table.labels import Labels, to_labels
 from lmsstream.table.schema import Kind, Schema
-from lmsstream.table.spelling import Spelling, numeric_tokens
+from lmsstream.table.spelling import Spelling
+from lmsstream.table.tokens import numbers_for, tokens_for
 
 _CACHED_NUMBERS = 1 << 16
 
@@ -30,6 +33,7 @@ class Block:
     values: Floats  # C-contiguous, the schema's numeric columns
     weights: Floats | None = None
     labels: Mapping[str, Labels] = field(default_factory=dict)
+    float32: frozenset[str] = frozenset()  # the columns that came in that precision
 
     def __len__(self) -> int:
         return len(self.values)
@@ -39,14 +43,18 @@ class Block:
             name: Labels(codes[rows], levels) for name, (codes, levels) in self.labels.items()
         }
         return Block(
-            self.values[rows], None if self.weights is None else self.weights[rows], labels
+            self.values[rows],
+            None if self.weights is None else self.weights[rows],
+            labels,
+            self.float32,
         )
 
 
 def to_block(chunk: Chunk, schema: Schema) -> Block:
     """The values may share the chunk's memory. Raises `RowError` for a cell that cannot be read."""
     if isinstance(chunk, MatrixChunk) and chunk.names == schema.numbers == schema.needed:
-        return Block(_blank_marked(np.ascontiguousarray(chunk.values, np.float64), schema))
+        values = _blank_marked(np.ascontiguousarray(chunk.values, np.float64), chunk.names, schema)
+        return Block(values, float32=frozenset(chunk.names if is_float32(chunk.values) else ()))
     columns = chunk.columns
 
     def numbers(name: str) -> Floats:
@@ -58,9 +66,21 @@ def to_block(chunk: Chunk, schema: Schema) -> Block:
     values = _side_by_side([numbers(name) for name in schema.numbers], len(chunk))
     weights = None
     if schema.weights is not None and schema.weights in columns:
-        weights = _blank_marked(np.ascontiguousarray(numbers(schema.weights), np.float64), schema)
-    labels = {name: to_labels(as_arrow(columns[name]), schema.na_values) for name in schema.labels}
-    return Block(_blank_marked(values, schema), weights, labels)
+        weights = np.ascontiguousarray(numbers(schema.weights), np.float64)
+        weights = _blank_marked(weights[:, None], [schema.weights], schema)[:, 0]
+    labels = {
+        name: to_labels(
+            as_arrow(columns[name]),
+            name,
+            chunk.spellings.get(name, Spelling()),
+            tokens_for(schema.na_values, name),
+            tokens_for(schema.keep_values, name),
+            chunk.from_text,
+        )
+        for name in schema.labels
+    }
+    float32 = frozenset(name for name in schema.numbers if is_float32(columns[name]))
+    return Block(_blank_marked(values, schema.numbers, schema), weights, labels, float32)
 
 
 def _numbers(column: Column, name: str, spelling: Spelling, schema: Schema) -> Floats:
@@ -72,7 +92,9 @@ def _numbers(column: Column, name: str, spelling: Spelling, schema: Schema) -> F
     if (kind := kind_of_arrow(column.type)) == Kind.TEXT:
         from lmsstream.table.text import parse_numbers
 
-        return parse_numbers(column.cast("string"), name, spelling, schema.na_values)
+        return parse_numbers(
+            column.cast("string"), name, spelling, tokens_for(schema.na_values, name)
+        )
     if kind not in (Kind.NUMBER, Kind.EMPTY):
         raise DataError(f"Column {name!r} should hold real numbers, but its kind is: {kind}.")
     if str(column.type).startswith("decimal"):  # by way of text it is rounded once
@@ -87,7 +109,7 @@ def _require_blank(column: Column, name: str, schema: Schema) -> None:
 
     cells = as_arrow(column)
     if is_text(cells.type):
-        cells = present(cells, schema.na_values)
+        cells = present(cells, tokens_for(schema.na_values, name))
     filled = ~np.asarray(cells.is_null(nan_is_null=True))
     if filled.any():
         row = int(filled.argmax())
@@ -109,14 +131,14 @@ def _side_by_side(columns: Sequence[Floats], length: int) -> Floats:
     return values
 
 
-def _blank_marked(values: Floats, schema: Schema) -> Floats:
-    marks = numeric_tokens(schema.na_values)
-    if not marks:
+def _blank_marked(values: Floats, names: Sequence[str], schema: Schema) -> Floats:
+    if not schema.na_values:
         return values
-    with np.errstate(over="ignore"):
-        single = np.array(marks, np.float32)  # -999.9 as a float32 column holds it
-    return np.where(
-        np.isin(values, [*marks, *single[np.isfinite(single) & (single != 0)].tolist()]),
-        np.nan,
-        values,
-    )
+    marked: dict[float, Mask] = defaultdict(lambda: np.zeros(len(names), bool))
+    for j, name in enumerate(names):
+        for mark in numbers_for(schema.na_values, name):
+            marked[mark][j] = True
+    for mark, columns in marked.items():
+        if (found := values == np.where(columns, mark, np.nan)).any():
+            values = np.where(found, np.nan, values)
+    return values

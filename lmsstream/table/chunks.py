@@ -1,5 +1,6 @@
 """Rows as a source or a caller gives them, before any column is converted."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,6 +11,7 @@ from lmsstream.table.schema import Kind
 from lmsstream.table.spelling import Spelling, judge_columns
 
 SAMPLE_ROWS = 1000
+_EXTENSIONS = {"pandas.period": Kind.CODES, "arrow.bool8": Kind.NUMBER}
 Column = Any  # a 1-D NumPy array, or an Arrow array
 
 
@@ -32,19 +34,24 @@ class MatrixChunk:
     def spellings(self) -> Mapping[str, Spelling]:
         return {}
 
+    @property
+    def from_text(self) -> bool:
+        return False
+
 
 @dataclass(frozen=True)
 class ColumnChunk:
     columns: Mapping[str, Column]
     length: int
     spellings: Mapping[str, Spelling] = field(default_factory=dict)  # for columns of text
+    from_text: bool = False  # a text file has no nulls, so there `NA` is no label
 
     def __len__(self) -> int:
         return self.length
 
     def __getitem__(self, rows: slice) -> "ColumnChunk":
         columns = {name: column[rows] for name, column in self.columns.items()}
-        return ColumnChunk(columns, len(range(self.length)[rows]), self.spellings)
+        return ColumnChunk(columns, len(range(self.length)[rows]), self.spellings, self.from_text)
 
 
 Chunk = MatrixChunk | ColumnChunk
@@ -59,6 +66,9 @@ def as_arrow(column: Column) -> Any:
 
     if isinstance(column, pa.ChunkedArray):
         column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    if isinstance(column, pa.ExtensionArray):
+        is_flag = column.type.extension_name == "arrow.bool8"
+        column = column.storage.cast(pa.bool_()) if is_flag else column.storage
     if isinstance(column, pa.Array):
         return column.cast(pa.large_string()) if pa.types.is_string_view(column.type) else column
     if column.dtype.kind in "biufM":
@@ -77,13 +87,22 @@ def as_numpy(column: Column) -> Any:
 
 
 def _as_text(value: Any) -> str | None:
+    """pandas leaves NaN for a gap in text, and stores it in HDF5 as the bytes `nan`."""
     if isinstance(value, bytes):
-        return value.decode(errors="backslashreplace")
-    return None if value is None else str(value)
+        return None if value == b"nan" else value.decode(errors="backslashreplace")
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return None
+    return str(value)
 
 
 def is_text(arrow_type: Any) -> bool:
     return str(arrow_type) in ("string", "large_string", "string_view")
+
+
+def is_float32(column: Column) -> bool:
+    if isinstance(column, np.ndarray):
+        return bool(column.dtype.kind == "f" and column.dtype.itemsize == 4)
+    return bool(column.type == "float32")
 
 
 def kind_of_dtype(dtype: np.dtype[Any]) -> Kind:
@@ -94,6 +113,8 @@ def kind_of_dtype(dtype: np.dtype[Any]) -> Kind:
 def kind_of_arrow(arrow_type: Any) -> Kind:
     from pyarrow import types
 
+    if extension := getattr(arrow_type, "extension_name", None):
+        return _EXTENSIONS.get(extension, Kind.OTHER)
     numeric = (types.is_integer, types.is_floating, types.is_boolean, types.is_decimal)
     if any(test(arrow_type) for test in numeric):
         return Kind.NUMBER

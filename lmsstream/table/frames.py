@@ -81,7 +81,14 @@ def named_columns(data: Any) -> dict[str, Column] | None:
     if isinstance(data, Mapping):
         if any(map(np.isscalar, data.values())):
             raise DataError("A mapping must hold columns. For one row, put each value in a list.")
-        return {str(name): as_column(column) for name, column in data.items()}
+        columns = {str(name): as_column(column) for name, column in data.items()}
+        for name, column in columns.items():
+            if getattr(column, "ndim", 1) != 1:
+                raise DataError(
+                    f"Column {name!r} has shape {column.shape}, but a column has one dimension. "
+                    "Flatten it; for an xarray Dataset, pass to_dataframe() or the file's path."
+                )
+        return columns
     if isinstance(data, np.ndarray) and data.dtype.names:
         return {name: _unmasked(data[name]) for name in data.dtype.names}
     return None
@@ -104,8 +111,8 @@ class FrameReader:
             self.names = own_names(
                 (*named, *self._targets), len(named) + len(self._targets), options
             )
-        self._spellings: Mapping[str, Any] = {}
-        kinds, self._spellings = judge_chunk(
+        self.spellings: Mapping[str, Any] = {}
+        kinds, self.spellings = judge_chunk(
             self.read(first, target), options.na_values, options.decimal, whole
         )
         self.kinds: Kinds = kinds | {
@@ -133,13 +140,18 @@ class FrameReader:
         lengths = {len(column) for column in columns.values()}
         if len(lengths) > 1:
             raise DataError(f"The chunk is ragged: its columns have {sorted(lengths)} rows.")
-        return ColumnChunk(columns, max(lengths, default=0), self._spellings)
+        return ColumnChunk(columns, max(lengths, default=0), self.spellings)
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        """The names of the columns that came as `y`."""
+        return self.names[len(self.names) - len(self._targets) :]
 
     def with_targets(self, options: Options) -> Options:
         """`y` is a column whether or not `columns` lists it."""
         if not options.columns or not self._targets:
             return options
-        columns = (*options.columns, *self.names[-len(self._targets) :])
+        columns = (*options.columns, *self.targets)
         return dataclasses.replace(options, columns=tuple(dict.fromkeys(columns)))
 
     def _matched(self, named: dict[str, Column], targets: dict[str, Column]) -> dict[str, Column]:

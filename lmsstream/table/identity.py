@@ -1,16 +1,57 @@
-"""How a source is recognised again, wherever it has been moved."""
+"""How a source is recognised again: by where it lay, by its bytes, and by its rows."""
 
+import hashlib
 import secrets
+import zlib
 from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lmsstream.arrays import Ints
+from lmsstream.table.blocks import Block
+from lmsstream.table.schema import Schema
+
+STREAM_NAME, CHUNKS_NAME = "stream", "The chunks"
+_SHORTEST_OPENING = 8  # distinct, complete rows; fewer may agree by chance
+_LONGEST_OPENING, _OPENING_NUMBERS = 1 << 17, 1 << 20
+
+
+def digest_of(*facts: object) -> str:
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a source lay. These are digests, so a coreset tells nothing of a machine or folder."""
+
+    machine: str
+    path: str
+    stem: str  # of the path without its suffixes, which one table in two formats shares
+
+
+@dataclass(frozen=True)
+class Trace:
+    """What a pass saw of one source's rows, whatever their format and the order of the columns."""
+
+    n_read: int = 0
+    checksum: int = 0  # of the rows that were used
+    opening: tuple[str, ...] = ()  # digests of the first 8, 16, 32, ... rows
+
+    def __add__(self, later: "Trace") -> "Trace":
+        checksum = (self.checksum + later.checksum) % 2**64
+        return Trace(self.n_read + later.n_read, checksum, self.opening or later.opening)
 
 
 @dataclass(frozen=True)
 class SourceId:
-    name: str  # for people; it takes no part in matching
+    name: str  # for people
     digest: str  # of a file's two ends; random for rows that no file holds
     size: int | None = None
     dataset: tuple[str, ...] = ()
-    piped: bool = False  # its rows are gone
+    piped: bool = False
+    place: Place | None = None
+    trace: Trace | None = None  # once it has been read
 
     @classmethod
     def random(cls, name: str, piped: bool = False) -> "SourceId":
@@ -19,3 +60,53 @@ class SourceId:
     @property
     def key(self) -> tuple[object, ...]:
         return self.digest, self.size, self.dataset
+
+    @property
+    def is_gone(self) -> bool:
+        """Its rows came once, and nothing holds them."""
+        return self.piped or (self.size is None and self.name == STREAM_NAME)
+
+    @property
+    def is_unplaced_file(self) -> bool:
+        """Release 0.1 kept a file's name and ends, but no place and no trace."""
+        return self.size is not None and self.place is None
+
+
+def _odd(text: str) -> int:
+    return zlib.crc32(text.encode(errors="replace")) * 0x9E3779B97F4A7C15 % 2**64 | 1
+
+
+def checksum_of(block: Block, schema: Schema, used: Ints | None, bits: NDArray[np.uint64]) -> int:
+    """`bits` has the sum of each numeric column's bit patterns over the `used` rows."""
+    rows = slice(None) if used is None else used
+    total = sum(_odd(name) * own for name, own in zip(schema.numbers, bits.tolist(), strict=True))
+    if block.weights is not None:
+        total += int(block.weights[rows].view(np.uint64).sum())
+    for codes, levels in block.labels.values():
+        counts = np.bincount(codes[rows]).tolist()
+        total += sum(_odd(level) * count for level, count in zip(levels, counts, strict=False))
+    return total % 2**64
+
+
+def opening_of(block: Block, schema: Schema) -> tuple[str, ...]:
+    """Values count to float32's precision, as a copy in another format may differ beyond it."""
+    most = min(_LONGEST_OPENING, _OPENING_NUMBERS // len(schema.columns))
+    block = block[: 1 << min(len(block), most).bit_length() >> 1]
+    with np.errstate(over="ignore", invalid="ignore"):
+        values = block.values.astype(np.float32) + np.float32(0)  # which makes -0 into 0
+    gaps = np.isnan(values)
+    values[gaps] = np.inf  # NaN has many bit patterns
+    hashes = values.view(np.uint32) @ np.array(list(map(_odd, schema.numbers)), np.uint64)
+    for codes, levels in block.labels.values():
+        hashes += np.array([*map(_odd, levels), 0], np.uint64)[codes]
+    complete = ~gaps.any(axis=1) if gaps.any() else np.ones(len(block), bool)
+    running, digests, done, is_telling = hashlib.sha256(), [], 0, False
+    for power in range(_SHORTEST_OPENING.bit_length() - 1, len(block).bit_length()):
+        running.update(hashes[done : 1 << power].tobytes())
+        done = 1 << power
+        is_telling = (
+            is_telling or len(np.unique(hashes[:done][complete[:done]])) >= _SHORTEST_OPENING
+        )
+        if is_telling:
+            digests.append(running.hexdigest()[:16])
+    return tuple(digests)

@@ -1,6 +1,7 @@
 """Columns whose values are names: categories, groups and folds."""
 
 import re
+import shlex
 from collections.abc import Collection, Iterable
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -8,10 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lmsstream.table.spelling import FALSE, MISSING_LABELS, TRUE, numeric_tokens
+from lmsstream.errors import RowError
+from lmsstream.table.spelling import FALSE, MISSING_LABELS, TRUE, Spelling
+from lmsstream.table.tokens import numeric_tokens
 
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 _WHOLE = re.compile(r"-?[0-9]+\.0")
+_FRACTION = re.compile(r"(-?(?:0|[1-9][0-9]*))([.,])([0-9]+)")
+_MAYBE_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}[.,][0-9]{3}")
+_PLAIN = Spelling()
 _TRUTH = dict.fromkeys(TRUE, "True") | dict.fromkeys(FALSE, "False")
 
 
@@ -20,12 +26,38 @@ class Labels(NamedTuple):
     levels: tuple[str, ...]
 
 
-def label_text(value: Any) -> str:
-    """One spelling for a value, whichever format held it: 7, 7.0 and "7" are one level."""
+def label_text(value: Any, spelling: Spelling = _PLAIN) -> str:
+    """One spelling for a value, whichever format held it: 7, 7.00 and "7,0" are one level."""
+    text = _written(value)
+    found = _FRACTION.fullmatch(text)
+    if not found:
+        return text
+    whole, mark, fraction = found.groups()
+    is_decimal = mark == spelling.decimal
+    if not _MAYBE_THOUSANDS.fullmatch(text):
+        is_decimal |= mark == "." or not fraction.strip("0")
+    elif spelling.decimal is None:
+        is_decimal = mark == "." and spelling.point_is_decimal
+    elif not is_decimal:
+        return whole + fraction
+    return f"{whole}.{fraction}".rstrip("0").removesuffix(".") if is_decimal else text
+
+
+def _written(value: Any) -> str:
     text = (
         value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
     ).strip()
     return text[:-2] if _WHOLE.fullmatch(text) else _TRUTH.get(text, text.removesuffix(" 00:00:00"))
+
+
+def respelt(label: str) -> str:
+    """What a stored label may be read as, unless it is kept as written."""
+    return label_text(label, Spelling(",") if "," in label else _PLAIN)
+
+
+def spellings_to_keep(column: str, labels: Iterable[str]) -> list[str]:
+    """Tokens for `keep_values`, under which rows are matched to stored labels such as `7.00`."""
+    return [f"{column}={label}" for label in labels if respelt(label) != label]
 
 
 def sort_key(label: str) -> tuple[bool, Decimal, str]:
@@ -38,27 +70,42 @@ def in_order(labels: Iterable[str]) -> tuple[str, ...]:
     return tuple(sorted(set(labels), key=sort_key))
 
 
-def to_labels(column: Any, na_values: Collection[str] = ()) -> Labels:
-    """`column` is an Arrow array."""
+def to_labels(
+    column: Any,
+    name: str,
+    spelling: Spelling,
+    na_values: Collection[str],
+    keep_values: Collection[str],
+    from_text: bool,
+) -> Labels:
+    """`column` is an Arrow array. A label among `keep_values` stays as it is written."""
     import pyarrow as pa
 
     encoded = column if pa.types.is_dictionary(column.type) else column.dictionary_encode()
-    values = encoded.dictionary
-    listed = (
-        values.to_numpy(zero_copy_only=False)
-        if pa.types.is_floating(values.type)
-        else values.to_pylist()
-    )
-    missing, numbers = {*MISSING_LABELS, *na_values}, numeric_tokens(na_values)
+    values, indices = encoded.dictionary, encoded.indices.cast(pa.int32()).fill_null(-1).to_numpy()
+    is_float = pa.types.is_floating(values.type)
+    listed = values.to_numpy(zero_copy_only=False) if is_float else values.to_pylist()
+    missing = {"", *na_values, *(MISSING_LABELS if from_text or is_float else ())}
+    numbers = numeric_tokens(na_values)
     levels: dict[str, int] = {}
+    fractions: dict[str, str] = {}
     recode = np.full(len(values) + 1, -1, np.int32)
     for code, value in enumerate(listed):
-        text = "" if value is None else label_text(value)
-        if text not in missing and not (
-            numbers and _NUMBER.fullmatch(text) and float(text) in numbers
-        ):
-            recode[code] = levels.setdefault(text, len(levels))
-    return Labels(recode[encoded.indices.cast(pa.int32()).fill_null(-1).to_numpy()], tuple(levels))
+        text = level = "" if value is None else _written(value)
+        if not text or text not in keep_values:
+            level = label_text(text, spelling)
+            is_marked = numbers and _NUMBER.fullmatch(level) and float(level) in numbers
+            if text in missing or is_marked:
+                continue
+        if "." in level and len(other := fractions.setdefault(level, text)) != len(text):
+            raise RowError(
+                int((indices == code).argmax()),
+                name,
+                f"{other!r} and {text!r} may be one number or two codes. Spell them alike, or "
+                f"keep them apart with --keep-values {shlex.quote(f'{name}={max(other, text)}')}",
+            )
+        recode[code] = levels.setdefault(level, len(levels))
+    return Labels(recode[indices], tuple(levels))
 
 
 def indicator_name(column: str, level: str) -> str:

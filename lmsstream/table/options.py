@@ -31,6 +31,7 @@ class Options:
     names: tuple[str, ...] = ()
     allow_absent: bool = False
     na_values: tuple[str, ...] = ()
+    keep_values: tuple[str, ...] = ()
     columns: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
@@ -51,7 +52,9 @@ class Options:
             raise unknown("option", name, defaults)
         values = {name: value for name, value in given.items() if value is not None}
         for name, value in values.items():
-            if defaults[name] == ():
+            if name in ("na_values", "keep_values"):
+                values[name] = as_tokens(value)
+            elif defaults[name] == ():
                 values[name] = as_names(value)
             elif isinstance(value, numbers.Integral) and not isinstance(value, bool):
                 values[name] = int(value)
@@ -108,6 +111,13 @@ def as_names(value: Any) -> tuple[str, ...]:
     """One name or several."""
     several = isinstance(value, Iterable) and not isinstance(value, str)
     return tuple(map(str, value if several else [value]))
+
+
+def as_tokens(value: Any) -> tuple[str, ...]:
+    """One token or several, or a mapping from columns to theirs."""
+    if not isinstance(value, Mapping):
+        return as_names(value)
+    return tuple(f"{column}={token}" for column, own in value.items() for token in as_names(own))
 
 
 def flag(name: str) -> str:

@@ -8,6 +8,7 @@ from enum import StrEnum
 from lmsstream.errors import DataError, UsageError, listed, unknown
 from lmsstream.table.limits import MAX_COLUMNS
 from lmsstream.table.options import Options, flag
+from lmsstream.table.tokens import require_known_columns
 
 
 class Kind(StrEnum):
@@ -16,11 +17,15 @@ class Kind(StrEnum):
     DATE = "date"
     EMPTY = "empty"
     INDEX = "row index"
+    COORDINATE = "coordinate"
+    CODES = "codes"  # of periods or categories
     COMPLEX = "complex"
     OTHER = "nested or pickled"
 
 
 SAVED_INDEX_NAMES = ("Unnamed: 0", "__index_level_0__", "__null_dask_index__")
+WEIGHT_ARGUMENT, FOLD_ARGUMENT = "<sample_weight>", "<fold>"  # passed beside a chunk, not in it
+SCALING_UNITS = {"%": -2, "‰": -3}  # each stands for this power of ten
 Kinds = Mapping[str, Kind]  # a source's columns, in order
 _STRONGEST_FIRST = (
     Kind.COMPLEX,
@@ -28,6 +33,8 @@ _STRONGEST_FIRST = (
     Kind.OTHER,
     Kind.TEXT,
     Kind.DATE,
+    Kind.CODES,
+    Kind.COORDINATE,
     Kind.INDEX,
     Kind.EMPTY,
 )
@@ -44,6 +51,8 @@ class Schema:
     left_out: Mapping[str, str] = field(default_factory=dict)  # with the reason
     units: Mapping[str, str] = field(default_factory=dict)  # that numbers in text were written with
     every_row: bool = False  # even the empty cells under a spreadsheet's last row
+    keep_values: tuple[str, ...] = ()
+    targets: tuple[str, ...] = ()  # the columns that were given as `y`
 
     @property
     def numbers(self) -> tuple[str, ...]:
@@ -69,7 +78,7 @@ def require_same_units(first: Mapping[str, str], other: Mapping[str, str], name:
     """A bare number may be in any unit, but not a percentage: `5` is a hundred times `5%`."""
     for column in first.keys() & other.keys():
         units = {first[column], other[column]}
-        if len(units) > 1 and ("" not in units or "%" in units):
+        if len(units) > 1 and ("" not in units or units & SCALING_UNITS.keys()):
             found, wanted = (
                 repr(unit) if unit else "bare numbers" for unit in (other[column], first[column])
             )
@@ -79,6 +88,12 @@ def require_same_units(first: Mapping[str, str], other: Mapping[str, str], name:
             )
 
 
+def stored_units(units: Mapping[str, str], version: int) -> dict[str, str]:
+    """Format 1 holds `5‰` as 5, which must not be mixed with the 0.005 that it is read as."""
+    unscaled = {"‰": "‰, unscaled"} if version == 1 else {}
+    return {column: unscaled.get(unit, unit) for column, unit in units.items()}
+
+
 def default_names(count: int) -> tuple[str, ...]:
     check_count(count)
     return tuple(f"x{j}" for j in range(count))
@@ -86,7 +101,10 @@ def default_names(count: int) -> tuple[str, ...]:
 
 def check_count(count: int) -> None:
     if count > 20 * MAX_COLUMNS:  # so many that not even their names are worth listing
-        raise too_many_columns(count)
+        raise DataError(
+            f"The table has {count:,} columns, and the limit is {MAX_COLUMNS:,}. Store it with "
+            "fewer, or transpose it if each of its columns is an observation."
+        )
 
 
 def too_many_columns(count: int) -> DataError:
@@ -138,6 +156,7 @@ def choose_schema(kinds: Kinds, options: Options) -> Schema:
     for name in (*options.columns, *options.exclude, *options.categorical, *roles.values()):
         if name not in kinds:
             raise unknown("column", name, kinds)
+    require_known_columns((*options.na_values, *options.keep_values), kinds)
     for role, name in roles.items():
         if name in (*options.categorical, *options.exclude):
             raise UsageError(f"{name!r} is given to {flag(role)}, so it cannot have another use.")
@@ -162,6 +181,7 @@ def choose_schema(kinds: Kinds, options: Options) -> Schema:
         options.fold_by,
         options.na_values,
         left_out,
+        keep_values=options.keep_values,
     )
     _check_kinds(schema, kinds)
     return schema

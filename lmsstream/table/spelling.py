@@ -7,7 +7,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from lmsstream.table.schema import Kind
+from lmsstream.table.schema import SCALING_UNITS, Kind, Kinds, Schema
+from lmsstream.table.tokens import tokens_for
 
 MISSING_LABELS = ("", "NA", "NaN", "nan", "?", "<NA>", "\\N")
 MISSING_NUMBERS = (
@@ -37,7 +38,11 @@ _CODES = (
 _SYMBOLS = "£¥¢฿֏₠-₿"
 _CURRENCY = rf"[A-Z]{{0,2}}\$|[{_SYMBOLS}]|{_CODES.replace(' ', '|')}|Rs\.?|Rp|kr\.?|zł|Kč"
 _WORD = rf"(?:[^\W\d_]|[°/·²³${_SYMBOLS}])+(?:\^?-?[23])?\.?"
-_UNIT = rf"[%‰]|{_WORD}(?: {_WORD})?"
+# Any two words would take in `120 any st.` too.
+_QUALIFIER = (
+    r"(?i:sq|square|cu|cubic|fl|deg|degrees?|per|metric|nautical|US|thousand|[mb]illion)\.?"
+)
+_UNIT = rf"[{''.join(SCALING_UNITS)}]|(?:{_QUALIFIER} )?{_WORD}"
 _DRESSED = re.compile(
     rf"[-+−(]?\s*(?P<prefix>{_CURRENCY})?\s*[-+−(]?"
     rf"(?P<digits>[.,]?[0-9](?:[0-9.,{GROUPERS}]*[0-9])?[.,]?{_EXPONENT})\)?"
@@ -50,6 +55,8 @@ _DATE = re.compile(
     r"(\d{1,4}([-/.])(\d{1,2}|[A-Za-z]{3})\2\d{1,4}|\d{4}-\d\d|\d{8}T\d+|\d{1,2}:\d\d)([T :.].*|Z)?"
     r"|[12]\d{3}[ -]?[QqMmWwH]\d\d?|\d\d?[ -](Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)\w*"
 )
+_OCTET = "(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
+_IP_ADDRESS = re.compile(rf"{_OCTET}(?:\.{_OCTET}){{3}}")
 _NO_UNITS = {"st", "nd", "rd", "th", "am", "pm", "AM", "PM"}
 
 
@@ -98,7 +105,7 @@ def as_number(text: str) -> Number | None:
     if (
         not found
         or found["suffix"] in _NO_UNITS
-        or _DATE.fullmatch(text)
+        or is_date(text)
         or re.fullmatch(r"\d+[dD]\d+", text)
     ):
         return None
@@ -107,6 +114,10 @@ def as_number(text: str) -> Number | None:
     )
     sign = (found["prefix"] or "") + (found["suffix"] or "")
     return Number(found["digits"], sign, decimals) if decimals else None
+
+
+def is_date(text: str) -> bool:
+    return _DATE.fullmatch(text) is not None
 
 
 def clean(cell: str) -> str:
@@ -120,9 +131,9 @@ def clean(cell: str) -> str:
 
 
 def _are_codes(signs: set[str]) -> bool:
-    """Seats such as `12A`, and addresses such as `12 High Street`, have no unit."""
+    """Seats such as `12A`, and addresses such as `12 Broadway`, have no unit."""
     lettered = {sign for sign in signs if len(sign) == 1 and sign in "ABCDEF"}
-    return len(lettered) > 1 or sum(" " in sign for sign in signs) > 2 or len(signs) > 12
+    return len(lettered) > 1 or len(signs) > 12
 
 
 class Sample:
@@ -137,6 +148,8 @@ class Sample:
             self.numbers = {
                 text: number for text, number in self.numbers.items() if not number.sign
             }
+        if 2 * sum(_IP_ADDRESS.fullmatch(text) is not None for text in counts) > len(counts):
+            self.numbers = {}  # `192.168.100.101` would pass for thousands
         words = [text for text in counts if text not in self.numbers]
         numeric = sum(counts[text] for text in self.numbers)
         marks_only = not any(letter.isalnum() for word in words for letter in word)
@@ -149,7 +162,7 @@ class Sample:
         ):
             self.kind = Kind.NUMBER  # the words are strays, and will be errors
         else:
-            dates = sum(_DATE.fullmatch(word) is not None for word in words)
+            dates = sum(map(is_date, words))
             self.kind = Kind.DATE if 2 * dates > len(words) else Kind.TEXT
 
     def evidence(self) -> str | None:
@@ -183,7 +196,7 @@ def judge_columns(
     delimiter: str = ",",
 ) -> tuple[dict[str, Kind], dict[str, Spelling]]:
     """Each column's kind and spelling. One that leaves its decimal mark open follows the others."""
-    samples = {name: Sample(column, na_values) for name, column in cells.items()}
+    samples = {name: Sample(column, tokens_for(na_values, name)) for name, column in cells.items()}
     shown = {
         name: sample.evidence() for name, sample in samples.items() if sample.kind == Kind.NUMBER
     }
@@ -197,12 +210,10 @@ def judge_columns(
     return {name: sample.kind for name, sample in samples.items()}, spellings
 
 
-def numeric_tokens(na_values: Iterable[str]) -> list[float]:
-    """The missing-value tokens that are numbers, which match by value."""
-    values = []
-    for token in na_values:
-        try:
-            values.append(float(token.replace(",", ".")))
-        except ValueError:
-            continue
-    return values
+def units_of(spellings: Mapping[str, Spelling], kinds: Kinds, schema: Schema) -> dict[str, str]:
+    """What the schema's numbers are written with, for those that are written as text."""
+    return {
+        name: spellings[name].sign
+        for name in (*schema.numbers, schema.weights)
+        if name is not None and name in spellings and kinds[name] == Kind.NUMBER
+    }

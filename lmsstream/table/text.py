@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from lmsstream.arrays import Floats
 from lmsstream.errors import RowError
+from lmsstream.table.schema import SCALING_UNITS
 from lmsstream.table.spelling import (
     FALSE,
     FULL_WIDTH,
@@ -59,8 +60,8 @@ def parse_numbers(cells: Any, name: str, spelling: Spelling, na_values: Collecti
         pc.replace_substring_regex(text, f"[,{GROUPERS}]", ""),
     )
     text = pc.replace_substring_regex(text, "[dD]", "e")
-    if spelling.sign == "%":  # moving the point in the text rounds once, as the bare number would
-        text = pc.replace_substring_regex(text, "^([-+0-9.]+)$", r"\1e-2")
+    if exponent := SCALING_UNITS.get(spelling.sign):  # in the text, so that it is rounded once
+        text = pc.replace_substring_regex(text, "^([-+0-9.]+)$", rf"\1e{exponent}")
     values: Floats = pc.cast(text, pa.float64()).to_numpy(zero_copy_only=False)
     return values
 

@@ -38,7 +38,7 @@ def fit_estimator(
         raise UsageError(f"Pass an estimator, not its class: {estimator.__name__}().")
     if not len(target) and sklearn.base.is_regressor(estimator):
         raise UsageError("Name the column to predict as the target.")
-    rows = Rows(*coreset.xy(target, features, complete_cases=complete_cases))
+    rows = Rows.of(coreset, target, features, complete_cases)
     fitted = fitted_copy(
         estimator, Samples.of(coreset, rows, functools.partial(_stored_splits, coreset))
     )
@@ -75,8 +75,8 @@ def _stored_splits(coreset: Coreset, cv: Any) -> Sequence[Split]:
         or (cv == len(labels) if isinstance(cv, numbers.Integral) else _is_stored(coreset, cv))
     ):
         raise NotExactError(
-            f"The estimator's cv is not the coreset's {len(labels)} stored folds. Pass cv=None to "
-            "use those."
+            f"The estimator's cv is not the coreset's {len(labels)} stored folds, which were "
+            "cut among all the rows that were read, dropped ones too. Pass cv=None to use those."
         )
     return leaving_each_out(labels)
 
@@ -88,6 +88,8 @@ def _is_stored(coreset: Coreset, cv: Any) -> bool:
         return True
     if not (recipe.folds and recipe.positional_folds and len(coreset.runs) == 1):
         return False
+    if type(cv) is not PredefinedSplit and (coreset.summary.gaps.incomplete or coreset.selected):
+        return False  # it would split the rows that are left, but the folds were cut among all
     if type(cv) is KFold and not cv.shuffle:
         return recipe.fold_rule == "blocks" and cv.n_splits == recipe.folds
     if n > _MOST_COMPARED:

@@ -86,7 +86,7 @@ class CoresetRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         return (
             StreamingCoreset(degree=4 if squares else 2, missing="error")
             .update(X, y, weights, pieces)
-            .result()
+            .result_as_given()
         )
 
     def _refit(self, coreset: Coreset, splits: Sequence[Split] | None, target_dims: int) -> Self:
@@ -94,7 +94,7 @@ class CoresetRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         if any(held.isdisjoint(side) for split in splits or () for side in split):
             raise DataError("A split is empty: all of its rows have a weight of zero.")
         targets = coreset.columns[self.n_features_in_ :]
-        rows = Rows(*coreset.xy(targets[0] if target_dims == 1 else targets))
+        rows = Rows.of(coreset, targets[0] if target_dims == 1 else targets)
         self.estimator_ = fitted_copy(
             self._inner, Samples.of(coreset, rows, lambda cv: splits or ())
         )

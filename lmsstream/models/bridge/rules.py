@@ -14,8 +14,9 @@ import numpy as np
 from scipy.linalg import LinAlgWarning
 from sklearn import linear_model as linear
 from sklearn.base import BaseEstimator, clone, is_regressor
-from sklearn.cross_decomposition import PLSRegression
-from sklearn.decomposition import PCA
+from sklearn.covariance import EmpiricalCovariance
+from sklearn.cross_decomposition import CCA, PLSSVD, PLSCanonical, PLSRegression
+from sklearn.decomposition import PCA, TruncatedSVD
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 from sklearn.pipeline import Pipeline
@@ -36,12 +37,15 @@ def fit_exactly(estimator: Any, samples: Samples) -> Any:
     rule = _RULES.get(type(estimator))
     if rule is None:
         raise NotExactError(
-            f"{type(estimator).__name__} needs more of the rows than their sums of squares and "
-            "products, so "
-            "a coreset cannot make it exact. These are: "
+            f"{type(estimator).__name__} is not among the estimators that lmsstream makes exact, "
+            "and none can be that needs more of the rows than their sums of squares and products. "
+            "They are: "
             f"{', '.join(kind.__name__ for kind in _RULES)}."
         )
-    rule(estimator, samples)
+    # A Gram matrix of the user's is that of all the rows, not of the rows that stand for them.
+    has_gram = np.ndim(getattr(estimator, "precompute", False)) > 0
+    with _with_params(estimator, **({"precompute": True} if has_gram else {})):
+        rule(estimator, samples)
     return estimator
 
 
@@ -188,6 +192,19 @@ def _pca(estimator: Any, samples: Samples) -> None:
     estimator.singular_values_ = np.sqrt(estimator.explained_variance_ * (factor.weight - 1))
 
 
+def _covariance(estimator: Any, samples: Samples) -> None:
+    features, _, factor = _stand_ins(samples, centred=not estimator.assume_centered)
+    estimator.fit(features)
+    if not estimator.assume_centered:
+        estimator.location_ = factor.mean[: features.shape[1]]
+
+
+def _truncated_svd(estimator: Any, samples: Samples) -> None:
+    features, _, factor = _stand_ins(samples, centred=False)
+    estimator.fit(features)
+    estimator.singular_values_ *= math.sqrt(factor.weight / len(features))
+
+
 def powers_of(step: Any) -> int:
     if type(step) is Pipeline:
         return math.prod(powers_of(inner) for _, inner in step.steps)
@@ -242,9 +259,16 @@ class _OnPieces(BaseEstimator):
         )
 
     def fit(self, numbers: Any, y: None = None) -> "_OnPieces":
-        _refuse_if(not is_regressor(self.inner), self.inner, "a search scores regressors only")
-        fit_exactly(self.inner, self.chosen(numbers))
+        try:
+            _refuse_if(not is_regressor(self.inner), self.inner, "a search scores regressors only")
+            fit_exactly(self.inner, self.chosen(numbers))
+        except NotExactError as refusal:
+            raise _Refusal(str(refusal)) from None
         return self
+
+
+class _Refusal(BaseException):
+    """A search takes any `Exception` for a bad candidate, and would go on to choose without it."""
 
 
 def _no_inner_splits(cv: Any) -> Any:
@@ -281,9 +305,11 @@ def _search(search: Any, samples: Samples) -> None:
         estimator=_OnPieces(search.estimator, samples),
         scoring=scoring,
         cv=splits,
-        error_score="raise",
     ):
-        search.fit(np.arange(len(numbers)))
+        try:
+            search.fit(np.arange(len(numbers)))
+        except _Refusal as refusal:
+            raise NotExactError(*refusal.args) from None
     several = isinstance(named, dict)
     search.scorer_ = (
         {name: exact_scorer(one) for name, one in named.items()}
@@ -318,7 +344,9 @@ _RULES: dict[type, Callable[[Any, Samples], None]] = {
         _cross_validated,
     ),
     **dict.fromkeys((linear.Lars, linear.LassoLars, linear.OrthogonalMatchingPursuit), _unweighted),
-    PLSRegression: _pls,
+    **dict.fromkeys((PLSRegression, PLSCanonical, PLSSVD, CCA), _pls),
+    EmpiricalCovariance: _covariance,
+    TruncatedSVD: _truncated_svd,
     PCA: _pca,
     StandardScaler: _weighted,
     PolynomialFeatures: _polynomial,

@@ -12,6 +12,7 @@ from lmsstream.arrays import Floats
 from lmsstream.coreset.value import Coreset
 from lmsstream.kernel.factor import Factor
 from lmsstream.kernel.selection import Selection
+from lmsstream.models.rounding import FLOAT64_NOISE, Rounding
 
 Split = tuple[Sequence[str], Sequence[str]]  # the pieces to train on, and to test on
 
@@ -22,13 +23,32 @@ class Rows(NamedTuple):
     weights: Floats
 
     def factor(self) -> Factor:
-        return Factor.of(
-            Selection(
-                np.ascontiguousarray(np.column_stack([self.features, self.target])),
-                None,
-                self.weights,
-            )
+        """Of the features and then the targets, without what is only their rounding."""
+        table = np.ascontiguousarray(np.column_stack([self.features, self.target]), np.float64)
+        factor = Factor.of(Selection(table, None, self.weights))
+        rounding = Rounding.among(
+            {"": factor},
+            factor,
+            np.full(table.shape[1], FLOAT64_NOISE),
+            self.features.shape[1],
+            True,
+            lambda _: (table - factor.origin) - factor.remainder,
         )
+        return rounding.factor(factor) if rounding else factor
+
+    @classmethod
+    def of(
+        cls,
+        coreset: Coreset,
+        target: str | Sequence[str],
+        features: Sequence[str] | None = None,
+        complete_cases: bool = False,
+    ) -> "Rows":
+        """As `coreset.xy`, but without rounding, which a scaler would make a column of."""
+        X, y, weights = coreset.xy(target, features, complete_cases=complete_cases)
+        places = coreset.variables(target, features, complete_cases, False).places[: X.shape[1]]
+        rounding = Rounding.of(coreset, places, len(places))
+        return cls(rounding.rows(X, np.zeros(len(places))) if rounding else X, y, weights)
 
     def reduced(self, intercept: bool) -> tuple[Floats, Floats, Floats]:
         """Unweighted features and targets with the same slopes, and a point on every fit."""

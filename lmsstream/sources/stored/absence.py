@@ -1,50 +1,159 @@
-"""Rows that no chunk was written for, which is how a half-copied store looks."""
+"""Chunks that were never written: a run of the fill value, or the hole in a half-copied store?
+
+Zarr writes no chunk that holds only the fill value, so a rare flag has many holes. The written
+chunks of the same columns tell which it is.
+"""
 
 import functools
 import math
-from collections.abc import Collection
+from collections.abc import Sequence
+from enum import IntEnum
 from typing import Any
 
 import numpy as np
 
+from lmsstream.arrays import Mask
 from lmsstream.sources.stored.store import Array, Box, Reader, chunk_starts
-from lmsstream.sources.stored.table import Coding
+from lmsstream.sources.stored.table import ACROSS
+
+_COMMON = 0.2  # the share of a column that its fill value must have, for a hole to be natural
+_PROBED, _SAMPLED = 256, 7  # chunks that are asked for, and that are read
+_RUN = 4  # fill values at a written chunk's edge, which carry on into the hole
+
+Corner = tuple[int, ...]
 
 
-def fill_is_a_gap(array: Array, na_values: Collection[float]) -> bool:
-    if array.dtype.kind not in "iuf" or array.fill is None:
-        return False
-    return math.isnan(array.fill) or any(
-        array.fill == mark for mark in (*Coding.of(array).missing, *na_values)
-    )
+class Hole(IntEnum):
+    NONE = 0
+    NATURAL = 1  # the fill value is common in these columns
+    UNKNOWN = 2  # no chunk of them was written
+    RUN = 3  # whole numbers that rest at the fill value for a while, as a flag before it is set
+    DAMAGE = 4
 
 
-def absent_cells(reader: Reader, array: Array, box: Box, stored: Any) -> Any:
-    """Which of the values came from absent chunks, or None for none.
+class Holes:
+    """Of one array. What it learns of the written chunks is kept for later partitions."""
 
-    The store is asked only about chunks whose first value is the fill, so most are never asked.
+    def __init__(self, array: Array, axes: tuple[int, ...]) -> None:
+        assert array.files is not None
+        self._array, self._files = array, array.files
+        self._along = [k for k, axis in enumerate(axes) if axis != ACROSS]
+        self._counts = [-(-array.shape[k] // array.files[k]) for k in self._along]
+        self._surveys: dict[Corner, tuple[list[int], Any]] = {}
+        self._edges: dict[tuple[Corner, bool], Mask] = {}
+
+    def find(self, reader: Reader, box: Box, stored: Any) -> Any:
+        """The `Hole` that each of the box's values came from, or None where there is none.
+
+        The store is asked only about chunks whose first value is the fill, so most are never asked.
+        """
+        if not stored.size:
+            return None
+        starts = [np.array(axis) for axis in chunk_starts(box, self._files)]
+        firsts = [np.maximum(at - part.start, 0) for at, part in zip(starts, box, strict=True)]
+        is_written = functools.cache(functools.partial(reader.is_written, self._array.path))
+        suspects = self._is_fill(stored[np.ix_(*firsts)])
+        holes = np.zeros(suspects.shape, np.int8)
+        for place in np.argwhere(suspects):
+            corner = tuple(int(at[k]) for at, k in zip(starts, place, strict=True))
+            if not is_written(corner):
+                holes[tuple(place)] = self._judge(reader, is_written, corner)
+        if not holes.any():
+            return None
+        for axis, first in enumerate(firsts):
+            holes = np.repeat(holes, np.diff(first, append=stored.shape[axis]), axis=axis)
+        return holes
+
+    def _is_fill(self, values: Any) -> Mask:
+        return np.asarray(values == np.asarray(self._array.fill).astype(values.dtype))
+
+    def _corner(self, like: Corner, number: int) -> Corner:
+        """Of the chunk with this number, among those that hold the same columns."""
+        corner = list(like)
+        for k, place in zip(self._along, np.unravel_index(number, self._counts), strict=True):
+            corner[k] = int(place) * self._files[k]
+        return tuple(corner)
+
+    def _values(self, reader: Reader, corner: Corner, at_end: bool = False) -> Any:
+        """Rows from one end of a written chunk, of shape (rows, columns)."""
+        array, first = self._array, self._along[0]
+        box = [
+            slice(at, min(at + size, length))
+            for at, size, length in zip(corner, self._files, array.shape, strict=True)
+        ]
+        start, stop, height = (
+            box[first].start,
+            box[first].stop,
+            (array.chunks or array.shape)[first],
+        )
+        box[first] = (
+            slice(max(stop - height, start), stop)
+            if at_end
+            else slice(start, min(start + height, stop))
+        )
+        values = np.moveaxis(
+            reader.read(array.path, tuple(box)), self._along, range(len(self._along))
+        )
+        return values.reshape(math.prod(values.shape[: len(self._along)]), -1)
+
+    def _survey(self, reader: Reader, is_written: Any, hole: Corner) -> tuple[list[int], Any]:
+        """The numbers of some written chunks, and the columns in which the fill value is rare."""
+        key = self._corner(hole, 0)
+        if key not in self._surveys:
+            probes = _spread(range(math.prod(self._counts)), _PROBED)
+            written = [number for number in probes if is_written(self._corner(hole, number))]
+            shares = [
+                self._is_fill(self._values(reader, self._corner(hole, number))).mean(axis=0)
+                for number in _spread(written, _SAMPLED)
+            ]
+            # The median, as the last chunk before a hole may have been written in part.
+            rare = np.sort(shares, axis=0)[(len(shares) - 1) // 2] < _COMMON if shares else None
+            self._surveys[key] = written, rare
+        return self._surveys[key]
+
+    def _judge(self, reader: Reader, is_written: Any, hole: Corner) -> Hole:
+        written, rare = self._survey(reader, is_written, hole)
+        if not written:
+            return Hole.UNKNOWN
+        if not rare.any():
+            return Hole.NATURAL
+        places = [hole[k] // self._files[k] for k in self._along]
+        number = int(np.ravel_multi_index(places, self._counts))
+        before, after = [n for n in written if n < number], [n for n in written if n > number]
+        for known in (*before[-1:], *after[:1]):
+            absent = number
+            while abs(known - absent) > 1:  # to the edge of the hole
+                middle = (known + absent) // 2
+                known, absent = (
+                    (middle, absent) if is_written(self._corner(hole, middle)) else (known, middle)
+                )
+            if self._runs_on(reader, self._corner(hole, known), known < number)[rare].all():
+                return Hole.RUN
+        return Hole.DAMAGE
+
+    def _runs_on(self, reader: Reader, corner: Corner, at_end: bool) -> Mask:
+        if (corner, at_end) not in self._edges:
+            values = self._values(reader, corner, at_end)
+            runs = self._is_fill(values[-_RUN:] if at_end else values[:_RUN]).all(axis=0)
+            is_whole = values.dtype.kind in "biu" or (
+                values.dtype.kind == "f" and (values == np.round(values)).all(axis=0)
+            )
+            self._edges[corner, at_end] = np.asarray(runs & is_whole)
+        return self._edges[corner, at_end]
+
+
+def _spread(numbers: Sequence[int], most: int) -> list[int]:
+    if len(numbers) <= most:
+        return list(numbers)
+    return [numbers[step * (len(numbers) - 1) // (most - 1)] for step in range(most)]
+
+
+def damaged_rows(holes: Sequence[Any], is_every_column: bool) -> Mask:
+    """`holes` has each column's `Hole` by row.
+
+    Where no column has a chunk, the table may have been made longer than it was filled. That is
+    natural only if the fill value is common in them all.
     """
-    if array.files is None or array.fill is None or not stored.size:
-        return None
-    starts = [np.array(axis) for axis in chunk_starts(box, array.files)]
-    firsts = [np.maximum(at - part.start, 0) for at, part in zip(starts, box, strict=True)]
-    absent = np.asarray(stored[np.ix_(*firsts)] == np.asarray(array.fill).astype(stored.dtype))
-    for place in np.argwhere(absent):
-        corner = tuple(int(at[k]) for at, k in zip(starts, place, strict=True))
-        absent[tuple(place)] = not reader.is_written(array.path, corner)
-    if not absent.any():
-        return None
-    for axis, first in enumerate(firsts):
-        absent = np.repeat(absent, np.diff(first, append=stored.shape[axis]), axis=axis)
-    return absent
-
-
-def first_absent_row(masks: list[Any], is_table: list[bool]) -> int | None:
-    """One column may well be all zeros for a while. A whole matrix, or every column, is suspect."""
-    suspect = [
-        mask for mask, whole in zip(masks, is_table, strict=True) if whole and mask is not None
-    ]
-    if masks and all(mask is not None for mask in masks):
-        suspect.append(functools.reduce(np.logical_and, masks))
-    rows = [int(mask.argmax()) for mask in suspect if mask.any()]
-    return min(rows, default=None)
+    least, most = np.minimum.reduce(holes), np.maximum.reduce(holes)
+    is_unfilled = (least > Hole.NATURAL) | ((least > Hole.NONE) & (most == Hole.RUN))
+    return np.asarray((most == Hole.DAMAGE) | (is_unfilled & is_every_column))

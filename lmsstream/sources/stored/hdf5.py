@@ -9,28 +9,30 @@ import functools
 import math
 import os
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import h5py
 import numpy as np
 
 from lmsstream.errors import DataError
+from lmsstream.sources.stored import netcdf
 from lmsstream.sources.stored.store import (
     Array,
     Box,
     Catalogue,
     Store,
     assemble,
+    declared_gaps,
     extent,
     is_run,
     read_into,
-    text_of,
 )
 
 _DEFLATE, _SHUFFLE = h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_SHUFFLE
 _SMALLEST_DIRECT_CHUNK = 1 << 14
-_ONLY_A_DIMENSION = "This is a netCDF dimension but not a netCDF variable"
+_PRIVATE = ("#", "_i_")  # MATLAB's and PyTables' own
+_DEEPEST = 8  # virtual arrays within virtual arrays
 
 
 class Hdf5Store(Store):
@@ -45,58 +47,83 @@ class Hdf5Store(Store):
         ):
             yield _Reader(file, raw)
 
-    def catalogue(self, reader: "_Reader") -> Catalogue:
-        arrays, groups = {}, {}
-        netcdf = "_NCProperties" in reader.file.attrs
-        for path, node in _walk(reader.file, "", ()):
-            attrs = _attributes(node)
-            if isinstance(node, h5py.Group):
-                groups[path] = attrs
-            elif node.shape and not text_of(attrs.get("NAME", "")).startswith(_ONLY_A_DIMENSION):
-                arrays[path] = _describe(path, node, attrs, netcdf)
-        return Catalogue(arrays, groups, reader)
+    def catalogue(self, reader: "_Reader", named: Sequence[str]) -> Catalogue:
+        unreachable: dict[str, str] = {}
+        nodes = dict(self._walk(reader.file, "", (), unreachable))
+        attrs = {path: _attributes(node) for path, node in nodes.items()}
+        groups = {path: attrs[path] for path, node in nodes.items() if isinstance(node, h5py.Group)}
+        arrays = {
+            path: _describe(path, node, attrs[path])
+            for path, node in nodes.items()
+            if path not in groups and node.shape and not netcdf.is_only_a_dimension(attrs[path])
+        }
+        if netcdf.is_netcdf(attrs.values()):
+            arrays = netcdf.as_variables(arrays, {path: _unlimited(nodes[path]) for path in arrays})
+        return Catalogue(arrays, groups, reader, unreachable)
 
-    def check(self, reader: "_Reader", array: Array) -> None:
-        dataset = reader.file[array.path]
-        for source in dataset.virtual_sources() if dataset.is_virtual else ():
-            own = dataset.file.filename
-            beside = (source.file_name, os.path.basename(source.file_name))
-            places = (
-                [own]
-                if source.file_name == "."
-                else [os.path.join(os.path.dirname(own), name) for name in beside]
-            )
-            if not any(_holds(place, source.dset_name) for place in (*places, source.file_name)):
-                raise DataError(
-                    f"{array.path} in {self.location.name} is virtual, and its source "
-                    f"{source.dset_name} in {source.file_name} is missing."
+    def _walk(
+        self, group: Any, path: str, above: tuple[Any, ...], unreachable: dict[str, str]
+    ) -> Iterator[tuple[str, Any]]:
+        """External links are followed. Soft ones are not: they would make one table two."""
+        yield path, group
+        for name in group:
+            link, inner = group.get(name, getlink=True), f"{path}/{name}".lstrip("/")
+            if isinstance(link, h5py.SoftLink) or name.startswith(_PRIVATE):
+                continue
+            if isinstance(link, h5py.ExternalLink) and not self.location.is_local:
+                # h5py would look for the other file's path in this one.
+                unreachable[inner] = self._beyond_a_url(inner, link.filename)
+            elif (node := group.get(name)) is None:
+                unreachable[inner] = (
+                    f"{inner} in {self.location.name} links to {link.filename}, which is missing."
                 )
+            elif isinstance(node, h5py.Dataset):
+                yield inner, node
+            elif isinstance(node, h5py.Group) and node not in (group, *above):
+                yield from self._walk(node, inner, (group, *above), unreachable)
+
+    def _beyond_a_url(self, path: str, other: str) -> str:
+        return (
+            f"{path} in {self.location.name} lies in {other}, which cannot be followed from a "
+            "URL. Download both files, or name that one."
+        )
+
+    def linked_files(self, reader: "_Reader", array: Array) -> list[str]:
+        dataset = reader.file[array.path]
+        if self.location.is_local:
+            return sorted(set(self._files_of(dataset, 0)) - {self.location.path})
+        others = [name for name, _, _ in dataset.external or ()]
+        others += [s.file_name for s in _virtual_sources(dataset) if s.file_name != "."]
+        if others:
+            raise DataError(self._beyond_a_url(array.path, others[0]))
+        return []
+
+    def _files_of(self, dataset: Any, depth: int) -> Iterator[str]:
+        own = os.path.abspath(dataset.file.filename)
+        yield own
+        yield from (os.path.abspath(name) for name, _, _ in dataset.external or ())
+        named = {(source.file_name, source.dset_name) for source in _virtual_sources(dataset)}
+        for name, inner in sorted(named) if depth < _DEEPEST else ():
+            beside = [os.path.join(os.path.dirname(own), n) for n in (name, os.path.basename(name))]
+            places = [own] if name == "." else [*beside, name]
+            place = next((place for place in places if _holds(place, inner)), None)
+            if place is None:
+                raise DataError(
+                    f"{dataset.name.lstrip('/')} in {self.location.name} is virtual, and its "
+                    f"source {inner} in {name} is missing."
+                )
+            with h5py.File(place, "r") as file:
+                yield from self._files_of(file[inner], depth + 1)
+
+
+def _virtual_sources(dataset: Any) -> list[Any]:
+    return list(dataset.virtual_sources()) if dataset.is_virtual else []
 
 
 def _holds(path: str, dataset: str) -> bool:
     with contextlib.suppress(OSError), h5py.File(path, "r") as file:
         return dataset in file
     return False
-
-
-def _walk(group: Any, path: str, above: tuple[Any, ...]) -> Iterator[tuple[str, Any]]:
-    """External links are followed. Soft ones are not: they would make one table two."""
-    yield path, group
-    for name in group:
-        link = group.get(name, getlink=True)
-        if isinstance(link, h5py.SoftLink) or name.startswith(
-            ("#", "_i_")
-        ):  # MATLAB's and PyTables' own
-            continue
-        node, inner = group.get(name), f"{path}/{name}".lstrip("/")
-        if node is None:
-            raise DataError(
-                f"{inner} in {group.file.filename} links to {link.filename}, which is missing."
-            )
-        if isinstance(node, h5py.Dataset):
-            yield inner, node
-        elif isinstance(node, h5py.Group) and node not in (group, *above):
-            yield from _walk(node, inner, (group, *above))
 
 
 def _attributes(node: Any) -> dict[str, Any]:
@@ -108,27 +135,53 @@ def _attributes(node: Any) -> dict[str, Any]:
     return attrs
 
 
-def _describe(path: str, dataset: Any, attrs: dict[str, Any], netcdf: bool) -> Array:
-    real = dataset.dtype.kind in "iuf"
-    fill = dataset.fillvalue if real or dataset.dtype.names else None
-    default_gap = netcdf and real and dataset.dtype.itemsize > 1 and fill != 0
+def _describe(path: str, dataset: Any, attrs: dict[str, Any]) -> Array:
+    fill = None
+    if dataset.dtype.kind in "iuf" or dataset.dtype.names:
+        with contextlib.suppress(RuntimeError):  # it may be undefined
+            fill = dataset.fillvalue
     files = dataset.chunks
     if not files and not dataset.is_virtual and not dataset.id.get_storage_size():
         files = dataset.shape
-    dims: tuple[str, ...] = ()
-    if text_of(attrs.get("CLASS", "")) == "DIMENSION_SCALE" and dataset.ndim == 1:
-        dims = (path.rpartition("/")[2],)
-    elif "DIMENSION_LIST" in dataset.attrs and all(len(dim) for dim in dataset.dims):
-        dims = tuple(dim[0].name.rpartition("/")[2] for dim in dataset.dims)
     if dataset.id.get_type().get_class() == h5py.h5t.BITFIELD and dataset.dtype.itemsize == 1:
         attrs["dtype"] = "bool"
-    levels = h5py.check_enum_dtype(dataset.dtype)
-    if levels:
-        attrs["levels"] = {code: name for name, code in levels.items()}
-    missing = (fill,) if default_gap else ()
     return Array(
-        path, dataset.shape, dataset.dtype, dataset.chunks, files, fill, missing, dims, attrs
+        path,
+        dataset.shape,
+        dataset.dtype,
+        dataset.chunks,
+        files,
+        fill,
+        declared_gaps(fill),
+        tuple(dim.rpartition("/")[2] for dim in _dimensions(dataset)),
+        attrs,
+        is_packed=bool(dataset.id.get_create_plist().get_nfilters()),
+        is_partly_mapped=dataset.is_virtual and _mapped_cells(dataset) < dataset.size,
     )
+
+
+def _dimensions(dataset: Any) -> tuple[str, ...]:
+    """Their paths."""
+    if dataset.ndim == 1 and dataset.is_scale:
+        return (dataset.name,)
+    if "DIMENSION_LIST" in dataset.attrs and all(len(dim) for dim in dataset.dims):
+        return tuple(dim[0].name for dim in dataset.dims)
+    return ()
+
+
+def _unlimited(dataset: Any) -> dict[int, str]:
+    """The dimension of each axis that can grow."""
+    return {
+        axis: dim for axis, dim in enumerate(_dimensions(dataset)) if dataset.maxshape[axis] is None
+    }
+
+
+def _mapped_cells(dataset: Any) -> float:
+    try:
+        counts = [source.vspace.get_select_npoints() for source in dataset.virtual_sources()]
+    except (RuntimeError, ValueError):  # a mapping without end
+        return math.inf
+    return sum(counts) if min(counts, default=0) >= 0 else math.inf
 
 
 class _Reader:
@@ -193,6 +246,10 @@ def _stored_chunk(dataset: Any, corner: tuple[int, ...]) -> tuple[int, bytes] | 
     try:
         return dataset.id.read_direct_chunk(corner)
     except (RuntimeError, OSError, ValueError):
+        return None
+    except MemoryError:  # h5py makes up a size where no chunk at all was written
+        if dataset.id.get_num_chunks():
+            raise
         return None
 
 

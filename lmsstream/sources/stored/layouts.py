@@ -11,18 +11,22 @@ import numpy as np
 
 from lmsstream.errors import DataError, UsageError, unknown
 from lmsstream.sources.stored.pandas_layouts import pandas_table
-from lmsstream.sources.stored.store import Array, Catalogue, text_of
+from lmsstream.sources.stored.store import Array, Catalogue, declared_gaps, text_of
 from lmsstream.sources.stored.table import ACROSS, Coding, Table, Variable
 from lmsstream.table.chunks import kind_of_dtype
 from lmsstream.table.schema import Kind, check_count
 
 _NAME_KEYS = ("columns", "column_names", "colnames", "feature_names", "names", "features", "header")
+RowKey = tuple[int, str]  # a count of rows, and their dimension if it is named
 _TARGETS = ("y", "target", "targets", "label", "labels", "response")
 _MATLAB_NUMBERS = re.compile(r"double|single|logical|u?int\d+")
 
 
 def choose_table(catalogue: Catalogue, datasets: Sequence[str], name: str) -> Table:
     paths = [dataset.strip("/") for dataset in datasets]
+    for link, fault in catalogue.unreachable.items():
+        if not paths or any(_is_within(link, path) or _is_within(path, link) for path in paths):
+            raise DataError(fault)
     for path in paths:
         if path not in catalogue.arrays and path not in catalogue.groups:
             raise unknown("dataset", path, catalogue.arrays)
@@ -49,6 +53,10 @@ def choose_table(catalogue: Catalogue, datasets: Sequence[str], name: str) -> Ta
         more = f"\n  and {len(tables) - 40} more" if len(tables) > 40 else ""
         raise UsageError(f"{name} holds several tables. Choose one:{lines}{more}")
     return tables[0]
+
+
+def _is_within(path: str, group: str) -> bool:
+    return not group or f"{path}/".startswith(f"{group}/")
 
 
 def unread_arrays(catalogue: Catalogue, table: Table) -> list[str]:
@@ -96,11 +104,15 @@ def _in_group(catalogue: Catalogue, members: list[Array], whole: bool) -> Iterat
         for array in members
         if array.dtype.names and len(array.shape) == 1
     )
-    bounds = {text_of(array.attrs["bounds"]) for array in members if "bounds" in array.attrs}
+    auxiliary = _auxiliary(catalogue, members)
+    no_data = {
+        text_of(array.attrs.get(key, "")) for array in members for key in ("bounds", "climatology")
+    }
+    no_data = no_data - {""} | {array.name for array in auxiliary}
     plain = [
         array
         for array in members
-        if not (array.dtype.names or _is_coordinate(array) or array.name in bounds)
+        if not (array.dtype.names or _is_coordinate(array) or array.name in no_data)
     ]
     alike = defaultdict(list)
     for array in plain:
@@ -108,26 +120,33 @@ def _in_group(catalogue: Catalogue, members: list[Array], whole: bool) -> Iterat
             alike[frozenset(array.dims) or array.shape].append(array)
     by_rows = defaultdict(list)
     for arrays in alike.values():
-        if _are_grids(arrays) or (whole and len(arrays) > 1 and not _is_x_and_y(arrays)):
+        is_mapped = any(set(other.dims) == set(arrays[0].dims) != set() for other in auxiliary)
+        if (
+            is_mapped
+            or _are_grids(arrays)
+            or (whole and len(arrays) > 1 and not _is_x_and_y(arrays))
+        ):
             yield _grid(catalogue, arrays)
             continue
         if len(arrays) > 1 and not whole and not _is_x_and_y(arrays):
             yield _grid(catalogue, arrays)
         for array in arrays:
-            by_rows[_rows_and_width(array)[0]].append(array)
+            by_rows[_row_key(array)].append(array)
     widths = {_rows_and_width(array)[1] for arrays in by_rows.values() for array in arrays}
     vectors = defaultdict(list)
     for array in filter(_is_vector, plain):
-        vectors[math.prod(array.shape)].append(array)
-    for n_rows, matrices in by_rows.items():
-        beside = [array for array in vectors.pop(n_rows, []) if array.name not in _NAME_KEYS]
+        vectors[_row_key(array)].append(array)
+    _join_undimensioned(vectors, [*by_rows, *vectors])
+    _join_undimensioned(by_rows, [*by_rows, *vectors])
+    for key, matrices in by_rows.items():
+        beside = [array for array in vectors.pop(key, []) if array.name not in _NAME_KEYS]
         if _is_x_and_y(matrices):
             yield _beside(
                 catalogue, sorted(matrices, key=lambda array: array.name.lower()) + beside
             )
         else:
             yield from (_beside(catalogue, [matrix, *beside]) for matrix in matrices)
-    for length, arrays in vectors.items():
+    for (length, _), arrays in vectors.items():
         if by_rows and (stray := [array for array in arrays if array.name.lower() in _TARGETS]):
             _beside(catalogue, [next(iter(by_rows.values()))[0], *stray])  # raises
         if (
@@ -136,6 +155,34 @@ def _in_group(catalogue: Catalogue, members: list[Array], whole: bool) -> Iterat
             and (length > 1 or len(vectors) == 1 > len(alike))
         ):
             yield _beside(catalogue, arrays)
+
+
+def _row_key(array: Array) -> RowKey:
+    """Arrays of one length on different dimensions have nothing to do with each other."""
+    n_rows = math.prod(array.shape) if _is_vector(array) else _rows_and_width(array)[0]
+    return n_rows, array.dims[0] if array.dims else ""
+
+
+def _join_undimensioned(arrays: dict[RowKey, list[Array]], keys: list[RowKey]) -> None:
+    """An array that names no dimension goes with the only one of its length."""
+    for length, _ in [key for key in arrays if not key[1]]:
+        named = {key for key in keys if key[0] == length and key[1]}
+        if len(named) == 1:
+            arrays.setdefault(named.pop(), []).extend(arrays.pop((length, "")))
+
+
+def _auxiliary(catalogue: Catalogue, arrays: list[Array]) -> list[Array]:
+    """What CF's `coordinates` attributes name, such as the latitudes of a curved grid.
+
+    Along a single dimension they are a track's or a station's own observations, and stay columns.
+    """
+    grids = [array for array in arrays if len(array.shape) > 1]
+    if not grids:
+        return []
+    owners = [catalogue.groups.get(grids[0].group, {}), *(array.attrs for array in grids)]
+    names = (name for attrs in owners for name in text_of(attrs.get("coordinates", "")).split())
+    paths = dict.fromkeys(f"{grids[0].group}/{name}".lstrip("/") for name in names)
+    return [catalogue.arrays[path] for path in paths if path in catalogue.arrays]
 
 
 def _is_numeric(array: Array) -> bool:
@@ -208,8 +255,13 @@ def _beside(catalogue: Catalogue, arrays: list[Array]) -> Table:
     else:
         what = "compound table" if arrays[0].dtype.names else "matrix"
     axes = {array.path: _axes(array) for array in arrays}
-    table = Table(tuple(axes), what, (_rows_and_width(arrays[0])[0],), axes, tuple(variables))
-    return _with_coordinates(catalogue, table, arrays[0], arrays[0].dims[:1])
+    targets = tuple(
+        array.path for array in arrays if array.name.lower() == "y" and not _is_vector(array)
+    )
+    table = Table(
+        tuple(axes), what, (_rows_and_width(arrays[0])[0],), axes, tuple(variables), targets
+    )
+    return _with_coordinates(catalogue, table, arrays, arrays[0].dims[:1])
 
 
 def _variables(catalogue: Catalogue, array: Array) -> Iterator[Variable]:
@@ -222,9 +274,9 @@ def _variables(catalogue: Catalogue, array: Array) -> Iterator[Variable]:
                 for j in range(dtype.shape[0])
             )
         else:
-            yield Variable(
-                field, _kind(dataclasses.replace(array, dtype=dtype, attrs={})), array.path, field
-            )
+            missing = () if array.fill is None else declared_gaps(array.fill[field])
+            own = dataclasses.replace(array, dtype=dtype, attrs={}, missing=missing)
+            yield Variable(field, _kind(own), array.path, field, coding=Coding.of(own))
     if array.dtype.names:
         return
     kind, coding, width = _kind(array), Coding.of(array), _rows_and_width(array)[1]
@@ -262,25 +314,38 @@ def _grid(catalogue: Catalogue, arrays: list[Array]) -> Table:
     order = tuple(range(len(first.shape)))
     named = len(set(first.dims)) == len(order)
     axes = {a.path: tuple(map(first.dims.index, a.dims)) if named else order for a in arrays}
+    for array in arrays:
+        if array.shape != tuple(first.shape[axis] for axis in axes[array.path]):
+            raise DataError(
+                f"{first.path} {first.shape} and {array.path} {array.shape} have the same "
+                "dimensions but differ in size. If the store is being written, wait for it."
+            )
     variables = tuple(
         Variable(a.name or None, _kind(a), a.path, coding=Coding.of(a)) for a in arrays
     )
     what = f"grids of {' × '.join(map(str, first.shape))}, flattened"
     datasets = tuple(axes) if _are_grids(arrays) else (first.group,)
     return _with_coordinates(
-        catalogue, Table(datasets, what, first.shape, axes, variables), first, first.dims
+        catalogue, Table(datasets, what, first.shape, axes, variables), arrays, first.dims
     )
 
 
 def _with_coordinates(
-    catalogue: Catalogue, table: Table, first: Array, dims: Sequence[str]
+    catalogue: Catalogue, table: Table, arrays: list[Array], dims: Sequence[str]
 ) -> Table:
     """A dimension's labels are the table's row index: left out unless they are asked for."""
-    axes, variables = dict(table.axes), list(table.variables)
+    axes, variables, first = dict(table.axes), list(table.variables), arrays[0]
     for axis, dim in enumerate(dims):
         array = catalogue.arrays.get(f"{first.group}/{dim}".lstrip("/"))
         if array and array.path not in axes and array.shape == (table.shape[axis],):
             axes[array.path] = (axis,)
             kind = Kind.INDEX if _kind(array) == Kind.NUMBER else _kind(array)
             variables.append(Variable(dim, kind, array.path, coding=Coding.of(array)))
+    for array in _auxiliary(catalogue, arrays):
+        if array.path not in axes and array.dims and set(array.dims) <= set(dims):
+            own = tuple(map(dims.index, array.dims))
+            if array.shape == tuple(table.shape[axis] for axis in own):
+                axes[array.path] = own
+                kind = Kind.COORDINATE if _kind(array) == Kind.NUMBER else _kind(array)
+                variables.append(Variable(array.name, kind, array.path, coding=Coding.of(array)))
     return dataclasses.replace(table, axes=axes, variables=tuple(variables))

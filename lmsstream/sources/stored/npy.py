@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ class NpyStore(Store):
         with self.location.open() as file:
             yield _Reader(file)
 
-    def catalogue(self, reader: "_Reader") -> Catalogue:
+    def catalogue(self, reader: "_Reader", named: Sequence[str]) -> Catalogue:
         name = self.location.name
         if reader.dtype.hasobject:
             raise DataError(f"{name} holds pickled objects, which are never opened.")

@@ -8,7 +8,6 @@ from lmsstream.errors import DataError
 from lmsstream.sources.stored.store import Array, Catalogue, text_of
 from lmsstream.sources.stored.table import ACROSS, Coding, Table, Variable
 from lmsstream.table.chunks import kind_of_dtype
-from lmsstream.table.labels import label_text
 from lmsstream.table.schema import SAVED_INDEX_NAMES, Kind
 
 _LITERALS = ("UNICODE", "STRING", "INT", "LONG", "FLOAT")
@@ -21,8 +20,12 @@ def pandas_table(catalogue: Catalogue, group: str) -> Table | None:
     if form == "series":
         array = catalogue.arrays[f"{group}/values"]
         name = text_of(catalogue.groups[group].get("name", "N."))  # a pickled None
+        declared = array.attrs.get("value_type", "")
         variable = Variable(
-            "values" if name == "N." else name, kind_of_dtype(array.dtype), array.path
+            "values" if name == "N." else name,
+            _kind(array.dtype, declared),
+            array.path,
+            coding=_viewed(declared),
         )
         return Table((group,), "pandas series", array.shape, {array.path: (0,)}, (variable,))
     if form in ("frame_table", "series_table"):
@@ -32,6 +35,16 @@ def pandas_table(catalogue: Catalogue, group: str) -> Table | None:
 
 def _fixed(catalogue: Catalogue, group: str) -> Table:
     def names(leaf: str) -> list[str]:
+        if text_of(catalogue.groups[group].get(f"{leaf}_variety", "")) == "multi":
+            levels = range(int(catalogue.groups[group][f"{leaf}_nlevels"]))
+            return [str(name) for name in zip(*(level(leaf, k) for k in levels), strict=True)]
+        return [str(name) for name in values(leaf)]
+
+    def level(leaf: str, number: int) -> list[Any]:
+        known = values(f"{leaf}_level{number}")
+        return [known[code] for code in values(f"{leaf}_label{number}")]
+
+    def values(leaf: str) -> list[Any]:
         if (
             f"{group}/{leaf}" not in catalogue.arrays
             or catalogue.arrays[f"{group}/{leaf}"].dtype.hasobject
@@ -39,7 +52,8 @@ def _fixed(catalogue: Catalogue, group: str) -> Table:
             raise DataError(
                 f"The column names of {group} are pickled or nested. Give them plain text names."
             )
-        return [text_of(name) for name in catalogue.values(f"{group}/{leaf}")]
+        found = catalogue.values(f"{group}/{leaf}").tolist()
+        return [text_of(name) if isinstance(name, bytes) else name for name in found]
 
     variables, axes, n_rows = {}, {}, 0
     for number in range(int(catalogue.groups[group]["nblocks"])):
@@ -119,7 +133,7 @@ def _coding(catalogue: Catalogue, array: Array, field: str) -> Coding:
         return _viewed(array.attrs.get(f"{field}_dtype", ""))
     path = f"{array.group}/meta/{field}/meta/table"
     levels = catalogue.values(path)["values"] if path in catalogue.arrays else ()
-    return Coding(levels=dict(enumerate(map(label_text, levels))))
+    return Coding(levels=dict(enumerate(map(text_of, levels))))
 
 
 def _literals(pickled: Any) -> list[str]:

@@ -12,6 +12,7 @@ import numpy as np
 
 from lmsstream.sources.location import Location
 from lmsstream.table.identity import SourceId
+from lmsstream.table.marks import is_mark
 
 Box = tuple[slice, ...]
 Attributes = Mapping[str, Any]
@@ -28,6 +29,9 @@ class Array:
     missing: tuple[Any, ...] = ()  # values that the format itself marks as gaps
     dims: tuple[str, ...] = ()
     attrs: Attributes = field(default_factory=dict)
+    is_packed: bool = True  # a chunk must be decoded whole to read any of it
+    is_partly_mapped: bool = False  # a virtual array with cells that no source gives
+    stored_shape: tuple[int, ...] | None = None  # where it ends before its dimension does
 
     @property
     def name(self) -> str:
@@ -53,6 +57,7 @@ class Catalogue:
     arrays: Mapping[str, Array]
     groups: Mapping[str, Attributes]
     reader: Reader
+    unreachable: Mapping[str, str] = field(default_factory=dict)  # links, each with its fault
 
     def values(self, path: str) -> Any:
         """The whole of a small array, such as a list of names."""
@@ -70,13 +75,27 @@ class Store(ABC):
         """A `Reader`."""
 
     @abstractmethod
-    def catalogue(self, reader: Any) -> Catalogue: ...
+    def catalogue(self, reader: Any, named: Sequence[str]) -> Catalogue:
+        """`named` are the paths that the user asked for, in case the store cannot be listed."""
 
-    def check(self, reader: Any, array: Array) -> None:  # noqa: B027
-        """Refuse an array that would read as something it is not."""
+    def linked_files(self, reader: Any, array: Array) -> list[str]:
+        """The other files that hold an array's values. One that cannot be reached is refused."""
+        return []
 
     def identity(self, reader: Any, arrays: list[Array]) -> SourceId:
         return self.location.identity(tuple(sorted(array.path for array in arrays)))
+
+
+def declared_gaps(fill: Any) -> tuple[Any, ...]:
+    """A fill value such as -1 or 9999 was chosen to mean missing. Zero or one may well be data."""
+    if not isinstance(fill, np.integer | np.floating):
+        return ()
+    is_largest = isinstance(fill, np.integer) and fill == np.iinfo(fill.dtype).max
+    return (
+        (fill,)
+        if fill < 0 or is_largest or abs(float(fill)) >= 1e20 or is_mark(float(fill))
+        else ()
+    )
 
 
 def text_of(value: Any) -> str:

@@ -1,25 +1,20 @@
 """A table laid over stored arrays: which values make each column, and how they are decoded."""
 
-import contextlib
-import datetime
+import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from lmsstream.sources.stored.store import Array, Attributes, text_of
+from lmsstream.table.chunks import is_float32
 from lmsstream.table.schema import Kind
+from lmsstream.table.tokens import numeric_tokens
 
-_SECONDS = {
-    "days": 86400,
-    "hours": 3600,
-    "minutes": 60,
-    "seconds": 1,
-    "milliseconds": 1e-3,
-    "microseconds": 1e-6,
-}
+Limits = tuple[float, float]
+_ANY = (-math.inf, math.inf)
 ACROSS = -1  # the axis of an array that runs across the table's columns
 
 
@@ -32,34 +27,44 @@ class Coding:
     offset: float = 0.0
     unsigned: bool = False
     levels: Mapping[int, str] | None = None
-    clock: tuple[np.datetime64, float] | None = None  # its epoch, and the seconds in its unit
+    clock: tuple[str, str] | None = None  # CF's units of time, and the calendar
     viewed_as: str | None = None  # booleans and dates that are stored as integers
+    valid: Limits = _ANY  # of the stored values
+    valid_unpacked: Limits = _ANY
 
     @classmethod
     def of(cls, array: Array) -> "Coding":
         attrs = array.attrs
         if array.dtype.kind not in "iuf":
             return cls()
-        marks = [
-            *array.missing,
-            *(
-                mark
-                for key in ("_FillValue", "missing_value")
-                for mark in np.ravel(attrs.get(key, ()))
-            ),
-        ]
-        marks = [float(mark) if isinstance(mark, str | bytes) else mark for mark in marks]
+        marks = [*array.missing, *_numbers(attrs, "_FillValue"), *_numbers(attrs, "missing_value")]
         if array.dtype.kind == "f":  # -999.9 is another number in float32
-            marks = [array.dtype.type(mark) for mark in marks]
+            with np.errstate(over="ignore"):
+                marks = [array.dtype.type(mark) for mark in marks]
+        unsigned = text_of(attrs.get("_Unsigned", "")).lower() == "true" and array.dtype.kind == "i"
+        metadata: Any = array.dtype.metadata or {}
+        names = metadata.get("enum")  # where h5py keeps them
+        units = text_of(attrs.get("units", ""))
         return cls(
             tuple(mark for mark in marks if not math.isnan(mark)),
             float(np.ravel(attrs.get("scale_factor", 1.0))[0]),
             float(np.ravel(attrs.get("add_offset", 0.0))[0]),
-            text_of(attrs.get("_Unsigned", "")).lower() == "true" and array.dtype.kind == "i",
-            attrs.get("levels") if isinstance(attrs.get("levels"), dict) else None,
-            _clock(attrs),
+            unsigned,
+            {code: name for name, code in names.items()} if names else None,
+            (units, text_of(attrs.get("calendar", "standard"))) if " since " in units else None,
             "bool" if text_of(attrs.get("dtype", "")) == "bool" else None,
+            *_valid_ranges(array, unsigned),
         )
+
+    def keeping(self, values: Collection[float]) -> "Coding":
+        return dataclasses.replace(
+            self, missing=tuple(m for m in self.missing if float(m) not in values)
+        )
+
+    def is_gap(self, stored: Any) -> bool:
+        if self.levels is not None or self.viewed_as:
+            return False
+        return bool(np.isnan(self._unpacked(np.array([stored]))[0]))
 
     def decode(self, stored: Any) -> Any:
         if self == _PLAIN:
@@ -69,22 +74,65 @@ class Coding:
         if self.levels is not None:
             codes, places = np.unique(stored, return_inverse=True)
             return np.array([self.levels.get(code, "") for code in codes.tolist()], object)[places]
+        values = self._unpacked(stored)
+        return _dates(values, *self.clock) if self.clock else values
+
+    def _unpacked(self, stored: Any) -> Any:
         bare = stored.view(stored.dtype.str.replace("i", "u")) if self.unsigned else stored
-        values = bare.astype(np.float64) * self.scale + self.offset
+        if (self.scale, self.offset) == (1, 0) and is_float32(stored):
+            values = stored.copy()
+        else:
+            values = bare.astype(np.float64) * self.scale + self.offset
         for mark in self.missing:
             values[(stored == mark) | (bare == mark)] = np.nan
-        if self.clock:
-            return self.clock[0] + np.round(values * self.clock[1] * 1e6).astype("m8[us]")
+        for judged, (low, high) in ((bare, self.valid), (values, self.valid_unpacked)):
+            if (low, high) != _ANY:
+                values[(judged < low) | (judged > high)] = np.nan
         return values
 
 
-def _clock(attrs: Attributes) -> tuple[np.datetime64, float] | None:
-    unit, _, epoch = text_of(attrs.get("units", "")).partition(" since ")
-    usual = text_of(attrs.get("calendar", "standard")).endswith(("standard", "gregorian"))
-    with contextlib.suppress(ValueError, KeyError):
-        start = datetime.datetime.fromisoformat(epoch.removesuffix(" UTC"))
-        return (np.datetime64(start.replace(tzinfo=None), "us"), _SECONDS[unit]) if usual else None
-    return None
+def _numbers(attrs: Attributes, key: str) -> list[Any]:
+    """Some writers store them as text, and some text such as `N/A` is no number."""
+    found: list[Any] = []
+    for value in np.ravel(attrs.get(key, ())):
+        if isinstance(value, str | bytes):
+            found += numeric_tokens([text_of(value)])
+        elif isinstance(value, np.number):
+            found.append(value)
+    return found
+
+
+def _valid_ranges(array: Array, unsigned: bool) -> tuple[Limits, Limits]:
+    """CF puts the range on the stored values. Floats beside packed integers are unpacked ones."""
+    attrs, dtype = array.attrs, array.dtype
+    ends = _numbers(attrs, "valid_range")
+    if len(ends) != 2:
+        ends = [next(iter(_numbers(attrs, key)), None) for key in ("valid_min", "valid_max")]
+    is_packed = dtype.kind != "f" and not {"scale_factor", "add_offset"}.isdisjoint(attrs)
+    is_unpacked = is_packed and any(isinstance(end, float | np.floating) for end in ends)
+    # Half a step of slack, so that a value on the limit is not lost to rounding.
+    slack = abs(float(np.ravel(attrs.get("scale_factor", 1.0))[0])) / 2 if is_unpacked else 0
+    limits = list(_ANY)
+    for side, end in enumerate(ends):
+        if end is None:
+            continue
+        if unsigned and not is_unpacked and end < 0:
+            end = int(end) + 256**dtype.itemsize
+        with np.errstate(over="ignore"):
+            limits[side] = float(dtype.type(end) if dtype.kind == "f" else end)
+    found = (limits[0] - slack, limits[1] + slack) if limits[0] <= limits[1] else _ANY
+    return (_ANY, found) if is_unpacked else (found, _ANY)
+
+
+def _dates(values: Any, units: str, calendar: str) -> Any:
+    """As text, which holds the dates of any calendar."""
+    import cftime
+
+    times, places = np.unique(values.astype(np.float64), return_inverse=True)
+    texts = np.full(len(times), None, object)
+    if (known := ~np.isnan(times)).any():
+        texts[known] = [str(date) for date in cftime.num2date(times[known], units, calendar)]
+    return texts[places]
 
 
 _PLAIN = Coding()
@@ -109,6 +157,7 @@ class Table:
         str, tuple[int, ...]
     ]  # for each axis of each array: one of the table's, or ACROSS
     variables: tuple[Variable, ...]
+    targets: tuple[str, ...] = ()  # the paths of the arrays that are its `Y`
 
     @property
     def n_rows(self) -> int:

@@ -6,10 +6,11 @@ import functools
 import hashlib
 import itertools
 import math
+import operator
 import sys
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numcodecs
@@ -20,8 +21,9 @@ from zarr.codecs import BytesCodec
 from zarr.core.sync import sync
 
 from lmsstream.errors import DataError
-from lmsstream.sources.location import ZARR_MARKS
-from lmsstream.sources.stored.store import Array, Box, Catalogue, Store, assemble
+from lmsstream.sources import remote
+from lmsstream.sources.location import ZARR_MARKS, place_of
+from lmsstream.sources.stored.store import Array, Box, Catalogue, Store, assemble, declared_gaps
 from lmsstream.table.identity import SourceId
 
 _HASHED_CHUNKS = 8
@@ -35,7 +37,7 @@ class ZarrStore(Store):
         location = self.location
         location.require_present()
         if location.size is None:
-            yield _Reader(zarr.open(location.path, mode="r"))
+            yield self._folder_reader()
             return
         if not location.is_local:
             raise DataError(f"{location.name} is a zipped Zarr store at a URL. Download it first.")
@@ -43,14 +45,51 @@ class ZarrStore(Store):
             marks = [name for name in archive.namelist() if name.rpartition("/")[2] in ZARR_MARKS]
         top = min(marks, key=lambda name: name.count("/")).rpartition("/")[0]
         with zarr.storage.ZipStore(location.path, mode="r") as store:
-            yield _Reader(zarr.open(store, mode="r", path=top))
+            yield _Reader(zarr.open(store, mode="r", path=top, use_consolidated=False))
 
-    def catalogue(self, reader: "_Reader") -> Catalogue:
-        nodes = {"": reader.root}
-        if isinstance(reader.root, zarr.Group):
+    def _folder_reader(self) -> "_Reader":
+        """Consolidated metadata may be older than the arrays. A web server offers nothing else."""
+        path = self.location.path
+        if self.location.is_local:
+            return _Reader(zarr.open(path, mode="r", use_consolidated=False))
+        consolidated = None if remote.is_http(path) else False
+        root = remote.patiently(
+            zarr.open,
+            path,
+            mode="r",
+            use_consolidated=consolidated,
+            storage_options=dict(remote.FRESH),
+        )
+        return _Reader(root, remote.patiently)
+
+    def _members(self, reader: "_Reader", named: Sequence[str]) -> dict[str, Any]:
+        def listing() -> dict[str, Any]:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # about stray files, such as a desktop leaves
-                nodes |= dict(sorted(reader.root.members(max_depth=None), key=lambda item: item[0]))
+                return dict(sorted(reader.root.members(max_depth=None), key=lambda item: item[0]))
+
+        if not remote.is_http(self.location.path):
+            return reader.ask(listing)
+        try:
+            members = reader.ask(listing)
+        except Exception as error:
+            if remote.status_of(error) not in (401, 403, 404, 405):
+                raise
+            members = {}
+        for path in {name.strip("/") for name in named} - {"", *members}:
+            if (node := reader.ask(reader.root.get, path)) is not None:
+                members[path] = node
+        if not any(isinstance(node, zarr.Array) for node in members.values()):
+            raise DataError(
+                f"The server lists no array in {self.location.name}. Name each array with "
+                "--dataset, or run zarr.consolidate_metadata on the store."
+            )
+        return members
+
+    def catalogue(self, reader: "_Reader", named: Sequence[str]) -> Catalogue:
+        nodes = {"": reader.root}
+        if isinstance(reader.root, zarr.Group):
+            nodes |= self._members(reader, named)
         arrays = {
             path: _describe(path, node)
             for path, node in nodes.items()
@@ -83,12 +122,18 @@ class ZarrStore(Store):
                 ):
                     digest.update(data)
         paths = tuple(sorted(array.path for array in arrays))
-        return SourceId(self.location.name, digest.hexdigest()[:32], size, paths)
+        return SourceId(
+            self.location.name,
+            digest.hexdigest()[:32],
+            size,
+            paths,
+            place=place_of(self.location.path),
+        )
 
 
 def _describe(path: str, array: Any) -> Array:
     attrs, metadata = dict(array.attrs), array.metadata
-    missing: tuple[Any, ...] = ()
+    missing = declared_gaps(array.fill_value)
     if metadata.zarr_format == 2:
         dims = attrs.get("_ARRAY_DIMENSIONS") or ()
         if dims and metadata.fill_value is not None and array.dtype.kind in "iuf":
@@ -128,13 +173,14 @@ def _is_plain(array: Any) -> bool:
 
 
 class _Reader:
-    def __init__(self, root: Any) -> None:
-        self.root = root
+    def __init__(self, root: Any, ask: Callable[..., Any] = operator.call) -> None:
+        """`ask` makes each call that goes to the store."""
+        self.root, self.ask = root, ask
         self._arrays = {"": root}
 
     def _array(self, path: str) -> Any:
         if path not in self._arrays:
-            self._arrays[path] = self.root[path]
+            self._arrays[path] = self.ask(self.root.__getitem__, path)
         array = self._arrays[path]
         if any(
             "pickle" in repr(codec).lower()
@@ -146,7 +192,7 @@ class _Reader:
     def read(self, path: str, box: Box) -> Any:
         array = self._array(path)
         if not _is_plain(array):
-            return array[box]
+            return self.ask(array.__getitem__, box)
         return assemble(array, box, functools.partial(self._decoded, path))
 
     def _decoded(self, path: str, corner: tuple[int, ...]) -> Any:
@@ -167,9 +213,10 @@ class _Reader:
         return array.store_path / array.metadata.encode_chunk_key(numbers)
 
     def is_written(self, path: str, corner: tuple[int, ...]) -> bool:
-        return bool(sync(self._chunk(path, corner).exists()))
+        """By reading, as asking a web server whether a file exists takes any failure for a no."""
+        return bool(self.first_bytes(path, corner, 1))
 
-    def first_bytes(self, path: str, corner: tuple[int, ...]) -> bytes:
-        request = RangeByteRequest(0, 1 << 18)
-        data = sync(self._chunk(path, corner).get(byte_range=request))
+    def first_bytes(self, path: str, corner: tuple[int, ...], count: int = 1 << 18) -> bytes:
+        chunk, request = self._chunk(path, corner), RangeByteRequest(0, count)
+        data = self.ask(lambda: sync(chunk.get(byte_range=request)))
         return b"" if data is None else bytes(data.to_bytes())

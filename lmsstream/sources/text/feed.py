@@ -97,6 +97,7 @@ class PipeFeed:
 
     def __iter__(self) -> Iterator[bytes]:
         owed = _AHEAD + 8  # after a stop, what the producer had written by then is still taken
+        ends_a_line = True
         while owed:
             ending = self._stop.is_set()
             asked = time.monotonic()
@@ -104,10 +105,14 @@ class PipeFeed:
                 data = self._arrived.get(timeout=TICK)
             except queue.Empty:
                 data = b""
-            if isinstance(data, Exception):
+            if data is None or isinstance(data, Exception):
+                # Ctrl-C kills the producer too, and its end may be seen before the signal is.
+                is_whole = data is None and ends_a_line
+                self.was_cut = not is_whole and self._stop.wait(TICK)
+                if data is None or self.was_cut:
+                    return
                 raise data
-            if data is None:
-                return
+            ends_a_line = data.endswith(b"\n") if data else ends_a_line
             waited = time.monotonic() - asked > TICK / 20
             yield data
             if ending:

@@ -21,6 +21,7 @@ from lmsstream.table.spelling import (
     Spelling,
     as_number,
     clean,
+    is_date,
     judge_columns,
 )
 
@@ -30,6 +31,8 @@ _UNIT = re.compile(
     r"[\[(].*[\])]|\S{0,3}[%°/µ²³$€£]\S{0,3}|-|[kcmh]?(m|g|s|l|V|A|W|Wh|Pa|Hz|N|J)"
     r"|K|min|h|yr|mo|ppm|deg[CFT]?|degrees|USD|EUR|years"
 )
+_CODE = re.compile("[0-9]{1,2}")
+_MOST_CODE_LINES = 3
 _SHAPE_ROWS = 200
 _SETTLE = "Pass --header if it names the columns, or --no-header if it is data."
 
@@ -49,6 +52,7 @@ class Layout:
     header_line: int | None
     skipped_lines: int  # before the first row
     has_totals: bool  # "Total" is one of its ordinary values
+    code_lines: tuple[int, ...]  # passed over, under the header
 
 
 def find_table(text: str, delimiter: str, options: Options) -> Layout:
@@ -63,7 +67,10 @@ def find_table(text: str, delimiter: str, options: Options) -> Layout:
         raise NoRowsError("there are no rows.")
     check_count(width)
     header, skipped = _Finder(records, width, options).find()
-    body = [record.cells for record in rows if record.line > skipped and len(record.cells) == width]
+    below = [record for record in rows if record.line > skipped and len(record.cells) == width]
+    codes = _code_lines(below) if header else []
+    skipped = codes[-1].last_line if codes else skipped
+    body = [record.cells for record in below[len(codes) :]]
     if not any(record.line > skipped for record in rows):
         raise NoRowsError("there are no rows under its header.")
     found = None if header is None else _names(header, body, width)
@@ -77,7 +84,44 @@ def find_table(text: str, delimiter: str, options: Options) -> Layout:
     has_totals = any(
         TOTAL.fullmatch(cell.strip()) for row in body[:-FOOTER_LINES] for cell in row[:3]
     )
-    return Layout(names, kinds, spellings, header and header.line, skipped, has_totals)
+    return Layout(
+        names,
+        kinds,
+        spellings,
+        header and header.line,
+        skipped,
+        has_totals,
+        tuple(r.line for r in codes),
+    )
+
+
+def _code_lines(rows: list[Record]) -> list[Record]:
+    """Such as `Transform:,5,5,2`: a label where a date or a name belongs, and then small codes."""
+    count = 0
+    while count < min(_MOST_CODE_LINES, len(rows) - 2) and rows[count].line == rows[0].line + count:
+        later = [row.cells for row in rows[min(_MOST_CODE_LINES, len(rows) - 2) :][:_SHAPE_ROWS]]
+        if not _is_code_line(rows[count].cells, later):
+            break
+        count += 1
+    return rows[:count]
+
+
+def _is_code_line(cells: list[str], later: list[list[str]]) -> bool:
+    label, *codes = map(clean, cells)
+    labels = [clean(row[0]) for row in later]
+    if as_number(label) or is_date(label) or not any(codes):
+        return False
+    if label.endswith(":"):
+        return not any(other.endswith(":") or as_number(other) for other in labels)
+    if label in MISSING_NUMBERS or not all(map(is_date, labels)):
+        return False
+    # A row whose date is `unknown` looks like the rows under it, and codes do not.
+    unlike = [
+        not any(_CODE.fullmatch(clean(row[j])) for row in later)
+        for j, code in enumerate(codes, 1)
+        if code
+    ]
+    return all(_CODE.fullmatch(code) for code in codes if code) and 2 * sum(unlike) > len(unlike)
 
 
 def _sampled(column: list[str]) -> list[str]:
@@ -122,7 +166,9 @@ class _Finder:
             record for record in records if len(record.cells) == width and not record.is_comment
         ]
         rows = [record.cells for record in self._full[-min(_SHAPE_ROWS, 20_000 // width + 4) :]]
-        samples = [Sample(column, options.na_values) for column in zip(*rows, strict=True)]
+        # The columns have no names yet, so here one column's token counts in all.
+        self._gaps = {*options.na_values, *(t.rpartition("=")[2] for t in options.na_values)}
+        samples = [Sample(column, self._gaps) for column in zip(*rows, strict=True)]
         self._signs = {
             j: s.spelling(None, True).sign for j, s in enumerate(samples) if s.kind == Kind.NUMBER
         }
@@ -133,7 +179,7 @@ class _Finder:
         words: list[str] = []
         for j, sign in self._signs.items():
             cell = clean(record.cells[j]) if j < len(record.cells) else ""
-            if cell not in MISSING_NUMBERS and cell not in self._options.na_values:
+            if cell not in MISSING_NUMBERS and cell not in self._gaps:
                 number = as_number(cell)
                 (numbers if number and number.sign in ("", sign) else words).append(cell)
         return numbers, words

@@ -121,7 +121,10 @@ class Parser:
             ),
         )
         return ColumnChunk(
-            dict(zip(self._needed, table.columns, strict=False)), table.num_rows, self._spellings
+            dict(zip(self._needed, table.columns, strict=False)),
+            table.num_rows,
+            self._spellings,
+            from_text=True,
         )
 
 

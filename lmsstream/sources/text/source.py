@@ -2,6 +2,7 @@
 
 import codecs
 import itertools
+import logging
 import threading
 import time
 from collections.abc import Iterable, Iterator
@@ -39,6 +40,12 @@ class TextSource(Source):
             self._read_head()
         except DataError as error:
             raise type(error)(f"Cannot read {self.name}: {error}") from None
+        for line in self._table.code_lines:
+            logging.getLogger("lmsstream").warning(
+                "Line %d of %s holds codes, not an observation, and is passed over.",
+                line,
+                self.name,
+            )
         compression = None if self.live else compression_of(location.read(0, 8))
         self.carries_rows = self.live or bool(compression) or not self._dialect.is_plain
         self._row_bytes = max(len(self._head) / max(self._head.count(b"\n"), 1), 1.0)

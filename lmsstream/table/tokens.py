@@ -1,0 +1,45 @@
+"""What `na_values` and `keep_values` hold: `TOKEN` for every column, or `COLUMN=TOKEN`."""
+
+from collections.abc import Collection, Iterable
+
+import numpy as np
+
+from lmsstream.errors import unknown
+
+
+def tokens_for(tokens: Iterable[str], column: str) -> list[str]:
+    return [token.removeprefix(f"{column}=") for token in tokens]
+
+
+def names_a_column(token: str) -> bool:
+    """A spreadsheet's `=NA()` names none."""
+    return "=" in token[1:]
+
+
+def require_known_columns(tokens: Iterable[str], columns: Collection[str]) -> None:
+    for token in filter(names_a_column, tokens):
+        if not any(token.startswith(f"{column}=") for column in columns):
+            raise unknown("column", token.rpartition("=")[0], columns)
+
+
+def numeric_tokens(tokens: Iterable[str]) -> list[float]:
+    """The tokens that are numbers, which match by value."""
+    values = []
+    for token in tokens:
+        try:
+            values.append(float(token.replace(",", ".")))
+        except ValueError:
+            continue
+    return values
+
+
+def as_stored(numbers: Iterable[float]) -> list[float]:
+    """The numbers, and each as a float32 column holds it: there -999.9 is another number."""
+    exact = list(numbers)
+    with np.errstate(over="ignore"):
+        single = np.array(exact, np.float32)
+    return [*exact, *single[np.isfinite(single) & (single != 0)].tolist()]
+
+
+def numbers_for(tokens: Iterable[str], column: str) -> list[float]:
+    return as_stored(numeric_tokens(tokens_for(tokens, column)))
