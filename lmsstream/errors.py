@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 
 _USER = re.compile(
-    r"(?<=://)(?:[^\s/?#]*|[^\s/:?#]*:(?![0-9]+/)\S*)@"
+    r"(?<=://)(?:[^\s/?#]*|[^\s/:?#]*:(?![0-9]+/|:)\S*)@"
 )  # a password may hold a slash
 _QUERY = re.compile(
     r"(https?://[^\s?#]*|[a-z0-9+]+://[^\s?#]*(?=\?\S*=))[?#]\S*?(?=[.,:'\")]*(?:\s|$))",

@@ -4,6 +4,7 @@ import json
 import math
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -47,6 +48,13 @@ def run_json(*arguments, **options):
         raise AssertionError(f"{token} is not JSON")
 
     return json.loads(run(*arguments, "--json", **options).stdout, parse_constant=refuse)
+
+
+def wait_for(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
 
 
 def sample(n=3000, seed=0):

@@ -5,8 +5,9 @@ import oracle
 import pytest
 from sklearn import linear_model as linear
 from sklearn.base import clone
-from sklearn.cross_decomposition import PLSRegression
-from sklearn.decomposition import PCA
+from sklearn.covariance import EmpiricalCovariance
+from sklearn.cross_decomposition import CCA, PLSSVD, PLSCanonical, PLSRegression
+from sklearn.decomposition import PCA, TruncatedSVD
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.model_selection import (
     GridSearchCV,
@@ -261,3 +262,47 @@ def test_squares_that_would_be_rounded_and_folds_that_cannot_be_compared():
 def test_pca_of_more_columns_than_rows():
     table = np.random.default_rng(0).normal(size=(30, 70))
     close(fit_estimator(PCA(5), compress(table)).noise_variance_, PCA(5).fit(table).noise_variance_)
+
+
+@pytest.mark.parametrize("kind", [linear.Lars, linear.LassoLars, linear.Lasso])
+def test_a_precomputed_gram_matrix_is_of_all_the_rows(kind):
+    estimator = kind(precompute=X.T @ X, fit_intercept=False)
+    close(CoresetRegressor(estimator).fit(X, Y).coef_, clone(estimator).fit(X, Y).coef_)
+
+
+def test_kfold_is_not_the_stored_blocks_once_rows_were_dropped():
+    gappy = np.where(np.arange(len(X))[:, None] < 200, np.nan, X)
+    coreset = compress((gappy, Y), folds=5, fold_rule="blocks")
+    with pytest.raises(NotExactError, match="dropped ones too"):
+        fit_estimator(linear.LassoCV(cv=KFold(5)), coreset, "y")
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_search_scores_a_bad_candidate_as_scikit_learn_does_but_refuses_an_inexact_one():
+    search = GridSearchCV(make_pipeline(PCA(), linear.Ridge()), {"pca__n_components": [1, 99]})
+    found, truth = CoresetRegressor(search).fit(X, Y), clone(search).fit(X, Y)
+    close(found.cv_results_["mean_test_score"], truth.cv_results_["mean_test_score"])
+    with pytest.raises(NotExactError, match="single rows"):
+        CoresetRegressor(GridSearchCV(linear.Ridge(), {"solver": ["svd", "sag"]})).fit(X, Y)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "attributes"),
+    [
+        (EmpiricalCovariance(), "covariance_ location_ precision_"),
+        (EmpiricalCovariance(assume_centered=True), "covariance_ location_"),
+        (TruncatedSVD(2, random_state=0), "components_ singular_values_ explained_variance_ratio_"),
+        (TruncatedSVD(2, algorithm="arpack", random_state=0), "components_ explained_variance_"),
+        (CCA(2), "coef_ intercept_ x_rotations_ y_rotations_"),
+        (PLSCanonical(2), "coef_ x_rotations_"),
+        (PLSSVD(2), "x_weights_ y_weights_"),
+    ],
+)
+def test_what_needs_only_second_moments_is_exact(estimator, attributes):
+    targets = np.column_stack([Y, X[:, 1] + np.sin(np.arange(len(Y)))])
+    found, truth = (
+        fit_estimator(estimator, compress((X, targets)), ["y0", "y1"]),
+        clone(estimator).fit(X, targets),
+    )
+    for name in attributes.split():
+        close(getattr(found, name), getattr(truth, name), atol=1e-10)

@@ -13,8 +13,8 @@ import dask.array as da
 import distributed
 import h5py
 import pytest
-from support import ROOT, assert_stands_for, run, sample
-from test_long_runs import long_file, wait_for  # noqa: F401
+from support import ROOT, assert_stands_for, run, sample, wait_for
+from test_long_runs import long_file  # noqa: F401
 
 import lmsstream
 
@@ -112,3 +112,16 @@ def test_a_cluster_without_workers_or_a_scheduler(address):
             lmsstream.compress(FRAME, scheduler=address)
         with pytest.raises(lmsstream.RunError, match="Cannot reach"):
             lmsstream.compress(FRAME, scheduler="nonsense://127.0.0.1")
+
+
+def test_dasks_delayed_pure_setting_merges_no_tasks(small_leaves):
+    FRAME.to_parquet("t.parquet", row_group_size=300)
+    loopback = {"protocol": "tcp", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with dask.config.set(delayed_pure=True):
+        assert_stands_for(lmsstream.compress(da.from_array(FRAME.to_numpy(), 300)), FRAME)
+        with distributed.Client(processes=False, **loopback):
+            assert_stands_for(lmsstream.compress("t.parquet"), FRAME)
+            with pytest.raises(lmsstream.RunError, match="the limit is 500 MB"):
+                lmsstream.compress(
+                    FRAME.assign(k=FRAME.index % 1000), categorical="k", memory="500MB", by="c"
+                )

@@ -5,13 +5,14 @@ import random
 import resource
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 
 import h5py
 import numpy as np
 import pytest
-from support import COMMAND, assert_stands_for, run, sample
+from support import COMMAND, assert_stands_for, run, sample, wait_for
 
 import lmsstream
 from lmsstream.pipeline import memory
@@ -19,13 +20,6 @@ from lmsstream.pipeline import memory
 FRAME = sample()
 LINES = FRAME.to_csv(index=False).splitlines(keepends=True)
 LONG = ["compress", "--out", "c.npz", "--folds", "3", "--checkpoint-every", "0"]
-
-
-def wait_for(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
 
 
 @pytest.fixture(scope="module")
@@ -206,3 +200,23 @@ def test_a_limit_passed_on_a_pipe_takes_back_no_published_row():
         wait_for(lambda: published() == 10)
         process.communicate("".join(f"3.5,{k}\n" for k in range(11_000)), timeout=60)
     assert process.returncode == 1 and published() >= 10
+
+
+@pytest.mark.parametrize("where", ["ctypes.CFUNCTYPE(None)(stop)()", "disguised()"])
+def test_a_stop_within_the_compiler_is_a_stop(where):
+    """LLVM calls back into Python, where an interrupt cannot be raised, or comes out as another."""
+    script = f"""
+import ctypes, signal, sys
+from lmsstream.cli import main
+def stop():
+    signal.raise_signal(signal.SIGTERM)
+def disguised():
+    try:
+        stop()
+    except KeyboardInterrupt:
+        raise RuntimeError("no compiled object yet")
+main.main = lambda **options: {where}
+main.run()
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (1, "Stopped.\n")

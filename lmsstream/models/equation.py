@@ -168,8 +168,8 @@ class _Surface:
         )
         rise, size = products.sum(axis=0), np.abs(products).sum(axis=0)
         for group in values[0]:
-            stored = np.array([value[group] for value in values], float)
-            implied = np.array([value[group] for value in intercepts], float) + rise
+            stored = np.array([float(value[group]) for value in values])
+            implied = np.array([float(value[group]) for value in intercepts]) + rise
             # The stored value has more digits, but a model that was edited means what it shows.
             agrees = np.abs(stored - implied) <= _ROUNDING * (size + np.abs(stored))
             self.values[group] = np.where(agrees, stored, implied)

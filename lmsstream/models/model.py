@@ -87,6 +87,7 @@ def load_model(path: PathLike) -> Model:
         check_version(path, report["format_version"], FORMAT_VERSION)
         Equation(report)
         summarise(report)  # so that a damaged value is found now, and not when it is shown
+        repr(Model(report))
     except DataError:
         raise
     except OSError as error:

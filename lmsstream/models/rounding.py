@@ -65,8 +65,9 @@ class Rounding:
                 )
             if fixed_effects or coreset.selected or not intercept:
                 return np.zeros((1, len(places)))
-            extents = (summary.extents.get(name, Extent(0, 1)) for name in names)
-            return np.array([[max(extent.high - extent.low, 0) / 2 for extent in extents]])
+            extents = [summary.extents.get(name, Extent(0, 1)) for name in names]
+            ends = np.array([(extent.low, extent.high) for extent in extents]).T
+            return _deviations(np.where(np.isfinite(ends), ends, total.mean), total)
 
         return cls.among(
             centres, total, precision, n_features, intercept, far_rows, coreset.method == "rows"

@@ -1,0 +1,278 @@
+"""Every row is counted once: appends, merges, folders and pipes."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+from pathlib import Path
+
+import dask.array as da
+import dask.dataframe as dd
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+import zarr
+from hypothesis import given
+from hypothesis import strategies as st
+from support import COMMAND, assert_holds_frame, assert_stands_for, close, run, sample, wait_for
+
+import lmsstream
+from lmsstream import DataError, compress, load, merge, verify
+from lmsstream.sources.location import Location
+
+FRAME = sample(1500)
+TABLE = FRAME.to_numpy()
+NAMES = ["d.csv", "d.csv.gz", "d.parquet", "d.npy", "d.h5", "d.zarr"]
+
+
+def write(path, table):
+    path = str(path)
+    frame = pd.DataFrame(table).add_prefix("x")
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    if ".csv" in path:
+        frame.to_csv(path, index=False)
+    elif path.endswith("parquet"):
+        frame.to_parquet(path)
+    elif path.endswith("npy"):
+        np.save(path, table)
+    elif path.endswith("zarr"):
+        zarr.create_array(path, data=table, chunks=(100, table.shape[1]), overwrite=True)
+    else:
+        with h5py.File(path, "w") as file:
+            file["X"] = table
+    return path
+
+
+@pytest.mark.parametrize("change", ["grown", "corrected", "replaced"])
+@pytest.mark.parametrize("name", NAMES)
+def test_a_source_that_changed_under_its_name_is_refused(name, change):
+    old = compress(write(name, TABLE[:1000]), "c.npz")
+    corrected = TABLE[:1000] + (np.arange(1000) == 500)[:, None]
+    new = {"grown": TABLE, "corrected": corrected, "replaced": TABLE[1000:]}[change]
+    write(name, new)
+    with pytest.raises(DataError, match=f"{name} was read before.*--allow-repeats"):
+        compress(os.path.abspath(name), "c.npz", append=True)
+    with pytest.raises(DataError, match=f"{name} was read before"):
+        merge([old, compress(name)])
+    assert load("c.npz") == old
+    both = compress(name, "c.npz", append=True, allow_repeats=True)
+    assert_stands_for(both, np.vstack([TABLE[:1000], new]))
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_source_that_grew_and_was_renamed_or_converted_is_known_by_its_rows(name):
+    old = compress(write("log.csv", TABLE[:1000]), "c.npz")
+    with pytest.raises(DataError, match="begins with the same rows as log.csv"):
+        compress(write(name, TABLE), "c.npz", append=True)
+    with pytest.raises(DataError, match="begins with the same rows"):
+        merge([compress(name), old])
+
+
+def test_the_same_name_elsewhere_is_another_source(monkeypatch):
+    first = compress(write("d.csv", TABLE[:500]))
+    monkeypatch.setattr(socket, "gethostname", lambda: "another")
+    second = compress(write("d.csv", TABLE[500:1000]))
+    write("other/d.csv", TABLE[1000:])
+    monkeypatch.chdir("other")
+    assert_stands_for(merge([first, second, compress("d.csv")]), TABLE)
+
+
+@pytest.mark.parametrize("ends", ["gaps", "rows"])
+@pytest.mark.parametrize("name", ["d.npy", "d.zarr"])
+def test_files_that_share_only_their_ends_are_both_read(name, ends):
+    table = np.random.default_rng(0).normal(size=(200_000 if name == "d.npy" else 3000, 2))
+    if ends == "gaps":
+        table[: len(table) // 3] = table[-len(table) // 3 :] = np.nan
+    other = table.copy()
+    other[len(table) // 2 + 77, 1] += 1
+    first = compress(write(f"1{name}", table), "c.npz")
+    both = compress(write(f"2{name}", other), "c.npz", append=True)
+    assert both.runs[0].sources[0].key == both.runs[1].sources[0].key
+    assert both.n_rows == 2 * first.n_rows == compress([f"1{name}", f"2{name}"]).n_rows
+
+
+@given(st.integers(0, 2**32), st.integers(1, 30), st.integers(1, 3000), st.sampled_from([None, 3]))
+def test_a_trace_is_the_same_however_the_rows_are_reduced(seed, width, n, folds):
+    table = np.random.default_rng(seed).normal(size=(n, width))
+    table[1::7, 0] = np.nan
+    write("d.npy", table)
+    traces = {
+        compress("d.npy", folds=folds, method=method).runs[0].sources[0].trace
+        for method in ("rows", "sketch")
+    }
+    assert len(traces) == 1 and traces.pop().n_read == n
+
+
+def test_other_arrays_of_one_file_are_other_sources():
+    with h5py.File("d.h5", "w") as file:
+        file["train"], file["test"] = TABLE[:1000], TABLE[1000:]
+    assert_stands_for(merge([compress("d.h5", dataset=name) for name in ("train", "test")]), TABLE)
+
+
+def test_an_open_array_is_the_file_that_holds_it():
+    compress(zarr.open(write("d.zarr", TABLE[:1000])), "c.npz")
+    with pytest.raises(DataError, match="was read before"):
+        compress(zarr.open(write("d.zarr", TABLE)), "c.npz", append=True)
+
+
+def test_appending_reads_each_new_file_a_fixed_number_of_times(monkeypatch):
+    rng, reads, read = np.random.default_rng(0), [], Location.read
+    for folder, rows in (("old", 30), ("new", 60)):
+        for k in range(20):
+            write(f"{folder}/{k}.npy", rng.normal(size=(rows + k, 2)))
+    monkeypatch.setattr(Location, "read", lambda *args: reads.append(1) or read(*args))
+    compress("old", "c.npz")
+    alone = len(reads)
+    compress("new", "c.npz", append=True)
+    assert len(reads) == 2 * alone
+
+
+def test_selections_merge_where_they_share_no_group():
+    frame = FRAME.assign(g=np.arange(1500) % 3, a=FRAME.a.mask(FRAME.index == 7))
+    frame.to_csv("d.csv", index=False)
+    whole = compress("d.csv", by="g")
+    both = merge([whole.select(2), whole.select([0, 1])])
+    assert both == whole and both.n_dropped == 1 and verify(both, "d.csv")
+    other = compress(frame.assign(y=-frame.y), by="g")
+    merge([whole.select(0), other.select(1)]).save("c.npz")
+    assert merge(["c.npz", whole.select(1)]).n_rows == 1498
+    with pytest.raises(DataError, match="counted twice"):
+        merge(["c.npz", whole.select([0, 2])])
+
+
+@pytest.mark.parametrize("given", ["t", "t/*/*.parquet", "t/day=1", ".", "file://{}/t", "each"])
+@pytest.mark.parametrize(
+    ("mark", "kind"),
+    [
+        ("_delta_log/0.json", "Delta"),
+        (".hoodie/hoodie.properties", "Hudi"),
+        ("metadata/v1.metadata.json", "Iceberg"),
+    ],
+)
+def test_a_table_with_a_log_is_never_read_as_plain_parquet(mark, kind, given):
+    files = [write(f"t/day=1/part-{k}.parquet", TABLE[500 * k :][:500]) for k in (0, 1)]
+    Path("t", mark).parent.mkdir()
+    Path("t", mark).write_text("{}")
+    with pytest.raises(DataError, match=f"t is an? {kind} table"):
+        compress(files if given == "each" else given.format(os.getcwd()))
+    assert compress(files[0]).n_rows == 500
+
+
+def test_one_table_in_two_formats_is_not_read_twice():
+    paths = [write("f/d.csv", TABLE), write("f/d.parquet", TABLE.astype("f4"))]
+    with pytest.raises(DataError, match="two formats.*--allow-repeats"):
+        compress("f")
+    with pytest.raises(DataError, match="counted twice"):
+        compress(paths)
+    assert compress("f/*.csv").n_rows == 1500 and compress("f", allow_repeats=True).n_rows == 3000
+    os.remove("f/d.parquet")
+    shutil.copy("f/d.csv", "f/d - Copy.csv")
+    with pytest.raises(DataError, match="is a copy of"):
+        compress("f")
+
+
+@pytest.mark.parametrize("given", ["t", "t/**/*.parquet", "t/*", "t/**", "file://{}/t", "shell"])
+def test_hidden_folders_and_markers_are_passed_over(given):
+    write("t/part-0.parquet", TABLE[:1000])
+    write("t/_temporary/0/part-0.parquet", TABLE[1000:])
+    write("t/.trash/part-0.parquet", -TABLE)
+    Path("t/_SUCCESS").write_text("done")
+    source = sorted(Path("t").glob("[!.]*")) if given == "shell" else given.format(os.getcwd())
+    assert_stands_for(compress(source), TABLE[:1000])
+
+
+def test_consolidated_metadata_does_not_hide_rows_added_since():
+    array = zarr.open_group("d.zarr", zarr_format=2).create_array("X", data=TABLE[:1000])
+    zarr.consolidate_metadata("d.zarr")
+    array.append(TABLE[1000:])
+    assert_stands_for(compress("d.zarr"), TABLE)
+
+
+@pytest.mark.parametrize("kind", ["virtual", "link"])
+def test_a_run_starts_afresh_where_a_linked_file_has_changed(kind, small_leaves, caplog):
+    table = np.tile(TABLE, (10, 1))
+    write("part.h5", table)
+    with h5py.File("main.h5", "w") as file:
+        if kind == "link":
+            file["X"] = h5py.ExternalLink("part.h5", "X")
+        else:
+            layout = h5py.VirtualLayout(table.shape, "f8")
+            layout[:] = h5py.VirtualSource("part.h5", "X", table.shape)
+            file.create_virtual_dataset("X", layout)
+
+    def stop(rows, share):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        compress("main.h5", "c.npz", workers=1, progress=stop)
+    write("part.h5", 5 * table)
+    assert_stands_for(compress("main.h5", "c.npz"), 5 * table)
+    assert "Starting afresh" in caplog.text
+
+
+def on_disk(array, name):
+    file = h5py.File(f"{name}.h5", "w")
+    return file.create_dataset(name, data=array)
+
+
+PAIRS = {
+    "arrays": lambda X, Y: (X, Y),
+    "lists": lambda X, Y: (X.tolist(), Y.tolist()),
+    "frames without names": lambda X, Y: (pd.DataFrame(X), pd.DataFrame(Y)),
+    "dask arrays": lambda X, Y: (da.from_array(X, (400, 1)), da.from_array(Y, (700, 2))),
+    "dask and numpy": lambda X, Y: (da.from_array(X, 400), Y),
+    "dask frames": lambda X, Y: tuple(
+        dd.from_pandas(pd.DataFrame(half, columns=list(names)), npartitions=3)
+        for half, names in ((X, "ab"), (Y, "cd"))
+    ),
+    "h5py": lambda X, Y: (on_disk(X, "X"), on_disk(Y, "Y")),
+    "zarr": lambda X, Y: (zarr.array(X), zarr.array(Y)),
+}
+
+
+@pytest.mark.parametrize("kind", PAIRS)
+def test_x_and_y_of_one_width_lie_side_by_side(kind):
+    coreset = compress(PAIRS[kind](TABLE[:, :2], TABLE[:, 2:]), "c.npz")
+    assert_stands_for(coreset, TABLE)
+    assert lmsstream.fit("c.npz", "y0").features == list(coreset.columns[:2])
+
+
+def test_y_is_no_feature_in_a_stream_or_a_file():
+    with h5py.File("d.h5", "w") as file:
+        file["X"], file["y"] = TABLE[:, :2], TABLE[:, 2:]
+    stream = lmsstream.StreamingCoreset().update(TABLE[:, :2], TABLE[:, 2:])
+    for coreset in (compress("d.h5"), stream.result()):
+        assert lmsstream.fit(coreset, "y1").features == ["x0", "x1"]
+
+
+def test_two_frames_with_the_same_names_are_chunks():
+    assert_holds_frame(compress((FRAME[:750], FRAME[750:])), FRAME)
+    with pytest.raises(DataError, match="X has 1,500 rows, but y has 1,499"):
+        compress((da.from_array(TABLE), da.from_array(TABLE[1:, 0])))
+
+
+def test_views_of_h5py_are_read():
+    records = on_disk(FRAME.to_records(index=False), "records")
+    assert_holds_frame(compress(records.fields(["a", "y"])), FRAME[["a", "y"]])
+    assert_stands_for(compress(on_disk(TABLE, "t").astype("f4")), TABLE.astype("f4"))
+
+
+@pytest.mark.parametrize("tail", ["3,17", "3"])
+def test_half_a_line_from_a_producer_that_the_same_signal_killed_is_no_row(tail):
+    lines = "x,y\n" + "".join(f"{k % 5},{1_700_000_000 + k}\n" for k in range(50))
+    command = [*COMMAND, "compress", "-", "--out", "c.npz", "--checkpoint-every", "0.1"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, text=True) as process:
+        process.stdin.write(lines + tail)
+        process.stdin.flush()
+        wait_for(lambda: os.path.exists("c.npz"))
+        process.send_signal(signal.SIGINT)
+        process.stdin.close()
+    assert process.returncode == 0
+    close(load("c.npz").factor.mean, [2, 1_700_000_024.5], 1e-14)
+
+
+def test_a_last_line_without_a_line_break_is_a_row():
+    run("compress", "-", "--out", "c.npz", input="x,y\n1,2\n3,5\n4,4")
+    assert load("c.npz").n_rows == 3

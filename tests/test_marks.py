@@ -1,0 +1,263 @@
+"""Only measurements are fitted: gap marks, lines of codes, units and labels."""
+
+import re
+import shlex
+from decimal import Decimal
+from pathlib import Path
+
+import numpy as np
+import oracle
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import assert_holds_frame, assert_stands_for, close, run, run_json, sample, shared
+
+import lmsstream
+from lmsstream import DataError, StreamingCoreset, UsageError, compress, fit, load, merge, verify
+from lmsstream.kernel.bounds import Bounds
+from lmsstream.kernel.reduction import reduce_runs
+from lmsstream.kernel.selection import Selection
+
+FRAME = sample()
+RNG = np.random.default_rng(0)
+WAYS = [
+    {},
+    {"folds": 3},
+    {"method": "sketch"},
+    {"degree": 4},
+    {"by": "k"},
+    {"categorical": "k"},
+    {"weights": "k"},
+]
+
+
+def marked(mark, rows):
+    return FRAME.assign(b=FRAME.b.mask(FRAME.index.isin(rows), mark))
+
+
+@pytest.mark.parametrize("rows", [[0], [2999], range(5, 2900)], ids=["first", "last", "most"])
+@pytest.mark.parametrize("mark", [-99.99, 99, 999, 999.9, -9999, -32768, 1e20])
+def test_a_mark_stops_the_run_and_both_ways_on_work(mark, rows, small_leaves):
+    frame = marked(mark, rows)
+    frame.to_csv("t.csv", index=False)
+    with pytest.raises(DataError, match=f"Column 'b' holds .* in {len(rows):,} row") as caught:
+        compress("t.csv", "c.npz")
+    assert not Path("c.npz").exists()
+    gap, kept = (
+        re.search(rf"{flag} (\S+)", str(caught.value))[1]
+        for flag in ("--na-values", "--keep-values")
+    )
+    assert_holds_frame(compress("t.csv", na_values=gap), frame.replace(mark, np.nan))
+    assert compress("t.csv", keep_values=kept).n_rows == 3000
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+@pytest.mark.parametrize("options", WAYS, ids=str)
+def test_a_mark_is_found_on_every_path(options, dtype):
+    frame = marked(-99.99, [1234]).astype(dtype).assign(k=1 + np.arange(3000) % 2)
+    with pytest.raises(DataError, match="--na-values b=-99.99\n"):
+        compress(frame, **options)
+    assert compress(frame, na_values={"b": -99.99}, **options).n_rows == 2999
+
+
+def column(*parts):
+    values = np.concatenate([np.ravel(part) for part in parts]).astype(float)
+    return {"v": values, "y": RNG.normal(size=len(values))}
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        column(RNG.integers(18, 100, 5000)),
+        column(RNG.integers(18, 66, 500), 99),
+        column(RNG.integers(18, 80, 500), [99] * 20),
+        column([4.99, 9.99, 19.99, 0, 99.99] * 40),
+        column([199, 249, 299, 999, 99]),
+        column(RNG.uniform(5, 95, 300).round(2), 99.99),
+        column(RNG.integers(1000, 1030, 300), [999] * 5),
+        column(np.arange(10_000)),
+        column(RNG.integers(-9, 10, 3000)),
+        column(RNG.normal(0, 400, 300), -999, 99),
+        column([99, 100] * 50),
+        column([99] * 10),
+    ],
+)
+def test_honest_nines_read_without_a_word(data, small_leaves, caplog):
+    assert compress(data).n_rows == len(data["v"]) and not caplog.text
+
+
+@pytest.mark.parametrize(
+    ("data", "tokens"),
+    [
+        (column(RNG.integers(0, 361, 999), 999), ["v=999"]),
+        (column(RNG.exponential(300, 999), -99.99), ["v=-99.99"]),
+        (column(RNG.uniform(-40, 110, 999), [-99.9] * 5), ["v=-99.9"]),
+        (column(RNG.uniform(950, 1050, 999), 99), ["v=99"]),
+        (column(RNG.integers(0, 10, 999), 99, 999, -9999), ["v=-9999", "v=99", "v=999"]),
+        (column(RNG.integers(18, 100, 999), 999), ["v=999"]),
+        (column([9.99, 19.99] * 9, -99.99), ["v=-99.99"]),
+    ],
+)
+def test_each_mark_that_stands_apart_is_named(data, tokens):
+    with pytest.raises(DataError) as caught:
+        compress(data)
+    assert re.findall(r"--na-values (\S+)", str(caught.value)) == tokens
+
+
+@given(st.integers(0, 2**32), st.integers(1, 26), st.integers(1, 4000), st.integers(1, 5))
+def test_the_pass_finds_every_columns_bounds(seed, width, n, count):
+    rng = np.random.default_rng(seed)
+    table, bounds = rng.standard_t(2, (n, width)), Bounds(width)
+    chosen = None if count == 1 else rng.permutation(n)[: n // 2 + 1]
+    rows = Selection(table, chosen)
+    edges = np.unique([0, *rng.integers(0, rows.size, count - 1), rows.size])
+    reduce_runs(rows, edges, 2, (width + 1) * (width + 2) // 2, bounds)
+    np.testing.assert_array_equal(
+        [bounds.low, bounds.high], [rows.rows().min(0), rows.rows().max(0)]
+    )
+    np.testing.assert_array_equal(bounds.bits, rows.rows().view(np.uint64).sum(axis=0))
+
+
+def test_a_mark_for_one_column_leaves_the_others_alone():
+    frame = pd.DataFrame(
+        {"dir": [97, 99, 140, 99, 60, 30], "gust=": [3.1, 4, 5, 7, 99, 9], "k": list("pqpq9p")}
+    )
+    frame.to_csv("t.csv", index=False)
+    run("compress", "t.csv", "--out", "c.npz", "--na-values", "gust==99")
+    assert_holds_frame(load("c.npz"), frame[["dir", "gust="]].replace({"gust=": 99}, np.nan))
+    assert verify("c.npz", "t.csv")
+    assert np.isnan(fit("c.npz", "dir").predict("t.csv")).tolist() == [0, 0, 0, 0, 1, 0]
+    assert compress("t.csv", by="k", na_values={"k": "q", "gust=": [98, 99]}).groups == ("p",)
+    with pytest.raises(UsageError, match="Did you mean 'dir'"):
+        compress("t.csv", na_values="dri=99")
+
+
+def test_a_stream_refuses_a_result_with_a_mark():
+    table = marked(-9999, [2500]).to_numpy()
+    stream = StreamingCoreset()
+    for chunk in np.split(table, 30):
+        stream.update(chunk)
+    with pytest.raises(DataError, match="x1=-9999"):
+        stream.result()
+    assert_stands_for(stream.result(keep_values={"x1": -9999}), table)
+
+
+def test_a_pipe_publishes_the_rows_before_a_mark():
+    text = marked(-9999, [2500, 2600]).to_csv(index=False)
+    assert "b=-9999" in run("compress", "-", "--out", "c.npz", input=text, status=1).stderr
+    assert_stands_for(load("c.npz"), FRAME[:2500])
+
+
+def test_an_append_takes_the_advice_and_remembers_it():
+    frame = marked(-9999, [1500, 2500])
+    for k in range(3):
+        frame[1000 * k :][:1000].to_csv(f"{k}.csv", index=False)
+    compress("0.csv", "c.npz")
+    with pytest.raises(DataError, match="--na-values b=-9999"):
+        compress("1.csv", "c.npz", append=True)
+    compress("1.csv", "c.npz", append=True, na_values="b=-9999")
+    assert_holds_frame(compress("2.csv", "c.npz", append=True), frame.replace(-9999, np.nan))
+    assert verify("c.npz", ["0.csv", "1.csv", "2.csv"])
+
+
+def test_a_mark_that_fills_one_coreset_shows_in_the_merge():
+    halves = [compress(FRAME[:1500].assign(b=-9999.0)), compress(FRAME[1500:])]
+    with pytest.raises(DataError, match="b=-9999"):
+        merge(halves)
+    merge(halves, keep_values=-9999).save("c.npz")
+    with pytest.raises(DataError, match="differ in --na-values"):
+        merge(["c.npz", compress(-FRAME, na_values=-9999)])
+
+
+def test_keeping_a_mark_resumes_the_run(small_leaves, caplog):
+    marked(999, [7]).to_csv("t.csv", index=False)
+    with pytest.raises(DataError, match="999"):
+        compress("t.csv", "c.npz", checkpoint_every=0)
+    assert (
+        compress("t.csv", "c.npz", keep_values="b=999").n_rows == 3000 and "Resuming" in caplog.text
+    )
+
+
+def test_predict_stops_at_a_mark():
+    model, frame = fit(compress(FRAME), "y"), marked(-9999, [3])
+    with pytest.raises(DataError, match="b=-9999"):
+        lmsstream.predict(model, frame, "p.csv")
+    assert not Path("p.csv").exists()
+    assert np.isnan(model.predict(frame, na_values={"b": -9999})).sum() == 1
+    assert np.isfinite(fit(compress(frame, keep_values=-9999), "y").predict(frame)).all()
+    assert np.isfinite(model.predict([[1, 2, 3], [99, 2, 3]])).all()
+
+
+@pytest.mark.parametrize(("name", "rows"), [("AirQualityUCI.csv", 827), ("co2_mm_mlo.csv", 598)])
+def test_the_advice_on_real_files_can_be_pasted(name, rows):
+    command = ["compress", shared(f"wild/{name}"), "--out", "c.npz"]
+    advice = re.search("gaps, pass (.*)", run(*command, status=1).stderr)[1]
+    assert run_json(*command, *shlex.split(advice))["n_rows"] == rows
+
+
+DAYS = "".join(f"{k + 1}/1/2001,{300 + 3 * k}.5,{100 + k}\n" for k in range(8))
+
+
+@pytest.mark.parametrize(
+    ("lines", "rows"),
+    [
+        ("Code:,5,5\n", 8),
+        ("factors,0,1\ntransform,5,2\n", 8),
+        ("unknown,297.5,99\n", 9),
+        (",297.5,99\n", 9),
+    ],
+)
+def test_a_line_of_codes_is_no_observation(lines, rows, caplog):
+    Path("t.csv").write_text("day,output,jobs\n" + lines + DAYS)
+    model = fit(compress("t.csv"), "output")
+    assert model.n_rows == rows and ("Line 2 of t.csv holds codes" in caplog.text) == (rows == 8)
+    close(model.coefficients, [3])
+
+
+def test_addresses_are_text_and_per_mille_is_scaled():
+    Path("t.csv").write_text(
+        "ip,street,rate,area\n192.168.100.101,120 any st.,5‰,7 sq ft\n", "utf-8"
+    )
+    coreset = compress("t.csv")
+    assert (coreset.columns, coreset.rows.tolist()) == (("rate", "area"), [[0.005, 7]])
+
+
+def test_each_unit_that_was_dropped_is_reported():
+    Path("t.csv").write_text("net,size,y\n3G,1.5M,1\n4G,2M,4\n5G,3.5M,2\n")
+    for command in (["info", "t.csv"], ["compress", "t.csv", "--out", "c.npz"], ["info", "c.npz"]):
+        assert "Units dropped: net (G), size (M)\n" in run(*command).stdout
+
+
+def test_na_is_a_label_where_the_format_has_nulls():
+    frame = FRAME.assign(zone=["NA", "EU", None] * 1000)
+    frame.to_parquet("t.parquet")
+    frame.to_csv("t.csv", index=False)
+    for source, options in ((frame, {}), ("t.parquet", {}), ("t.csv", {"keep_values": "zone=NA"})):
+        coreset = compress(source, by="zone", **options)
+        assert (coreset.groups, coreset.n_rows) == (("EU", "NA"), 2000)
+    assert compress("t.csv", by="zone").groups == ("EU",)
+
+
+def test_a_number_is_one_level_however_it_is_spelt():
+    Path("1.csv").write_text("k,y\n7,1.5\n7.5,2.5\n1200,3.25\n007,1\n")
+    Path("2.csv").write_text('k,y\n7.00,1.25\n7.50,2.75\n"1,200",0.5\n')
+    Path("3.csv").write_text("k;y\n7,0;4,5\n7,5;6,5\n1.200;2,25\n")
+    pd.DataFrame({"k": [Decimal("7.00"), Decimal("7.50")], "y": [8.0, 9.0]}).to_parquet("4.parquet")
+    coreset = compress("[1-4].*", by="k")
+    assert {g: own.n_rows for g, own in coreset.by_group().items()} == {
+        "007": 1,
+        "7": 4,
+        "7.5": 4,
+        "1200": 3,
+    }
+
+
+def test_codes_that_are_one_number_are_not_joined_unasked():
+    frame = FRAME.assign(v=["3.1", "3.10", "3.9"] * 1000)
+    with pytest.raises(DataError, match=r"--keep-values v=3\.10"):
+        compress(frame, categorical="v")
+    model = fit(compress(frame, categorical="v", keep_values="v=3.10"), "y")
+    design = pd.get_dummies(frame.drop(columns="y"), drop_first=True, dtype=float)
+    truth = oracle.least_squares(design, frame.y)
+    close(model.predict(frame), truth[0] + design @ truth[1:], atol=1e-10)
