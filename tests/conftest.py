@@ -1,5 +1,6 @@
 import os
 
+import hdf5plugin  # noqa: F401  before netCDF4, whose own Blosc filter h5py cannot write with
 import pytest
 from hypothesis import HealthCheck, settings
 

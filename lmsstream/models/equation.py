@@ -28,7 +28,8 @@ class Equation:
         )
         columns = tuple(dict.fromkeys((*origins, *report["levels"])))
         labels = {name: texts(levels) for name, levels in report["levels"].items()}
-        if by := report.get("by"):
+        if "groups" in report or report.get("by") is not None:
+            by = report["by"]
             labels[by] = _groups_of(report)
         spellings = [
             token for name, own in labels.items() for token in spellings_to_keep(name, own)

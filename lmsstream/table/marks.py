@@ -28,8 +28,14 @@ _MACHINE_LIMITS += [9.969209968386869e36, 3.4028234663852886e38, 1.7976931348623
 _SURE = [*_NINES, *_MACHINE_LIMITS, *(-mark for mark in _NINES + _MACHINE_LIMITS)]
 _SURE += [-32768.0, -(2.0**31), -999.25, -888.0, -8888.0, -777.0, -7777.0, -998.0, -9998.0]
 _ONLY_IF_REPEATED = [-9.0, -9.9, -9.99, -9.999, -0.99, -0.999, -200.0]
-# From each number, as float64 or as float32, to the mark as people write it.
-_MARKS = {held: mark for mark in (*_ONLY_IF_REPEATED, *_SURE) for held in as_stored([mark])}
+# From each number, as float64 or as float32, to the mark as people write it. In float32 a long run
+# of nines is a round number, which is no mark.
+_MARKS = {
+    held: mark
+    for mark in (*_ONLY_IF_REPEATED, *_SURE)
+    for held in as_stored([mark])
+    if held == mark or not held.is_integer() or abs(held) > 1e19
+}
 _REPEATED = 3
 _GLANCE = 2048  # rows in which a near neighbour is sought, before the whole column is read
 
