@@ -126,21 +126,26 @@ def load_tile(rows: Rows, frame: Frame, first: int, step: int, count: int) -> Po
             offsets[t] = t * stride
     for j in range(0, frame.dims, LANES):
         scale, shift, reach = load(frame.scale, j), load(frame.shift, j), load(frame.reach, j)
-        bounds = advance(frame.bounds, j)
-        low, high, bits = load(bounds, 0), load(bounds, stride), load(bounds, 2 * stride)
+        low, high, bits = splat(math.inf), splat(-math.inf), splat(0.0)
         for t in range(count):
             raw = load(source, offsets[t] + j)
             low, high, bits = smaller(raw, low), larger(raw, high), add_bits(raw, bits)
             value = fma(where_positive(scale, raw), scale, shift)
-            weighted = multiply(value, splat(roots[t]))
-            reach = larger(magnitude(weighted), reach)
-            store(tile, t * stride + j, value if whitened else weighted)
+            if rows.weighted:
+                weighted = multiply(value, splat(roots[t]))
+                reach = larger(magnitude(weighted), reach)
+                value = value if whitened else weighted
+            store(tile, t * stride + j, value)
+        if not rows.weighted:  # the furthest value is at one end, which spares the loop a step
+            reach = larger(magnitude(fma(where_positive(scale, low), scale, shift)), reach)
+            reach = larger(magnitude(fma(where_positive(scale, high), scale, shift)), reach)
         store(tile, count * stride + j, splat(0.0))
         store(frame.reach, j, reach)
         if frame.watching[0]:
-            store(bounds, 0, low)
-            store(bounds, stride, high)
-            store(bounds, 2 * stride, bits)
+            bounds = advance(frame.bounds, j)
+            store(bounds, 0, smaller(low, load(bounds, 0)))
+            store(bounds, stride, larger(high, load(bounds, stride)))
+            store(bounds, 2 * stride, add_bits(bits, load(bounds, 2 * stride)))
     if not whitened:
         return tile
     _whiten(frame, count)

@@ -85,7 +85,7 @@ def count_rows(inputs: Inputs, recipe: Recipe, executor: Executor) -> int:
 
 
 def summarise_partition(recipe: Recipe, partition: Partition, start: int) -> Outcome[Summary]:
-    accumulator, fault = Accumulator(recipe, start, partition.is_first), None
+    accumulator, fault = Accumulator(recipe, start, partition.is_opening), None
     try:
         partition.feed(
             lambda chunk, done: accumulator.add(chunk, done + len(chunk) == partition.n_rows)

@@ -69,9 +69,9 @@ class Inputs:
         sizes = [source.identity.size or 1 for source in self.sources]
         total = sum(sizes)
         for number, (source, size) in enumerate(zip(self.sources, sizes, strict=True)):
-            is_first = True
+            is_opening = source.identity.place is not None  # no other can be met again
             for partition in source.partitions(self.schema, leaf_rows):
                 partition.share *= size / total
-                partition.source, partition.is_first = number, is_first
-                is_first = False
+                partition.source, partition.is_opening = number, is_opening
+                is_opening = False
                 yield partition

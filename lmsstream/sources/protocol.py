@@ -23,7 +23,7 @@ class Partition(ABC):
 
     name: str
     source: int = 0  # its number among the run's sources
-    is_first: bool = False  # of its source
+    is_opening: bool = False  # its first rows are those by which its source is known again
     start: int = 0  # its first row's position in its source, where that is known
     n_rows: int | None = None
     share: float = 0.0  # of its source, for progress
