@@ -1,5 +1,6 @@
 import os
 import pty
+import select
 import subprocess
 from pathlib import Path
 
@@ -159,7 +160,9 @@ def test_progress_is_shown_on_a_terminal_only(table):
         check=True,
         env=os.environ | {"TERM": "xterm"},
     )
-    shown = os.read(ours, 1 << 16).decode(errors="replace")
+    shown = ""
+    while select.select([ours], [], [], 0.2)[0]:
+        shown += os.read(ours, 1 << 16).decode(errors="replace")
     assert "3,000 rows" in shown and "left" in shown
 
 

@@ -62,6 +62,13 @@ def test_what_netcdf_declares_missing_is_missing(dtype, attrs, fill, old):
     assert_holds_frame(compress("t.nc"), truth)
 
 
+def test_bytes_with_a_range_to_255_are_unsigned():
+    with h5py.File("t.h5", "w") as file:
+        file["a"], file["y"] = (STEPS % 256).astype("i1"), FRAME.y
+        file["a"].attrs["valid_range"] = np.int16([0, 255])
+    assert_stands_for(compress("t.h5"), np.c_[STEPS % 256, FRAME.y])
+
+
 def test_a_range_of_floats_beside_packed_integers_is_of_the_unpacked_values():
     with h5py.File("t.h5", "w") as file:
         file["a"], file["y"] = STEPS.astype("i2"), FRAME.y
@@ -136,6 +143,9 @@ SPARSE = {
     "never": STEPS < 0,
     "after a date": STEPS >= 390,
     "until a date": STEPS < 790,
+    "from a chunk's edge": STEPS >= 400,
+    "batch": STEPS // 100,
+    "dose": FRAME.b.to_numpy() * (STEPS >= 390),
     "dry spell": FRAME.a.clip(0).to_numpy() * (STEPS // 200 != 2),
 }
 

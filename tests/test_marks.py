@@ -81,6 +81,8 @@ def column(*parts):
         column(RNG.normal(0, 400, 300), -999, 99),
         column([99, 100] * 50),
         column([99] * 10),
+        column(RNG.integers(0, 9, 99), 88),
+        column([-1e6, 0, 1e6, 1e9] * 9),
     ],
 )
 def test_honest_nines_read_without_a_word(data, small_leaves, caplog):
@@ -97,6 +99,14 @@ def test_honest_nines_read_without_a_word(data, small_leaves, caplog):
         (column(RNG.integers(0, 10, 999), 99, 999, -9999), ["v=-9999", "v=99", "v=999"]),
         (column(RNG.integers(18, 100, 999), 999), ["v=999"]),
         (column([9.99, 19.99] * 9, -99.99), ["v=-99.99"]),
+        (column([1.99, 9.99, 49.99] * 9, 999999), ["v=999999"]),
+        (column([2019] * 90, 2017, 2018, 9999), ["v=9999"]),
+        (column(RNG.integers(1, 6, 999), [99] * 50, 98, 77), ["v=77", "v=98", "v=99"]),
+        (column(RNG.integers(1, 6, 999), [-9, -8] * 5), ["v=-9", "v=-8"]),
+        (
+            column(RNG.normal(size=99), -3.4028235e38, 9.96921e36),
+            ["v=-3.4028235e+38", "v=9.96921e+36"],
+        ),
     ],
 )
 def test_each_mark_that_stands_apart_is_named(data, tokens):
@@ -184,6 +194,8 @@ def test_predict_stops_at_a_mark():
     with pytest.raises(DataError, match="b=-9999"):
         lmsstream.predict(model, frame, "p.csv")
     assert not Path("p.csv").exists()
+    with pytest.raises(DataError, match="b=-9999"):
+        model.predict(frame[3:4])
     assert np.isnan(model.predict(frame, na_values={"b": -9999})).sum() == 1
     assert np.isfinite(fit(compress(frame, keep_values=-9999), "y").predict(frame)).all()
     assert np.isfinite(model.predict([[1, 2, 3], [99, 2, 3]])).all()
@@ -215,9 +227,25 @@ def test_a_line_of_codes_is_no_observation(lines, rows, caplog):
     close(model.coefficients, [3])
 
 
+@pytest.mark.parametrize(
+    ("line", "rows"),
+    [
+        ("Transform:,5,2", 8),
+        ("tcode,101,205", 8),
+        ("Control:,1.75,2.5", 9),
+        ("Opening:,1500,20", 9),
+    ],
+)
+@pytest.mark.parametrize("first", ["{}", "Jan {}", "{}-01-01"])
+def test_a_line_of_codes_beside_any_first_column(first, line, rows):
+    body = "".join(f"{first.format(1990 + k)},{10 + k},{30 + 3 * k}\n" for k in range(8))
+    Path("t.csv").write_text(f"when,a,b\n{line}\n{body}")
+    assert compress("t.csv", exclude="when").n_rows == rows
+
+
 def test_addresses_are_text_and_per_mille_is_scaled():
     Path("t.csv").write_text(
-        "ip,street,rate,area\n192.168.100.101,120 any st.,5‰,7 sq ft\n", "utf-8"
+        "ip,street,rate,area\n192.168.100.101,120 any st.,5‰,7 mm Hg\n", "utf-8"
     )
     coreset = compress("t.csv")
     assert (coreset.columns, coreset.rows.tolist()) == (("rate", "area"), [[0.005, 7]])

@@ -187,3 +187,28 @@ def test_what_rests_on_one_cluster_has_no_error(count):
     close(model.std_errors["a"], truth.bse.a)
     assert model.std_errors["treated"] is model.p_values["treated"] is model.f_p_value is None
     assert "no error for 'treated'" in model.summary()
+
+
+@pytest.mark.parametrize("method", ["rows", "sketch"])
+@pytest.mark.parametrize(("base", "dtype"), [(1e14, "f8"), (4e15, "i8"), (1e7, "f4")])
+def test_whole_numbers_that_are_held_exactly_were_never_rounded(base, dtype, method):
+    k = np.arange(3000) % 101 == 0
+    frame = FRAME.assign(t=(base + k).astype(dtype), y=FRAME.y + 20 * k, g=GROUPS)
+    model = fit(compress(frame, by="g", method=method), "y", fixed_effects=True)
+    design = np.column_stack([FRAME[["a", "b", "c"]], k, np.eye(5)[GROUPS]])
+    close(model.coefficients, oracle.least_squares(design, frame.y, intercept=False)[:4])
+
+
+def test_products_that_add_up_but_for_rounding_are_a_dependency():
+    frame = pd.DataFrame({"sin": np.sin(AMOUNTS), "cos": np.cos(AMOUNTS), "y": FRAME.y}).astype(
+        "f4"
+    )
+    model = fit(compress(frame, degree=4), "y", poly=2)
+    assert model.dependencies == [{"columns": ["sin^2", "cos^2"], "intercept": True}]
+
+
+def test_a_scaler_makes_no_column_of_a_sums_rounding():
+    coreset = compress(FRAME[["a", "y"]].assign(far=FRAME.a + 1e6))
+    fitted = fit_estimator(make_pipeline(StandardScaler(), LinearRegression()), coreset, "y")
+    slope = oracle.least_squares(FRAME[["a"]], FRAME.y)[1]
+    close(fitted[-1].coef_, [slope * FRAME.a.std(ddof=0) / 2] * 2)

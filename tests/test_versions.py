@@ -151,3 +151,9 @@ def test_no_edit_of_a_model_gives_a_traceback(asked):
 
     edits = spoilt(fit(compress(GROUPED, by="g", categorical="k"), "y", **asked).to_dict())
     assert set(outcomes(lambda edit=edit: use(edit) for edit in edits)) == {"works", "refused"}
+
+
+def test_a_model_whose_keys_were_sorted_predicts_the_same():
+    model = fit(compress(FRAME), ["y", "a"], ["c", "b"])
+    Path("m.json").write_text(json.dumps(model.to_dict(), sort_keys=True))
+    close(load_model("m.json").predict(FRAME), model.predict(FRAME), 0)

@@ -107,7 +107,11 @@ def _migrated(summary: Summary) -> Summary:
     """Release 0.1 kept no extents, and matched labels as they were written."""
     schema = summary.recipe.schema
     rows = dict(zip(summary.columns, public_arrays(summary)["rows"].T, strict=True))
-    extents = {n: Extent(float(rows[n].min()), float(rows[n].max())) for n in schema.numbers}
+    extents = {
+        name: Extent(float(own.min()), float(own.max()), is_whole=bool((own == own.round()).all()))
+        for name, own in rows.items()
+        if name in schema.numbers
+    }
     return dataclasses.replace(summary, extents=extents).keeping(
         token
         for name in schema.labels

@@ -90,12 +90,14 @@ def pack(summary: Summary) -> tuple[dict[str, Any], Arrays]:
 
 def _packed_extent(extent: Extent) -> list[Any]:
     ends = [extent.low, extent.high] if extent.low <= extent.high else [None, None]
-    return [*ends, sorted(extent.marks.items()), extent.priced]
+    return [*ends, sorted(extent.marks.items()), extent.priced, extent.is_whole]
 
 
-def _extent(low: Any, high: Any, marks: Any, priced: Any) -> Extent:
+def _extent(low: Any, high: Any, marks: Any, priced: Any, is_whole: Any) -> Extent:
     ends = (math.inf, -math.inf) if low is None else (float(low), float(high))
-    return Extent(*ends, {float(mark): int(count) for mark, count in marks}, int(priced))
+    return Extent(
+        *ends, {float(mark): int(count) for mark, count in marks}, int(priced), bool(is_whole)
+    )
 
 
 def unpack(meta: Mapping[str, Any], arrays: Arrays, recipe: Recipe) -> Summary:

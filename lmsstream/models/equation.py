@@ -9,7 +9,7 @@ from lmsstream.arrays import Floats
 from lmsstream.coreset.packing import texts
 from lmsstream.errors import RowError
 from lmsstream.kernel.polynomial import quadratic, shift_matrix
-from lmsstream.models.problem import quadratic_names
+from lmsstream.models.quadratic import quadratic_names
 from lmsstream.table.blocks import Block
 from lmsstream.table.labels import Labels, spellings_to_keep
 from lmsstream.table.schema import Schema, stored_units
@@ -50,6 +50,12 @@ class Equation:
             name: _Surface(inner) for name, inner in report.get("groups", {"": report}).items()
         }
         self.names = max((surface.names for surface in self._groups.values()), key=len)
+
+    def centre(self) -> dict[str, float]:
+        """A point among the rows that the model was fitted on."""
+        fitted = (surface for surface in self._groups.values() if surface.slopes is not None)
+        surface = next(fitted, None)
+        return dict(zip(surface.features, surface.origin.tolist(), strict=True)) if surface else {}
 
     def __call__(self, block: Block) -> Floats:
         """A column for each of `names`. Raises `RowError` for a level or group that is new."""
@@ -131,13 +137,16 @@ class _Surface:
         if report["model"] == "pca":
             self._read_components(report)
         else:
-            self._read_lines(list(report.get("targets", {"": report}).values()))
+            several = "targets" in report
+            self._read_lines(
+                [report["targets"][name] for name in report["target"]] if several else [report]
+            )
         count = len(report["features"])
         terms = count + count * (count + 1) // 2 * self._quadratic
-        numbers: list[Any] = [self.slopes, self._origin, *self.values.values()]
+        numbers: list[Any] = [self.slopes, self.origin, *self.values.values()]
         if (
             len(numbers[0]) != terms
-            or self._origin.shape != (count,)
+            or self.origin.shape != (count,)
             or not all(np.isfinite(part).all() for part in numbers)
         ):
             raise ValueError("its coefficients do not match its features")
@@ -153,13 +162,13 @@ class _Surface:
         return spread
 
     def _read_lines(self, lines: list[Report]) -> None:
-        self._origin = np.array(lines[0]["origin"], float)
+        self.origin = np.array(lines[0]["origin"], float)
         coefficients = (line["coefficients"] for line in lines)
         slopes = np.column_stack(
             [self._in_every_term(list(own), list(own.values())) for own in coefficients]
         )
-        self.slopes = shift_matrix(self._origin) @ slopes if self._quadratic else slopes
-        products = self._terms(self._origin[None]).T * slopes
+        self.slopes = shift_matrix(self.origin) @ slopes if self._quadratic else slopes
+        products = self._terms(self.origin[None]).T * slopes
         values, intercepts = (
             [line[key] if "fixed_effects" in line else {"": line[plain]} for line in lines]
             for key, plain in (
@@ -179,10 +188,10 @@ class _Surface:
         mean, count = self._in_every_term(report["terms"], report["mean"]), len(report["features"])
         loadings = np.array(report["components"], float) / np.array(report["scale"], float)
         slopes = self._in_every_term(report["terms"], loadings.T)
-        self._origin, self.slopes = mean[:count], slopes
+        self.origin, self.slopes = mean[:count], slopes
         if self._quadratic:
-            self.slopes = shift_matrix(self._origin) @ slopes
-        self.values = {"": (self._terms(self._origin[None])[0] - mean) @ slopes}
+            self.slopes = shift_matrix(self.origin) @ slopes
+        self.values = {"": (self._terms(self.origin[None])[0] - mean) @ slopes}
         self.names = [f"pc{k + 1}" for k in range(slopes.shape[1])]
 
     def _terms(self, features: Floats) -> Floats:
@@ -190,6 +199,6 @@ class _Surface:
 
     def __call__(self, features: Floats, group: str) -> Floats:
         return (
-            self._terms(features - self._origin) @ self.slopes
+            self._terms(features - self.origin) @ self.slopes
             + self.values["" if "" in self.values else group]
         )

@@ -18,7 +18,8 @@ from lmsstream.models.least_squares import norm
 from lmsstream.models.model import Model
 from lmsstream.models.ols import Ols
 from lmsstream.models.pca import fit_pca
-from lmsstream.models.problem import Problem, quadratic_names
+from lmsstream.models.problem import Problem
+from lmsstream.models.quadratic import quadratic_names
 from lmsstream.models.residuals import Residuals
 from lmsstream.models.settings import Settings
 from lmsstream.table.schema import check_unique

@@ -25,7 +25,7 @@ from lmsstream.table.blocks import to_block
 from lmsstream.table.chunks import Chunk
 from lmsstream.table.gaps import screen
 from lmsstream.table.limits import MAX_LINE_BYTES
-from lmsstream.table.marks import Extents, added, extents_of, require_no_marks
+from lmsstream.table.marks import Extent, Extents, added, extents_of, require_no_marks
 from lmsstream.table.options import Options
 from lmsstream.table.tokens import require_known_columns
 
@@ -170,8 +170,18 @@ def _stream(
                 take, max(_CHUNK_NUMBERS // (len(schema.needed) + len(equation.names)), 1)
             )
             share += partition.share
-    if rows < _FEWEST_JUDGED:
-        extents = {
-            name: extent for name, extent in extents.items() if min(extent.marks, default=0) < 0
-        }
-    require_no_marks(extents, schema.keep_values)
+    _require_measurements(extents, rows, equation.centre(), schema.keep_values)
+
+
+def _require_measurements(
+    extents: Extents, rows: int, centre: Mapping[str, float], keep_values: tuple[str, ...]
+) -> None:
+    """A column that holds nothing but a negative mark is judged against the model's own rows."""
+    judged = {}
+    for name, extent in extents.items():
+        is_negative = min(extent.marks, default=0) < 0
+        if is_negative and extent.low > extent.high and name in centre:
+            extent += Extent(centre[name], centre[name])
+        if is_negative or rows >= _FEWEST_JUDGED:
+            judged[name] = extent
+    require_no_marks(judged, keep_values)

@@ -2,9 +2,8 @@
 
 import dataclasses
 import functools
-import itertools
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,8 +13,7 @@ from lmsstream.coreset.parts import PartKey
 from lmsstream.coreset.value import Coreset
 from lmsstream.coreset.variables import Variables
 from lmsstream.kernel.factor import Factor, principal_axes, triangle
-from lmsstream.kernel.polynomial import quadratic, shift_matrix
-from lmsstream.kernel.selection import Selection
+from lmsstream.models.quadratic import quadratic_terms
 from lmsstream.models.rounding import Rounding
 
 
@@ -36,29 +34,17 @@ class Problem:
         cls, coreset: Coreset, variables: Variables, poly: int, intercept: bool, fixed_effects: bool
     ) -> "Problem":
         count, places = len(variables.features), variables.places
-        origin = coreset.factor.mean[places[:count]]
         rounding = Rounding.of(coreset, places, count, intercept, fixed_effects)
-        if poly == 1:
-            terms, term_origin = variables.features, origin
+        if poly == 2:
+            terms, factors, origin, term_origin = quadratic_terms(
+                coreset, variables, rounding, intercept, fixed_effects
+            )
+        else:
+            terms = variables.features
+            origin = term_origin = coreset.factor.mean[places[:count]]
             factors = {key: part.factor.select(places) for key, part in coreset.parts.items()}
             if rounding:
                 factors = {key: rounding.factor(own, key.group) for key, own in factors.items()}
-        else:
-            # A column that reaches zero gains nothing by a shift, and its exact zeros would be
-            # lost.
-            values = coreset.rows[:, places[:count]]
-            origin = np.where((values.min(axis=0) > 0) | (values.max(axis=0) < 0), origin, 0.0)
-            names, kept = (
-                quadratic_names(variables.features),
-                _distinct_terms(values, variables, intercept),
-            )
-            terms, term_origin = tuple(names[k] for k in kept), quadratic(origin[None])[0][kept]
-            kept += range(len(names), len(names) + len(variables.targets))
-            shift, factors = np.pad(origin, (0, len(variables.targets))), {}
-            for key, part in coreset.parts.items():
-                rows = part.rows[:, places]
-                moved = rounding.rows(rows, shift, key.group) if rounding else rows - shift
-                factors[key] = _quadratic_factor(moved, part.weights, origin).select(kept)
         return cls(terms, factors, coreset.n_rows, origin, term_origin, intercept, fixed_effects)
 
     def for_target(self, number: int) -> "Problem":
@@ -125,45 +111,3 @@ def _off_first_axis(features: Floats) -> Floats:
     """In an uncentred factor the column of ones lies along the first axis."""
     basis = principal_axes(features)[0]
     return np.asarray(np.eye(len(basis), 1)[:, 0] - basis @ basis[0])
-
-
-def quadratic_names(names: Sequence[str]) -> tuple[str, ...]:
-    pairs = itertools.combinations_with_replacement(names, 2)
-    return (*names, *(f"{a}^2" if a == b else f"{a}*{b}" for a, b in pairs))
-
-
-def _distinct_terms(values: Floats, variables: Variables, intercept: bool) -> list[int]:
-    """The places, among the quadratic terms, of those that say something new.
-
-    The square of a column of two values is a line in it, and two levels never meet in one row.
-    Fourth moments keep every column's third value, if it has one.
-    """
-    categories = [variables.indicators.get(name, (name,))[0] for name in variables.features]
-
-    def is_new(i: int, j: int) -> bool:
-        if i != j:
-            return categories[i] != categories[j]
-        distinct = set(values[:, i].tolist())
-        return len(distinct if intercept else distinct | {0.0}) > 2
-
-    count = len(categories)
-    pairs = itertools.combinations_with_replacement(range(count), 2)
-    return [*range(count), *(k for k, pair in enumerate(pairs, count) if is_new(*pair))]
-
-
-def _quadratic_factor(moved: Floats, weights: Floats, origin: Floats) -> Factor:
-    """Products are formed about `origin` and shifted afterwards, which keeps twice the digits.
-
-    `moved` has the features less `origin`, and then the targets.
-    """
-    count = len(origin)
-    table = np.column_stack([quadratic(moved[:, :count]), moved[:, count:]])
-    near = Factor.of(Selection(np.ascontiguousarray(table), None, weights))
-    shift = shift_matrix(origin)
-    terms = len(shift)
-    return Factor(
-        near.weight,
-        np.r_[quadratic(origin[None])[0], near.origin[terms:]],
-        np.r_[near.mean[:terms] @ shift, near.remainder[terms:]],
-        np.column_stack([near.centred[:, :terms] @ shift, near.centred[:, terms:]]),
-    )

@@ -18,8 +18,8 @@ from lmsstream.coreset.value import Coreset
 from lmsstream.kernel.factor import DEPENDENT, Factor, column_norms, triangle
 from lmsstream.table.marks import Extent
 
-# The root mean square that rounding may have, relative to the values. `1e14 + k` has 22 or more of
-# these units of float64. Values are often worked out in float64, but only stored in float32.
+# The root mean square that rounding may have, relative to the values. They are often worked out in
+# float64, and only stored in float32.
 FLOAT64_NOISE, FLOAT32_NOISE = 6 * 2.0**-52, 2 * 2.0**-23
 _PEAK = 5  # a row that lies this many times further out is data, however rare
 
@@ -44,9 +44,6 @@ class Rounding:
         """None where nothing is to be replaced. The features come first among the `places`."""
         total, summary = coreset.factor.select(places), coreset.summary
         names = [coreset.columns[place] for place in places]
-        precision = np.array(
-            [FLOAT32_NOISE if n in summary.float32 else FLOAT64_NOISE for n in names]
-        )
         centres = {"": total}
         if fixed_effects:
             members = defaultdict(list)
@@ -69,8 +66,28 @@ class Rounding:
             ends = np.array([(extent.low, extent.high) for extent in extents]).T
             return _deviations(np.where(np.isfinite(ends), ends, total.mean), total)
 
+        noise = noise_of(coreset, places)
         return cls.among(
-            centres, total, precision, n_features, intercept, far_rows, coreset.method == "rows"
+            centres, total, noise, n_features, intercept, far_rows, coreset.method == "rows"
+        )
+
+    @classmethod
+    def in_rows(
+        cls,
+        tables: Mapping[str, Floats],
+        centres: Mapping[str, Factor],
+        noise: Floats,
+        n_features: int,
+    ) -> "Rounding | None":
+        """For columns that were worked out from the kept rows, which `tables` has by group."""
+
+        def far_rows(centres: Mapping[str, Factor]) -> Floats:
+            return np.vstack(
+                [_deviations(rows, _centre(centres, group)) for group, rows in tables.items()]
+            )
+
+        return cls.among(
+            centres, Factor.merged(list(centres.values())), noise, n_features, True, far_rows
         )
 
     @classmethod
@@ -78,24 +95,25 @@ class Rounding:
         cls,
         centres: Mapping[str, Factor],
         total: Factor,
-        precision: Floats,
+        row_noise: Floats,
         n_features: int,
         intercept: bool,
         far_rows: Callable[[Mapping[str, Factor]], Floats],
         are_real: bool = True,
     ) -> "Rounding | None":
         """`far_rows` gives deviations from the centres. Only real ones can show a combination's."""
-        uncentred = total.uncentred()
         matrix = (
-            np.vstack([centre.centred for centre in centres.values()]) if intercept else uncentred
+            np.vstack([centre.centred for centre in centres.values()])
+            if intercept
+            else total.uncentred()
         )
-        norms, noise = column_norms(matrix), precision * column_norms(uncentred)
+        norms, noise = column_norms(matrix), row_noise * math.sqrt(total.weight)
         if not ((norms > 0) & (noise > DEPENDENT * norms)).any():
             return None  # the solvers' own test of rank is the coarser one
         if not intercept:
             zeros = np.zeros(len(norms))
             centres = {"": dataclasses.replace(total, origin=zeros, remainder=zeros)}
-        rows, peaks = far_rows(centres), _PEAK * noise / math.sqrt(total.weight)
+        rows, peaks = far_rows(centres), _PEAK * row_noise
         is_constant = (norms > 0) & (norms <= noise) & (np.abs(rows).max(axis=0) <= peaks)
         found = {int(j): np.zeros(len(norms)) for j in np.flatnonzero(is_constant)}
         varying = np.flatnonzero((norms > noise)[:n_features])
@@ -134,6 +152,21 @@ class Rounding:
         mean = (centre.origin - origin) + centre.remainder
         moved[:, self.replaced] = mean[self.replaced] + _deviations(rows, centre) @ self.mapping
         return moved
+
+
+def noise_of(coreset: Coreset, places: Sequence[int]) -> Floats:
+    """The root mean square that rounding may have in each column.
+
+    Whole numbers that their type holds exactly have none, and nor have indicators.
+    """
+    summary, total = coreset.summary, coreset.factor.select(places)
+    sizes = column_norms(total.uncentred()) / math.sqrt(total.weight)
+    for j, name in enumerate(coreset.columns[place] for place in places):
+        precision, bits = (FLOAT32_NOISE, 24) if name in summary.float32 else (FLOAT64_NOISE, 53)
+        extent = summary.extents.get(name, Extent(0, 1))
+        is_exact = extent.is_whole and max(-extent.low, extent.high) <= 2**bits
+        sizes[j] *= 0.0 if is_exact else precision
+    return sizes
 
 
 def _centre(centres: Mapping[str, Factor], group: str) -> Factor:

@@ -67,9 +67,10 @@ def workers_that_fit(work: Workload, most: int, budget: int) -> int:
         if project(work, workers) <= budget:
             return workers
     raise RunError(
-        f"This needs about {format_size(project(work, 1))} of memory with one worker, but the "
-        f"limit is {format_size(budget)}. Raise --memory; or use fewer columns, levels, groups or "
-        "folds; or store the data in chunks of fewer rows."
+        f"This needs about {format_size(project(work, 1))} of memory with one worker, and more if "
+        f"further groups or levels appear, but the limit is {format_size(budget)}. Raise "
+        "--memory; or use fewer columns, levels, groups or folds; or store the data in chunks "
+        "of fewer rows."
     )
 
 

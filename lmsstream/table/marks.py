@@ -4,6 +4,7 @@ Each column keeps the range of its ordinary values, and a count of the marks tha
 These add up over any runs of rows, so the verdict is on the whole table, however it was cut.
 """
 
+import dataclasses
 import math
 import shlex
 from collections import Counter
@@ -23,11 +24,38 @@ _NINES = [
     for part in range(5)
     if not part or whole + part <= 8
 ]
-_MACHINE_LIMITS = [32767.0, 65535.0, 2.0**31 - 1, 2.0**32 - 1, 1e20, 1e30, 1e35, 1e36, 1e38]
-_MACHINE_LIMITS += [9.969209968386869e36, 3.4028234663852886e38, 1.7976931348623157e308]
-_SURE = [*_NINES, *_MACHINE_LIMITS, *(-mark for mark in _NINES + _MACHINE_LIMITS)]
+_LIMITS = [
+    32767.0,
+    65535.0,
+    2.0**31 - 1,
+    2.0**32 - 1,
+    1e20,
+    9.9e37,
+    *(float(f"1e{k}") for k in range(30, 39)),
+]
+# netCDF's default fill and the largest numbers of three types, printed to any number of digits.
+_LIMITS += [
+    float(f"{limit:.{digits}e}")
+    for limit in (9.969209968386869e36, 3.4028234663852886e38, 2.0**63, 1.7976931348623157e308)
+    for digits in range(1, 17)
+]
+_SURE = [sign * mark for mark in (*_NINES, *_LIMITS) for sign in (1, -1) if math.isfinite(mark)]
 _SURE += [-32768.0, -(2.0**31), -999.25, -888.0, -8888.0, -777.0, -7777.0, -998.0, -9998.0]
 _ONLY_IF_REPEATED = [-9.0, -9.9, -9.99, -9.999, -0.99, -0.999, -200.0]
+# Surveys put 98 or 77 beside 99. These are no marks alone, but they must not hide one.
+_SIBLINGS = {
+    sign * float(code)
+    for nines in range(1, 9)
+    for code in (
+        "9" * (nines - 1) + "8",
+        "9" * (nines - 1) + "7",
+        "8" * nines,
+        "7" * nines,
+        "9" * (nines + 2) + "0",
+    )
+    for sign in (1, -1)
+    if nines > 1 or sign < 0
+}
 # From each number, as float64 or as float32, to the mark as people write it. In float32 a long run
 # of nines is a round number, which is no mark.
 _MARKS = {
@@ -36,7 +64,9 @@ _MARKS = {
     for held in as_stored([mark])
     if held == mark or not held.is_integer() or abs(held) > 1e19
 }
+_SUSPECTS = _MARKS.keys() | _SIBLINGS
 _REPEATED = 3
+_PRICE_RANGE = 12  # a price is at most so many times the next
 _GLANCE = 2048  # rows in which a near neighbour is sought, before the whole column is read
 
 
@@ -47,15 +77,17 @@ class Extent:
     low: float = math.inf  # of the ordinary values
     high: float = -math.inf
     marks: Mapping[float, int] = field(default_factory=dict)
-    priced: int = 0  # ordinary values beside the marks that end in 9, less those that do not
+    priced: int = 0  # distinct ordinary values beside the marks that end in 9, less the others
+    is_whole: bool = True  # as far as its ends and some of its rows show
 
     def __add__(self, other: "Extent") -> "Extent":
         low, high = min(self.low, other.low), max(self.high, other.high)
+        is_whole = self.is_whole and other.is_whole
         if not self.marks and not other.marks:
-            return Extent(low, high)
+            return Extent(low, high, is_whole=is_whole)
         counts = Counter(self.marks) + Counter(other.marks)
         marks = {mark: count for mark, count in counts.items() if not low <= mark <= high}
-        return Extent(low, high, marks, self.priced + other.priced)
+        return Extent(low, high, marks, self.priced + other.priced, is_whole)
 
     def may_hold(self, value: float) -> bool:
         return self.low <= value <= self.high or value in self.marks
@@ -66,7 +98,8 @@ class Extent:
             return False
         if mark < 0 <= self.low:
             return True
-        if mark > 0 and self.priced > 0 and _ends_in_nine(np.array([mark]))[0]:
+        is_near = self.low / _PRICE_RANGE < mark < self.high * _PRICE_RANGE and self.low < self.high
+        if mark > 0 and is_near and self.priced > 0 and _ends_in_nine(np.array([mark]))[0]:
             return False
         gap, span = max(self.low - held, held - self.high), self.high - self.low
         if not is_repeated or mark in _ONLY_IF_REPEATED:
@@ -86,27 +119,32 @@ def is_mark(value: float) -> bool:
 def only_settles_a_mark(token: str) -> bool:
     """Whether a token of `keep_values` leaves every cell to be read as it would be without it."""
     text = token.rpartition("=")[2]
-    return label_text(text) == text and any(map(is_mark, numeric_tokens([text])))
+    return label_text(text) == text and not _SUSPECTS.isdisjoint(numeric_tokens([text]))
 
 
 def extents_of(
     names: Sequence[str], values: Floats, used: Ints | None, low: Floats, high: Floats
 ) -> dict[str, Extent]:
     """`low` and `high` are each column's bounds over the `used` rows, which spare most a look."""
-    extents = {}
+    some = (
+        values[:: len(values) // 64 + 1] if used is None else values[used[:: len(used) // 64 + 1]]
+    )
+    some = np.vstack([some, low, high])
+    extents, are_whole = {}, (some == np.round(some)).all(axis=0).tolist()
     for j, (name, least, most) in enumerate(zip(names, low.tolist(), high.tolist(), strict=True)):
-        extents[name] = Extent(least, most)
-        if suspects := [end for end in (least, most) if end in _MARKS]:
+        extents[name] = Extent(least, most, is_whole=are_whole[j])
+        if suspects := [end for end in (least, most) if end in _SUSPECTS]:
             glance = values[:_GLANCE, j] if used is None else values[used[:_GLANCE], j]
             if not all(_has_neighbour(glance, mark) for mark in suspects):
-                extents[name] = _examined(values[:, j].copy() if used is None else values[used, j])
+                found = _examined(values[:, j].copy() if used is None else values[used, j])
+                extents[name] = dataclasses.replace(found, is_whole=are_whole[j])
     return extents
 
 
 def _has_neighbour(values: Floats, mark: float) -> bool:
     with np.errstate(over="ignore"):
-        near = values[np.abs(values / mark - 1) < (0.12 if mark in _ONLY_IF_REPEATED else 0.1)]
-    return not all(value in _MARKS for value in np.unique(near).tolist())
+        near = values[np.abs(values / mark - 1) < (0.4 if -10 < mark < -1 else 0.1)]
+    return not all(value in _SUSPECTS for value in np.unique(near).tolist())
 
 
 def _examined(values: Floats) -> Extent:
@@ -114,10 +152,10 @@ def _examined(values: Floats) -> Extent:
     marks: dict[float, int] = {}
     while len(values):
         low, high = float(values.min()), float(values.max())
-        if low not in _MARKS and high not in _MARKS:
-            sample = values[:_GLANCE][values[:_GLANCE] != 0]
+        if low not in _SUSPECTS and high not in _SUSPECTS:
+            sample = np.setdiff1d(values[:_GLANCE], [0])
             return Extent(low, high, marks, 2 * int(_ends_in_nine(sample).sum()) - len(sample))
-        mark = low if low in _MARKS else high
+        mark = low if low in _SUSPECTS else high
         others = values[values != mark]
         marks[mark], values = len(values) - len(others), others
     return Extent(marks=marks)
@@ -139,9 +177,10 @@ def added(first: Extents, second: Extents) -> dict[str, Extent]:
 def standing_apart(extents: Extents, keep_values: Collection[str]) -> Iterator[tuple[str, float]]:
     """Each column, with each mark in it that is to be settled."""
     for name, extent in extents.items():
-        for held in sorted(extent.marks):
-            if extent.stands_apart(held) and held not in numbers_for(keep_values, name):
-                yield name, held
+        apart = [held for held in sorted(extent.marks) if extent.stands_apart(held)]
+        apart = [held for held in apart if held not in numbers_for(keep_values, name)]
+        if any(map(is_mark, apart)):
+            yield from ((name, held) for held in apart)
 
 
 class GapMarkError(DataError):

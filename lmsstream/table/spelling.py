@@ -38,11 +38,12 @@ _CODES = (
 _SYMBOLS = "£¥¢฿֏₠-₿"
 _CURRENCY = rf"[A-Z]{{0,2}}\$|[{_SYMBOLS}]|{_CODES.replace(' ', '|')}|Rs\.?|Rp|kr\.?|zł|Kč"
 _WORD = rf"(?:[^\W\d_]|[°/·²³${_SYMBOLS}])+(?:\^?-?[23])?\.?"
-# Any two words would take in `120 any st.` too.
-_QUALIFIER = (
-    r"(?i:sq|square|cu|cubic|fl|deg|degrees?|per|metric|nautical|US|thousand|[mb]illion)\.?"
+_UNIT = rf"[{''.join(SCALING_UNITS)}]|{_WORD}(?: {_WORD})?"
+_STREET = re.compile(
+    r".+ (st|street|rd|road|ave?|avenue|blvd|boulevard|dr|drive|ln|lane|way|ct|court|pl|place|hwy"
+    r"|highway|pkwy|parkway|terrace|close|crescent|square|circle|str|straße)\.?",
+    re.IGNORECASE,
 )
-_UNIT = rf"[{''.join(SCALING_UNITS)}]|(?:{_QUALIFIER} )?{_WORD}"
 _DRESSED = re.compile(
     rf"[-+−(]?\s*(?P<prefix>{_CURRENCY})?\s*[-+−(]?"
     rf"(?P<digits>[.,]?[0-9](?:[0-9.,{GROUPERS}]*[0-9])?[.,]?{_EXPONENT})\)?"
@@ -105,6 +106,7 @@ def as_number(text: str) -> Number | None:
     if (
         not found
         or found["suffix"] in _NO_UNITS
+        or _STREET.fullmatch(found["suffix"] or "")
         or is_date(text)
         or re.fullmatch(r"\d+[dD]\d+", text)
     ):
@@ -131,9 +133,9 @@ def clean(cell: str) -> str:
 
 
 def _are_codes(signs: set[str]) -> bool:
-    """Seats such as `12A`, and addresses such as `12 Broadway`, have no unit."""
+    """Seats such as `12A`, and addresses such as `12 High Street`, have no unit."""
     lettered = {sign for sign in signs if len(sign) == 1 and sign in "ABCDEF"}
-    return len(lettered) > 1 or len(signs) > 12
+    return len(lettered) > 1 or sum(" " in sign for sign in signs) > 2 or len(signs) > 12
 
 
 class Sample:

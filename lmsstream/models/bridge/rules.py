@@ -71,8 +71,8 @@ def _weighted(estimator: Any, samples: Samples) -> None:
         estimator,
         "its solver draws single rows. Use solver='auto'",
     )
-    features, target, weights = samples.rows
-    estimator.fit(features, target, sample_weight=weights)
+    rows = samples.rows
+    estimator.fit(rows.features, rows.target, sample_weight=rows.weights)
 
 
 def _linear_regression(estimator: Any, samples: Samples) -> None:
@@ -281,8 +281,8 @@ def _on_pieces(scoring: Any) -> Callable[..., Any]:
     scorer = exact_scorer(scoring)
 
     def score(model: _OnPieces, numbers: Any, y: None = None) -> Any:
-        features, target, weights = model.chosen(numbers).rows
-        return scorer(model.inner, features, target, sample_weight=weights)
+        rows = model.chosen(numbers).rows
+        return scorer(model.inner, rows.features, rows.target, sample_weight=rows.weights)
 
     return score
 

@@ -4,36 +4,32 @@ import dataclasses
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from lmsstream.arrays import Floats
 from lmsstream.coreset.value import Coreset
-from lmsstream.kernel.factor import Factor
+from lmsstream.kernel.factor import Factor, column_norms
 from lmsstream.kernel.selection import Selection
-from lmsstream.models.rounding import FLOAT64_NOISE, Rounding
+from lmsstream.models.rounding import Rounding, noise_of
 
 Split = tuple[Sequence[str], Sequence[str]]  # the pieces to train on, and to test on
 
 
-class Rows(NamedTuple):
+@dataclass(frozen=True)
+class Rows:
     features: Floats
     target: Floats
     weights: Floats
+    noise: Floats  # the root mean square that rounding may have in each feature
 
     def factor(self) -> Factor:
         """Of the features and then the targets, without what is only their rounding."""
         table = np.ascontiguousarray(np.column_stack([self.features, self.target]), np.float64)
-        factor = Factor.of(Selection(table, None, self.weights))
-        rounding = Rounding.among(
-            {"": factor},
-            factor,
-            np.full(table.shape[1], FLOAT64_NOISE),
-            self.features.shape[1],
-            True,
-            lambda _: (table - factor.origin) - factor.remainder,
-        )
+        factor, count = Factor.of(Selection(table, None, self.weights)), self.features.shape[1]
+        noise = np.pad(self.noise, (0, table.shape[1] - count))
+        rounding = Rounding.in_rows({"": table}, {"": factor}, noise, count)
         return rounding.factor(factor) if rounding else factor
 
     @classmethod
@@ -44,11 +40,30 @@ class Rows(NamedTuple):
         features: Sequence[str] | None = None,
         complete_cases: bool = False,
     ) -> "Rows":
-        """As `coreset.xy`, but without rounding, which a scaler would make a column of."""
         X, y, weights = coreset.xy(target, features, complete_cases=complete_cases)
         places = coreset.variables(target, features, complete_cases, False).places[: X.shape[1]]
-        rounding = Rounding.of(coreset, places, len(places))
-        return cls(rounding.rows(X, np.zeros(len(places))) if rounding else X, y, weights)
+        return cls(X, y, weights, noise_of(coreset, places)).without_rounding()
+
+    def without_rounding(self) -> "Rows":
+        """A scaler would make a column of it."""
+        features = np.ascontiguousarray(self.features, np.float64)
+        factor, count = Factor.of(Selection(features, None, self.weights)), features.shape[1]
+        rounding = Rounding.in_rows({"": features}, {"": factor}, self.noise, count)
+        return (
+            dataclasses.replace(self, features=rounding.rows(features, np.zeros(count)))
+            if rounding
+            else self
+        )
+
+    def transformed(self, transformer: Any) -> "Rows":
+        """The noise is carried through by trying the transformer on rows that are shaken by it."""
+        shake = np.random.default_rng(0).choice([-1, 1], self.features.shape) * self.noise
+        plain, shaken = (np.asarray(transformer.transform(self.features + by)) for by in (0, shake))
+        noise = column_norms(shaken - plain) / np.sqrt(len(plain))
+        return dataclasses.replace(self, features=plain, noise=noise).without_rounding()
+
+    def __getitem__(self, places: Any) -> "Rows":
+        return Rows(self.features[places], self.target[places], self.weights[places], self.noise)
 
     def reduced(self, intercept: bool) -> tuple[Floats, Floats, Floats]:
         """Unweighted features and targets with the same slopes, and a point on every fit."""
@@ -73,12 +88,18 @@ class Samples:
         start = 0
         for key, part in coreset.parts.items():
             places[key.fold] += range(start, start := start + len(part.weights))
-        pieces = {fold: Rows(*(array[own] for array in rows)) for fold, own in places.items()}
+        pieces = {fold: rows[own] for fold, own in places.items()}
         return cls(pieces, splits, coreset.degree == 4)
 
     @property
     def rows(self) -> Rows:
-        return Rows(*map(np.concatenate, zip(*self.pieces.values(), strict=True)))
+        pieces = list(self.pieces.values())
+        stacked = (
+            np.concatenate([getattr(rows, name) for rows in pieces])
+            for name in ("features", "target", "weights")
+        )
+        features, target, weights = stacked
+        return Rows(features, target, weights, pieces[0].noise)
 
     def only(self, names: Sequence[str]) -> "Samples":
         return dataclasses.replace(
@@ -91,10 +112,8 @@ class Samples:
         return np.flatnonzero(np.repeat([name in names for name in self.pieces], sizes))
 
     def transformed(self, transformer: Any) -> "Samples":
-        pieces = {
-            name: rows._replace(features=np.asarray(transformer.transform(rows.features.copy())))
-            for name, rows in self.pieces.items()
-        }
+        rows = self.rows.transformed(transformer)
+        pieces = {name: rows[self.places([name])] for name in self.pieces}
         return dataclasses.replace(self, pieces=pieces)
 
 

@@ -17,6 +17,7 @@ from lmsstream.sources.stored.store import Array, Box, Reader, chunk_starts
 from lmsstream.sources.stored.table import ACROSS
 
 _COMMON = 0.2  # the share of a column that its fill value must have, for a hole to be natural
+_CHANCE = 1e-3  # or its chance of filling a short chunk
 _PROBED, _SAMPLED = 256, 7  # chunks that are asked for, and that are read
 _RUN = 4  # fill values at a written chunk's edge, which carry on into the hole
 
@@ -27,7 +28,7 @@ class Hole(IntEnum):
     NONE = 0
     NATURAL = 1  # the fill value is common in these columns
     UNKNOWN = 2  # no chunk of them was written
-    RUN = 3  # whole numbers that rest at the fill value for a while, as a flag before it is set
+    RUN = 3  # the columns rest at the fill value for a while, as a flag before it is set
     DAMAGE = 4
 
 
@@ -40,7 +41,7 @@ class Holes:
         self._along = [k for k, axis in enumerate(axes) if axis != ACROSS]
         self._counts = [-(-array.shape[k] // array.files[k]) for k in self._along]
         self._surveys: dict[Corner, tuple[list[int], Any]] = {}
-        self._edges: dict[tuple[Corner, bool], Mask] = {}
+        self._edges: dict[tuple[Corner, bool, bool, bool], Mask] = {}
 
     def find(self, reader: Reader, box: Box, stored: Any) -> Any:
         """The `Hole` that each of the box's values came from, or None where there is none.
@@ -97,7 +98,7 @@ class Holes:
         return values.reshape(math.prod(values.shape[: len(self._along)]), -1)
 
     def _survey(self, reader: Reader, is_written: Any, hole: Corner) -> tuple[list[int], Any]:
-        """The numbers of some written chunks, and the columns in which the fill value is rare."""
+        """The numbers of some written chunks, and the fill value's share in each column."""
         key = self._corner(hole, 0)
         if key not in self._surveys:
             probes = _spread(range(math.prod(self._counts)), _PROBED)
@@ -107,14 +108,17 @@ class Holes:
                 for number in _spread(written, _SAMPLED)
             ]
             # The median, as the last chunk before a hole may have been written in part.
-            rare = np.sort(shares, axis=0)[(len(shares) - 1) // 2] < _COMMON if shares else None
-            self._surveys[key] = written, rare
+            share = np.sort(shares, axis=0)[(len(shares) - 1) // 2] if shares else None
+            self._surveys[key] = written, share
         return self._surveys[key]
 
     def _judge(self, reader: Reader, is_written: Any, hole: Corner) -> Hole:
-        written, rare = self._survey(reader, is_written, hole)
+        written, share = self._survey(reader, is_written, hole)
         if not written:
             return Hole.UNKNOWN
+        shape = self._array.shape
+        cells = math.prod(min(self._files[k], shape[k] - hole[k]) for k in self._along)
+        rare = (share < _COMMON) & (share**cells < _CHANCE)
         if not rare.any():
             return Hole.NATURAL
         places = [hole[k] // self._files[k] for k in self._along]
@@ -127,19 +131,31 @@ class Holes:
                 known, absent = (
                     (middle, absent) if is_written(self._corner(hole, middle)) else (known, middle)
                 )
-            if self._runs_on(reader, self._corner(hole, known), known < number)[rare].all():
+            if self._runs_on(
+                reader, self._corner(hole, known), known < number, not before, not after
+            )[rare].all():
                 return Hole.RUN
         return Hole.DAMAGE
 
-    def _runs_on(self, reader: Reader, corner: Corner, at_end: bool) -> Mask:
-        if (corner, at_end) not in self._edges:
+    def _runs_on(
+        self, reader: Reader, corner: Corner, at_end: bool, is_first: bool, is_last: bool
+    ) -> Mask:
+        """For each column, whether a written chunk's edge leads into the hole beside it.
+
+        A last hole may be room that was never filled, so there only whole numbers may.
+        """
+        key = corner, at_end, is_first, is_last
+        if key not in self._edges:
             values = self._values(reader, corner, at_end)
-            runs = self._is_fill(values[-_RUN:] if at_end else values[:_RUN]).all(axis=0)
-            is_whole = values.dtype.kind in "biu" or (
-                values.dtype.kind == "f" and (values == np.round(values)).all(axis=0)
-            )
-            self._edges[corner, at_end] = np.asarray(runs & is_whole)
-        return self._edges[corner, at_end]
+            edge = values[-_RUN:] if at_end else values[:_RUN]
+            runs: Any = self._is_fill(edge).all(axis=0)
+            is_number = values.dtype.kind in "biuf"
+            if is_last:
+                runs &= is_number and (values % 1 == 0).all(axis=0)
+            elif is_first and is_number:  # sorted codes, or a flag, that step up on a chunk's edge
+                runs |= (edge == self._array.fill + 1).all(axis=0)
+            self._edges[key] = runs
+        return self._edges[key]
 
 
 def _spread(numbers: Sequence[int], most: int) -> list[int]:

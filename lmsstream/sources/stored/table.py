@@ -42,6 +42,9 @@ class Coding:
             with np.errstate(over="ignore"):
                 marks = [array.dtype.type(mark) for mark in marks]
         unsigned = text_of(attrs.get("_Unsigned", "")).lower() == "true" and array.dtype.kind == "i"
+        # The older way to mark bytes as unsigned is a range that reaches 255.
+        highest = max([*_numbers(attrs, "valid_range"), *_numbers(attrs, "valid_max")], default=0)
+        unsigned |= bool(array.dtype == np.int8 and highest == 255)
         metadata: Any = array.dtype.metadata or {}
         names = metadata.get("enum")  # where h5py keeps them
         units = text_of(attrs.get("units", ""))

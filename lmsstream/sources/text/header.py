@@ -31,7 +31,10 @@ _UNIT = re.compile(
     r"[\[(].*[\])]|\S{0,3}[%°/µ²³$€£]\S{0,3}|-|[kcmh]?(m|g|s|l|V|A|W|Wh|Pa|Hz|N|J)"
     r"|K|min|h|yr|mo|ppm|deg[CFT]?|degrees|USD|EUR|years"
 )
-_CODE = re.compile("[0-9]{1,2}")
+_CODE = re.compile("[0-9]{1,3}")
+_CODE_LABEL = re.compile(
+    r"t?-?codes?|transform(ation)?s?|factors|.*(code|transform|factor).*:", re.IGNORECASE
+)
 _MOST_CODE_LINES = 3
 _SHAPE_ROWS = 200
 _SETTLE = "Pass --header if it names the columns, or --no-header if it is data."
@@ -107,21 +110,26 @@ def _code_lines(rows: list[Record]) -> list[Record]:
 
 
 def _is_code_line(cells: list[str], later: list[list[str]]) -> bool:
-    label, *codes = map(clean, cells)
-    labels = [clean(row[0]) for row in later]
-    if as_number(label) or is_date(label) or not any(codes):
+    filled = {j: cell for j, cell in enumerate(map(clean, cells)) if cell not in MISSING_NUMBERS}
+    labels = [j for j, cell in filled.items() if not _CODE.fullmatch(cell)]
+    if len(labels) != 1 or len(filled) < 2:
+        return False
+    label, under = filled.pop(labels[0]), [clean(row[labels[0]]) for row in later]
+    if _CODE_LABEL.fullmatch(label):
+        return not any(map(_CODE_LABEL.fullmatch, under))
+    if (
+        as_number(label)
+        or is_date(label)
+        or not all(is_date(cell) or as_number(cell) for cell in under)
+    ):
         return False
     if label.endswith(":"):
-        return not any(other.endswith(":") or as_number(other) for other in labels)
-    if label in MISSING_NUMBERS or not all(map(is_date, labels)):
+        return True
+    if not all(map(is_date, under)):
         return False
     # A row whose date is `unknown` looks like the rows under it, and codes do not.
-    unlike = [
-        not any(_CODE.fullmatch(clean(row[j])) for row in later)
-        for j, code in enumerate(codes, 1)
-        if code
-    ]
-    return all(_CODE.fullmatch(code) for code in codes if code) and 2 * sum(unlike) > len(unlike)
+    unlike = [not any(_CODE.fullmatch(clean(row[j])) for row in later) for j in filled]
+    return 2 * sum(unlike) > len(unlike)
 
 
 def _sampled(column: list[str]) -> list[str]:

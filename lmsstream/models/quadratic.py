@@ -1,0 +1,116 @@
+"""The terms of a quadratic model, as factors."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from lmsstream.arrays import Floats
+from lmsstream.coreset.parts import PartKey
+from lmsstream.coreset.value import Coreset
+from lmsstream.coreset.variables import Variables
+from lmsstream.kernel.factor import DEPENDENT, Factor, column_norms
+from lmsstream.kernel.polynomial import quadratic, shift_matrix
+from lmsstream.kernel.selection import Selection
+from lmsstream.models.rounding import Rounding, noise_of
+
+
+class Terms(NamedTuple):
+    names: tuple[str, ...]
+    factors: dict[PartKey, Factor]  # of the terms, and then the targets
+    origin: Floats  # of the features
+    term_origin: Floats
+
+
+def quadratic_terms(
+    coreset: Coreset,
+    variables: Variables,
+    rounding: Rounding | None,
+    intercept: bool,
+    fixed_effects: bool,
+) -> Terms:
+    count, places = len(variables.features), variables.places
+    values = coreset.rows[:, places[:count]]
+    # A column that reaches zero gains nothing by a shift, and its exact zeros would be lost.
+    is_far = (values.min(axis=0) > 0) | (values.max(axis=0) < 0)
+    origin = np.where(is_far, coreset.factor.mean[places[:count]], 0.0)
+    shift = np.pad(origin, (0, len(variables.targets)))
+    tables, near = {}, {}
+    for key, part in coreset.parts.items():
+        rows = part.rows[:, places]
+        moved = rounding.rows(rows, shift, key.group) if rounding else rows - shift
+        tables[key] = np.column_stack([quadratic(moved[:, :count]), moved[:, count:]])
+        near[key] = Factor.of(Selection(np.ascontiguousarray(tables[key]), None, part.weights))
+    if intercept:
+        near = _without_rounded_products(
+            near, tables, noise_of(coreset, places[:count]), fixed_effects
+        )
+    names = quadratic_names(variables.features)
+    kept = _distinct_terms(values, variables, intercept)
+    columns = [*kept, *range(len(names), len(names) + len(variables.targets))]
+    factors = {key: _shifted(factor, origin).select(columns) for key, factor in near.items()}
+    return Terms(tuple(names[k] for k in kept), factors, origin, quadratic(origin[None])[0][kept])
+
+
+def quadratic_names(names: Sequence[str]) -> tuple[str, ...]:
+    pairs = itertools.combinations_with_replacement(names, 2)
+    return (*names, *(f"{a}^2" if a == b else f"{a}*{b}" for a, b in pairs))
+
+
+def _distinct_terms(values: Floats, variables: Variables, intercept: bool) -> list[int]:
+    """The places, among the quadratic terms, of those that say something new.
+
+    The square of a column of two values is a line in it, and two levels never meet in one row.
+    Fourth moments keep every column's third value, if it has one.
+    """
+    categories = [variables.indicators.get(name, (name,))[0] for name in variables.features]
+
+    def is_new(i: int, j: int) -> bool:
+        if i != j:
+            return categories[i] != categories[j]
+        ordered = np.sort(values[:, i] if intercept else np.append(values[:, i], 0.0))
+        return int((np.diff(ordered) > DEPENDENT * (ordered[-1] - ordered[0])).sum()) > 1
+
+    count = len(categories)
+    pairs = itertools.combinations_with_replacement(range(count), 2)
+    return [*range(count), *(k for k, pair in enumerate(pairs, count) if is_new(*pair))]
+
+
+def _without_rounded_products(
+    factors: Mapping[PartKey, Factor],
+    tables: Mapping[PartKey, Floats],
+    noise: Floats,
+    fixed_effects: bool,
+) -> dict[PartKey, Factor]:
+    """The squares of a sine and a cosine add up to one, but for the features' `noise`."""
+    members = defaultdict(list)
+    for key in factors:
+        members[key.group if fixed_effects else ""].append(key)
+    centres = {
+        group: Factor.merged([factors[key] for key in keys]) for group, keys in members.items()
+    }
+    rows = {group: np.vstack([tables[key] for key in keys]) for group, keys in members.items()}
+    total = Factor.merged(list(centres.values()))
+    sizes = column_norms(total.uncentred()) / np.sqrt(total.weight)
+    left, right = np.triu_indices(len(noise))
+    terms = np.r_[noise, noise[left] * sizes[right] + noise[right] * sizes[left]]
+    rounding = Rounding.in_rows(
+        rows, centres, np.pad(terms, (0, len(sizes) - len(terms))), len(terms)
+    )
+    return {
+        key: rounding.factor(own, key.group) if rounding else own for key, own in factors.items()
+    }
+
+
+def _shifted(near: Factor, origin: Floats) -> Factor:
+    """Products are formed about `origin` and shifted afterwards, which keeps twice the digits."""
+    shift = shift_matrix(origin)
+    terms = len(shift)
+    return Factor(
+        near.weight,
+        np.r_[quadratic(origin[None])[0], near.origin[terms:]],
+        np.r_[near.mean[:terms] @ shift, near.remainder[terms:]],
+        np.column_stack([near.centred[:, :terms] @ shift, near.centred[:, terms:]]),
+    )
