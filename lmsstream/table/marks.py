@@ -40,7 +40,8 @@ _LIMITS += [
     for digits in range(1, 17)
 ]
 _SURE = [sign * mark for mark in (*_NINES, *_LIMITS) for sign in (1, -1) if math.isfinite(mark)]
-_SURE += [-32768.0, -(2.0**31), -999.25, -888.0, -8888.0, -777.0, -7777.0, -998.0, -9998.0]
+_SURE += [-32768.0, -(2.0**31), -999.25, -998.0, -9998.0, -6999.0]
+_SURE += [-float(digit * count) for digit in "678" for count in range(3, 10)]
 _ONLY_IF_REPEATED = [-9.0, -9.9, -9.99, -9.999, -0.99, -0.999, -200.0]
 # Surveys put 98 or 77 beside 99. These are no marks alone, but they must not hide one.
 _SIBLINGS = {
