@@ -11,11 +11,14 @@ _QUERY = re.compile(
     r"(https?://[^\s?#]*|[a-z0-9+]+://[^\s?#]*(?=\?\S*=))[?#]\S*?(?=[.,:'\")]*(?:\s|$))",
     re.IGNORECASE,
 )
+_SESSION = re.compile(r";j?sessionid=[\w.!-]*\w", re.IGNORECASE)
 
 
 def without_secrets(text: str) -> str:
     """Any URL in the text loses its user, password and query, which must reach no file or log."""
-    return _QUERY.sub(r"\1", _USER.sub("", text)) if "://" in text else text
+    if "://" not in text:
+        return text
+    return _SESSION.sub("", _QUERY.sub(r"\1", _USER.sub("", text)))
 
 
 class LmsstreamError(Exception):

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from lmsstream.errors import DataError, RunError, UsageError
+from lmsstream.errors import DataError, RunError, UsageError, without_secrets
 
 PathLike = str | os.PathLike[str]
 
@@ -21,15 +21,27 @@ def is_url(path: str) -> bool:
     return re.match(r"[a-z][a-z0-9+]+(::|://)", path, re.IGNORECASE) is not None
 
 
+def shown(path: PathLike) -> str:
+    """A name for messages. A space must not end a URL, or the rest of its query would show."""
+    path = os.fspath(path)
+    return without_secrets(path.replace(" ", "%20")).replace("%20", " ") if is_url(path) else path
+
+
 def require_local(path: PathLike) -> None:
     if is_url(os.fspath(path)):
-        raise UsageError(f"Only a source can be a URL. Name a file on this machine, not {path}")
+        raise UsageError(
+            f"Only a source can be a URL. Name a file on this machine, not {shown(path)}"
+        )
 
 
 def _target(path: PathLike) -> Path:
     require_local(path)
-    target = Path(path).expanduser().resolve()
-    if target.exists() and not target.is_file():
+    try:
+        target = Path(os.path.expanduser(path)).resolve()
+        is_other = target.exists() and not target.is_file()
+    except (OSError, RuntimeError) as error:  # a name too long, or a loop of links
+        raise RunError(f"Cannot write {path}: {getattr(error, 'strerror', error)}.") from error
+    if is_other:
         raise UsageError(f"Cannot write {path}: it is a folder or a device. Name a file.")
     return target
 
@@ -82,6 +94,14 @@ def exclusive(path: PathLike) -> Iterator[None]:
         with contextlib.suppress(OSError):
             name.unlink()  # while it is held: filelock passes over a lock file that has gone
         lock.release()
+
+
+def is_our_archive(path: PathLike) -> bool:
+    """Coresets and checkpoints have `meta` as their first member, even where they are cut off."""
+    if os.path.isfile(path):
+        with contextlib.suppress(OSError), open(path, "rb") as file:
+            return file.read(38)[30:] == b"meta.npy"
+    return False
 
 
 def holds_something(path: PathLike) -> bool:

@@ -12,6 +12,7 @@ import dask.dataframe as dd
 import h5py
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import zarr
 from hypothesis import given
@@ -105,6 +106,27 @@ def test_a_trace_is_the_same_however_the_rows_are_reduced(seed, width, n, folds)
     assert len(traces) == 1 and traces.pop().n_read == n
 
 
+def test_days_of_small_counts_with_equal_sums_are_not_copies():
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(12, 24)
+    days = [np.c_[np.arange(24), rng.permutation(counts)] for _ in range(20)]
+    paths = [write(f"days/{k}.npy", day) for k, day in enumerate(days)]
+    assert_stands_for(compress(paths), np.vstack(days))
+
+
+def test_a_run_resumes_where_its_output_lies_among_its_sources(small_leaves, caplog):
+    table = np.tile(TABLE, (4, 1))
+    write("d/t.npy", table)
+
+    def stop(rows, share):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        compress("d/*", "d/parts.npz", workers=1, progress=stop)
+    assert_stands_for(compress("d/*", "d/parts.npz"), table)
+    assert "Resuming" in caplog.text and verify("d/parts.npz", "d")
+
+
 def test_other_arrays_of_one_file_are_other_sources():
     with h5py.File("d.h5", "w") as file:
         file["train"], file["test"] = TABLE[:1000], TABLE[1000:]
@@ -135,14 +157,19 @@ def test_selections_merge_where_they_share_no_group():
     whole = compress("d.csv", by="g")
     both = merge([whole.select(2), whole.select([0, 1])])
     assert both == whole and both.n_dropped == 1 and verify(both, "d.csv")
-    other = compress(frame.assign(y=-frame.y), by="g")
+    frame.assign(y=-frame.y).to_csv("e.csv", index=False)
+    other = compress("e.csv", by="g")
+    assert merge([whole.select(2), other, whole.select([0, 1])]) == merge([whole, other])
+    assert verify(merge([whole.select(0), other.select(1)]), ["d.csv", "e.csv"])
     merge([whole.select(0), other.select(1)]).save("c.npz")
     assert merge(["c.npz", whole.select(1)]).n_rows == 1498
     with pytest.raises(DataError, match="counted twice"):
         merge(["c.npz", whole.select([0, 2])])
 
 
-@pytest.mark.parametrize("given", ["t", "t/*/*.parquet", "t/day=1", ".", "file://{}/t", "each"])
+@pytest.mark.parametrize(
+    "given", ["t", "t/*/*.parquet", "t/day=1", ".", "file://{}/t", "each", "link"]
+)
 @pytest.mark.parametrize(
     ("mark", "kind"),
     [
@@ -155,6 +182,8 @@ def test_a_table_with_a_log_is_never_read_as_plain_parquet(mark, kind, given):
     files = [write(f"t/day=1/part-{k}.parquet", TABLE[500 * k :][:500]) for k in (0, 1)]
     Path("t", mark).parent.mkdir()
     Path("t", mark).write_text("{}")
+    if given == "link":
+        os.symlink("t/day=1", "link")
     with pytest.raises(DataError, match=f"t is an? {kind} table"):
         compress(files if given == "each" else given.format(os.getcwd()))
     assert compress(files[0]).n_rows == 500
@@ -221,6 +250,8 @@ PAIRS = {
     "arrays": lambda X, Y: (X, Y),
     "lists": lambda X, Y: (X.tolist(), Y.tolist()),
     "frames without names": lambda X, Y: (pd.DataFrame(X), pd.DataFrame(Y)),
+    "polars without names": lambda X, Y: (pl.DataFrame(X), pl.DataFrame(Y)),
+    "dask and pandas": lambda X, Y: (da.from_array(X, 400), pd.DataFrame(Y)),
     "dask arrays": lambda X, Y: (da.from_array(X, (400, 1)), da.from_array(Y, (700, 2))),
     "dask and numpy": lambda X, Y: (da.from_array(X, 400), Y),
     "dask frames": lambda X, Y: tuple(

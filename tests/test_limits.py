@@ -34,12 +34,13 @@ def write(rows, width, groups, levels):
     )
 
 
-def peak_of(options, limit):
+def peak_of(options, limit, source="t.parquet", *more):
     flags = [f"--{name}={value}" for name, value in options.items()]
     command = [
         *COMMAND,
         "compress",
-        "t.parquet",
+        source,
+        *more,
         "--out=c.npz",
         "--workers=2",
         f"--memory={limit}",
@@ -75,6 +76,16 @@ def test_the_peak_is_under_the_projection_and_a_lower_limit_is_refused_in_time(n
     limit = max(memory.project(work, 1) - 10**7, memory.project(plan.work, 1) - 1)
     status, peak, said = peak_of(options, limit)
     assert status == 1 and "the limit is" in said and peak <= limit
+
+
+def test_an_append_counts_the_coreset_that_it_adds_to():
+    write(100_000, 59, 1000, 1)
+    compress("t.parquet", "c.npz", by="g")
+    write(100, 59, 1000, 1)
+    os.rename("t.parquet", "new.parquet")
+    for limit, outcome in ((400e6, 1), (700e6, 1), (1500e6, 0)):
+        status, peak, said = peak_of({"by": "g"}, int(limit), "new.parquet", "--append")
+        assert status == outcome and peak <= limit, said
 
 
 def test_tasks_that_outgrow_two_workers_are_run_again_on_one():

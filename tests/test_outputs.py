@@ -47,9 +47,21 @@ def folder():
     shutil.copy("c.csv", "gone.csv")
     compress("gone.csv", "gone.npz")
     os.remove("gone.csv")
+    np.save("today.npy", FRAME)
+    compress("today.npy", "changed.npz")
+    np.save("today.npy", -FRAME)
 
 
-CORESETS = ["mine.npz", "meta.npz", "mine.csv", "m.json", "stream.npz", "history.npz", "gone.npz"]
+CORESETS = [
+    "mine.npz",
+    "meta.npz",
+    "mine.csv",
+    "m.json",
+    "stream.npz",
+    "history.npz",
+    "gone.npz",
+    "changed.npz",
+]
 
 
 @pytest.mark.parametrize(
@@ -92,6 +104,19 @@ def test_the_same_command_runs_twice(folder):
     assert len(pd.read_csv("data/new.csv")) == load("data/new.npz").n_rows == 300
     for _ in range(2):
         assert compress(FRAME, "table.npz") == compress(iter([FRAME]), "chunks.npz")
+
+
+def test_a_source_that_has_changed_is_compressed_again_by_the_same_command(folder):
+    assert_stands_for(compress("today.npy", "changed.npz"), -FRAME)
+    with pytest.raises(UsageError, match="a pipe or a stream"):
+        compress(FRAME, "chunks.npz")
+
+
+def test_an_output_that_is_no_file_is_refused(folder):
+    os.mkfifo("pipe")
+    os.symlink("loop", "loop")
+    for out in ("pipe", "loop", "x" * 300):
+        assert "Cannot write" in str(call(f"compress a.csv --out {out}"))
 
 
 def test_a_merge_follows_a_stream_forward_but_not_back(folder):

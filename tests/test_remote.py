@@ -7,6 +7,7 @@ import os
 import pickle
 import threading
 import traceback
+import zipfile
 from pathlib import Path
 
 import h5py
@@ -195,6 +196,22 @@ def test_a_url_signed_anew_is_the_same_source_and_another_query_is_another(own_s
     with pytest.raises(lmsstream.DataError, match="was read before"):
         lmsstream.compress(f"{url}1&X-Amz-Signature=b", "c.npz", append=True)
     assert_stands_for(lmsstream.compress(f"{url}2", "c.npz", append=True), FRAME)
+
+
+@pytest.mark.parametrize("key", ["st", "series_key", "author"])
+def test_a_query_that_chooses_the_data_is_no_signature(own_site, key):
+    for k, rows in enumerate((FRAME[:1000], FRAME[1000:])):
+        np.save("t.npy", rows)
+        coreset = lmsstream.compress(f"{own_site[0]}/t.npy?{key}={k}", "c.npz", append=True)
+    assert_stands_for(coreset, FRAME)
+
+
+@pytest.mark.parametrize("prefix", ["", "simplecache::"])
+def test_a_member_of_an_archive(prefix):
+    for table in (FRAME, FRAME[:100]):
+        with zipfile.ZipFile("t.zip", "w") as archive:
+            archive.writestr("t.csv", table.to_csv(index=False))
+        assert_stands_for(lmsstream.compress(f"{prefix}zip://t.csv::t.zip"), table)
 
 
 def test_a_link_is_not_followed_from_a_url(own_site):

@@ -37,9 +37,9 @@ def command(sources: tuple[str, ...], out: str, as_json: bool, **options: Any) -
     """
     from lmsstream.models.description import counts
     from lmsstream.pipeline.compression import compress
-    from lmsstream.pipeline.output import files_to_compress
+    from lmsstream.sources.listing import locations_of
 
-    locations = files_to_compress(sources, out, options["allow_repeats"]) or []
+    locations = locations_of(sources, options["allow_repeats"]) or []
     stop = threading.Event()
     if any(location.is_pipe for location in locations):
         _stop_gently(stop)

@@ -14,8 +14,9 @@ from lmsstream.models.display import columns, figure
 @flags.keeping
 @flags.reading
 @flags.resources
+@flags.allow_repeats
 @flags.as_json
-def command(paths: tuple[str, ...], as_json: bool, **options: Any) -> None:
+def command(paths: tuple[str, ...], as_json: bool, allow_repeats: bool, **options: Any) -> None:
     """Describe a coreset, or show what compress would do with a source."""
     from lmsstream.coreset.packing import looks_like_coreset
 
@@ -29,8 +30,9 @@ def command(paths: tuple[str, ...], as_json: bool, **options: Any) -> None:
         show(as_json, report, _coreset(paths[0], report))
     else:
         from lmsstream.pipeline.plan import preview
+        from lmsstream.sources.listing import locations_of
 
-        report = preview(paths, **options)
+        report = preview(locations_of(paths, allow_repeats), **options)
         show(as_json, report, _source(report))
 
 

@@ -103,6 +103,14 @@ def read_coreset(path: PathLike) -> tuple[Summary, tuple[Run, ...], bool]:
         return summary if "extents" in meta else _migrated(summary), runs, bool(meta["selected"])
 
 
+def read_runs(path: PathLike) -> list[Run]:
+    """Where a coreset's rows came from, without the memory that the rows would take."""
+    with read_npz(path, only_meta=True) as (meta, _):
+        check_version(path, meta["format_version"], FORMAT_VERSION)
+        held = {str(part["group"]) for part in meta["parts"]}
+        return [run.within(held) if meta["selected"] else run for run in _runs(meta)]
+
+
 def _migrated(summary: Summary) -> Summary:
     """Release 0.1 kept no extents, and matched labels as they were written."""
     schema = summary.recipe.schema

@@ -68,18 +68,21 @@ def joined(named: Iterable[tuple[str, Coreset]], allow_repeats: bool) -> Coreset
 
 def _reunited(given: Iterable[Coreset | PathLike]) -> Iterator[tuple[str, Coreset]]:
     """Selections from one coreset share its positions and dropped rows, which count once."""
-    name, held = "", None
+    waiting: list[tuple[str, Coreset]] = []  # from the first selection on
     for place, item in enumerate(given, 1):
         coreset = as_coreset(item)
-        if held is not None and _are_pieces_of_one(held, coreset):
-            parts = {**held.parts, **coreset.parts}
-            held = dataclasses.replace(held, summary=dataclasses.replace(held.summary, parts=parts))
-            continue
-        if held is not None:
-            yield name, held
-        name, held = f"Coreset {place}" if isinstance(item, Coreset) else str(item), coreset
-    if held is not None:
-        yield name, held
+        name = f"Coreset {place}" if isinstance(item, Coreset) else str(item)
+        for k, (first, held) in enumerate(waiting if coreset.selected else ()):
+            if _are_pieces_of_one(held, coreset):
+                summary = dataclasses.replace(held.summary, parts={**held.parts, **coreset.parts})
+                waiting[k] = first, dataclasses.replace(held, summary=summary)
+                break
+        else:
+            if waiting or coreset.selected:
+                waiting.append((name, coreset))
+            else:
+                yield name, coreset
+    yield from waiting
 
 
 def _are_pieces_of_one(first: Coreset, second: Coreset) -> bool:
@@ -93,15 +96,8 @@ def _are_pieces_of_one(first: Coreset, second: Coreset) -> bool:
 
 def runs_of(coreset: Coreset) -> list[Run]:
     """In a selection, each run is marked with the groups that are left of it."""
-    if not coreset.selected:
-        return list(coreset.runs)
     held = set(coreset.groups)
-    return [
-        dataclasses.replace(
-            run, groups=tuple(sorted(held if run.groups is None else held.intersection(run.groups)))
-        )
-        for run in coreset.runs
-    ]
+    return [run.within(held) if coreset.selected else run for run in coreset.runs]
 
 
 def sources_of(coreset: Coreset) -> list[SourceId]:

@@ -16,7 +16,7 @@ from lmsstream.coreset.parts import Part, PartKey, RowsPart, SketchPart
 from lmsstream.coreset.recipe import Recipe
 from lmsstream.coreset.summary import Summary
 from lmsstream.errors import DataError
-from lmsstream.files import PathLike, replacing, require_local
+from lmsstream.files import PathLike, is_our_archive, replacing, require_local
 from lmsstream.kernel.factor import Factor
 from lmsstream.table.gaps import Gaps
 from lmsstream.table.identity import Trace
@@ -141,11 +141,11 @@ def write_npz(path: PathLike, meta: Mapping[str, Any], arrays: Arrays) -> None:
 
 
 @contextlib.contextmanager
-def read_npz(path: PathLike) -> Iterator[tuple[dict[str, Any], Arrays]]:
+def read_npz(path: PathLike, only_meta: bool = False) -> Iterator[tuple[dict[str, Any], Arrays]]:
     """Whatever goes wrong in making sense of the contents is reported as damage."""
     require_local(path)
     try:
-        with open(path, "rb") as file:
+        with open(os.path.expanduser(path), "rb") as file:
             if file.read(2) != b"PK":
                 raise DataError(
                     f"{path} is not a coreset. Make one with: lmsstream compress FILE --out "
@@ -153,7 +153,7 @@ def read_npz(path: PathLike) -> Iterator[tuple[dict[str, Any], Arrays]]:
                 )
             file.seek(0)
             with np.load(file, allow_pickle=False) as archive:
-                arrays = dict(archive)
+                arrays = {"meta": archive["meta"]} if only_meta else dict(archive)
         yield json.loads(str(arrays.pop("meta"))), arrays
     except DataError:
         raise
@@ -180,16 +180,9 @@ def read_npz(path: PathLike) -> Iterator[tuple[dict[str, Any], Arrays]]:
         ) from error
 
 
-def begins_like_ours(path: PathLike) -> bool:
-    """Coresets and checkpoints have `meta` as their first member, even where they are cut off."""
-    with contextlib.suppress(OSError), open(path, "rb") as file:
-        return file.read(38)[30:] == b"meta.npy"
-    return False
-
-
 def looks_like_coreset(path: PathLike) -> bool:
     """By its name, so that a damaged one is reported as such, or by its first member."""
-    return os.path.isfile(path) and (os.fspath(path).endswith(".npz") or begins_like_ours(path))
+    return os.path.isfile(path) and (os.fspath(path).endswith(".npz") or is_our_archive(path))
 
 
 def trace_from(entry: Mapping[str, Any]) -> Trace:

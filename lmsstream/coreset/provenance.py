@@ -1,6 +1,7 @@
 """Where a coreset's rows came from."""
 
-from collections.abc import Mapping
+import dataclasses
+from collections.abc import Mapping, Set
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,3 +17,8 @@ class Run:
     options: Mapping[str, Any]
     appended: bool = False  # it was added to a saved coreset, which is then a history
     groups: tuple[str, ...] | None = None  # where only these were kept of it
+
+    def within(self, groups: Set[str]) -> "Run":
+        """What is left of it in a selection of these groups."""
+        kept = groups if self.groups is None else groups & set(self.groups)
+        return dataclasses.replace(self, groups=tuple(sorted(kept)))

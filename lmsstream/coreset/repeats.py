@@ -53,12 +53,11 @@ def _keys(source: SourceId, asking: bool) -> Iterator[Hashable]:
         yield "place", source.place.machine, source.place.path
     if source.size is None:
         yield source.key
-        return
-    # An unplaced file is compared with every other by its name and its ends.
-    shelves = ["unplaced", "any"] if unplaced else ["unplaced" if asking else "any"]
-    for shelf in shelves:
-        yield shelf, source.name
-        yield shelf, source.key
+    else:
+        # An unplaced file is compared with every other by its name and its ends.
+        for shelf in ["unplaced", "any"] if unplaced else ["unplaced" if asking else "any"]:
+            yield shelf, source.name
+            yield shelf, source.key
     if trace and trace.checksum:
         yield "copy", source.key, trace.checksum
     if trace and trace.opening:
@@ -83,6 +82,7 @@ def _relation(new: SourceId, old: SourceId) -> str | None:
         return None
     ours, theirs = new.trace, old.trace
     same_rows = (ours.n_read, ours.checksum) == (theirs.n_read, theirs.checksum)
+    # A checksum is a sum, so it never decides alone: tables of small counts often share one.
     if same_rows and ours.checksum and new.key == old.key:
         return copy
     shorter = min(len(ours.opening), len(theirs.opening))

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import json
+import os
 from pathlib import Path
 from typing import Any
 
@@ -76,7 +77,7 @@ def load_model(path: PathLike) -> Model:
 
     require_local(path)
     try:
-        with Path(path).open("rb") as file:
+        with open(os.path.expanduser(path), "rb") as file:
             if file.read(1024).lstrip(b"\xef\xbb\xbf\xff\xfe \r\n\t")[:1] != b"{":
                 raise DataError(
                     f"{path} is not a model. Make one with: lmsstream fit coreset.npz --out "

@@ -1,7 +1,8 @@
 """Distortion, by NumPy's QR of all the rows. Nothing here calls the kernel."""
 
+import dataclasses
 import itertools
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -22,6 +23,13 @@ class Audit:
     triangles: Mapping[PartKey, Floats] = field(default_factory=dict)
     matched: int = 0  # kept rows that were found, equal, at their positions
     strange: frozenset[str] = frozenset()  # indicators for levels that the coreset lacks
+
+    def of_groups(self, groups: Set[str]) -> "Audit":
+        return dataclasses.replace(
+            self,
+            counts={key: count for key, count in self.counts.items() if key.group in groups},
+            triangles={key: upper for key, upper in self.triangles.items() if key.group in groups},
+        )
 
     def join(self, later: "Audit") -> "Audit":
         counts, triangles = dict(self.counts), dict(self.triangles)

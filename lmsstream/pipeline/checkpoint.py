@@ -10,7 +10,6 @@ from typing import Any
 
 from lmsstream.coreset.packing import (
     Arrays,
-    begins_like_ours,
     pack,
     read_npz,
     trace_from,
@@ -21,7 +20,7 @@ from lmsstream.coreset.recipe import Recipe
 from lmsstream.coreset.summary import Summary
 from lmsstream.coreset.tree import Tree
 from lmsstream.errors import DataError
-from lmsstream.files import PathLike, sweep
+from lmsstream.files import PathLike, is_our_archive, sweep
 from lmsstream.table.marks import only_settles_a_mark
 from lmsstream.version import __version__
 
@@ -30,8 +29,8 @@ _log = logging.getLogger("lmsstream")
 
 def path_beside(out: PathLike) -> str | None:
     """None where a file of the user's has that name."""
-    path = f"{os.fspath(out)}.checkpoint"
-    if os.path.lexists(path) and not begins_like_ours(path):
+    path = f"{os.path.expanduser(out)}.checkpoint"
+    if os.path.lexists(path) and not is_our_archive(path):
         _log.warning("%s is not a checkpoint. It is left alone, and this run saves none.", path)
         return None
     return path

@@ -4,9 +4,10 @@ import contextlib
 import dataclasses
 import functools
 import logging
+import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from lmsstream.coreset.accumulator import Accumulator
@@ -16,14 +17,17 @@ from lmsstream.coreset.summary import Summary
 from lmsstream.coreset.tree import Tree
 from lmsstream.coreset.value import Coreset
 from lmsstream.errors import DataError, LmsstreamError, RunError, UsageError
-from lmsstream.files import PathLike, sweep
+from lmsstream.files import PathLike, holds_something, sweep
 from lmsstream.pipeline.before_marks import BeforeMarks
 from lmsstream.pipeline.checkpoint import Checkpoint, path_beside
 from lmsstream.pipeline.executors import Executor, open_executor
 from lmsstream.pipeline.inputs import Inputs
-from lmsstream.pipeline.output import Output, files_to_compress, open_output
+from lmsstream.pipeline.memory import require_room_to_load
+from lmsstream.pipeline.output import Output, open_output
 from lmsstream.pipeline.plan import Plan, choose_recipe, say_sketch
+from lmsstream.pipeline.replacing import Reach
 from lmsstream.pipeline.waves import WAVE_SECONDS, Outcome, Wave, Waves
+from lmsstream.sources.listing import locations_of
 from lmsstream.sources.protocol import Partition
 from lmsstream.table.marks import GapMarkError
 from lmsstream.table.options import Options
@@ -57,17 +61,22 @@ def compress(
     chosen = Options.of(options)
     if not checkpoint_every >= 0:
         raise UsageError("--checkpoint-every takes a number of seconds.")
-    locations = files_to_compress(source, out, allow_repeats)
+    locations = locations_of(source, allow_repeats)
+    reach = Reach(locations or (), has_iterator=isinstance(source, Iterator))
+    if append and out is not None and holds_something(out):
+        require_room_to_load(os.path.getsize(os.path.expanduser(out)), memory)
     with (
-        open_output(out, locations, append, overwrite, allow_repeats) as output,
+        open_output(out, reach, append, overwrite, allow_repeats) as output,
         open_executor(workers, memory, scheduler) as executor,
     ):
         chosen = output.inherited(chosen)
         inputs = Inputs.open(locations or source, chosen, stop)
         recipe = choose_recipe(inputs, chosen)
-        plan = Plan.of(inputs, recipe)
+        plan = Plan.of(inputs, recipe, 0 if output.base is None else len(output.base))
         output.require_compatible(recipe, [source.identity for source in inputs.sources])
         recipe = dataclasses.replace(recipe, room=executor.fit(plan.growth))
+        if output.base is not None:
+            recipe.require_room(len(output.base.columns), len(output.base.parts))
         if chosen.fold_rule == "blocks":
             recipe = dataclasses.replace(recipe, total_rows=count_rows(inputs, recipe, executor))
         coreset = _Pass(inputs, recipe, chosen, output, checkpoint_every).run(executor, progress)

@@ -14,8 +14,8 @@ from lmsstream.pipeline.memory import (
     CrowdedError,
     Room,
     Workload,
+    budget_of,
     core_count,
-    default_budget,
     parse_size,
 )
 
@@ -81,8 +81,7 @@ class Executor:
 
     def fit(self, growth: Callable[[int, int], Workload]) -> Room | None:
         """Use no more workers than the memory allows, now and as the `Room` is told of growth."""
-        budget = default_budget() if self.budget is None else self.budget
-        self._room = Room(growth, self.workers, budget)
+        self._room = Room(growth, self.workers, budget_of(self.budget))
         self.workers = self._room.workers
         return self._room
 

@@ -74,6 +74,20 @@ def workers_that_fit(work: Workload, most: int, budget: int) -> int:
     )
 
 
+def require_room_to_load(file_bytes: int, memory: str | int | None) -> None:
+    """A coreset that is appended to is loaded and checked before anything can be projected."""
+    needed = PROCESS_BYTES + (_COPIES + 1) * file_bytes
+    if needed > (budget := budget_of(memory)):
+        raise RunError(
+            f"Appending to this coreset needs at least {format_size(needed)} of memory, but the "
+            f"limit is {format_size(budget)}. Raise --memory."
+        )
+
+
+def budget_of(memory: str | int | None) -> int:
+    return default_budget() if memory is None else parse_size(memory)
+
+
 class CrowdedError(Exception):
     """The table has grown too large for the workers that are running, but not for fewer."""
 

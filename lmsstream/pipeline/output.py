@@ -13,34 +13,25 @@ from lmsstream.coreset.merging import (
     runs_of,
     sources_of,
 )
-from lmsstream.coreset.packing import begins_like_ours
 from lmsstream.coreset.recipe import Recipe
 from lmsstream.coreset.repeats import Ledger, require_distinct
 from lmsstream.coreset.value import Coreset, load
 from lmsstream.errors import DataError, UsageError
 from lmsstream.files import PathLike, check_output, exclusive, holds_something
-from lmsstream.pipeline.replacing import require_replaceable
-from lmsstream.sources.listing import locations_of
+from lmsstream.pipeline.replacing import Reach, require_replaceable
 from lmsstream.sources.location import Location
 from lmsstream.table.identity import SourceId
 from lmsstream.table.options import Options
 from lmsstream.table.tokens import names_a_column
 
 _NEW = "The new data"
-_WAYS_ON = "Pass --append to add to it, or --overwrite to replace it."
-
-
-def files_to_compress(
-    source: Any, out: PathLike | None, allow_repeats: bool
-) -> list[Location] | None:
-    earlier = out if out is not None and begins_like_ours(out) else None
-    return locations_of(source, allow_repeats, earlier)
+_WAYS_ON = "Pass --append to add new sources to it, or --overwrite to replace it."
 
 
 @contextlib.contextmanager
 def open_output(
     path: PathLike | None,
-    inputs: Sequence[Location] | None,
+    reach: Reach,
     append: bool,
     overwrite: bool,
     allow_repeats: bool,
@@ -53,15 +44,15 @@ def open_output(
             raise UsageError("append needs out.")
         yield Output(None, None, allow_repeats)
         return
-    check_output(path, [location.path for location in inputs or ()])
+    check_output(path, [location.path for location in reach.files])
     with exclusive(path):
         base = load(path) if append and holds_something(path) else None
         if not (append or overwrite):
-            require_replaceable(path, _WAYS_ON, inputs)
-            if holds_something(path) and any(location.is_pipe for location in inputs or ()):
+            require_replaceable(path, reach, _WAYS_ON)
+            if holds_something(path) and any(location.is_pipe for location in reach.files):
                 raise UsageError(f"{path} exists, and a pipe cannot be read again. {_WAYS_ON}")
         if base is not None and not allow_repeats:
-            _require_not_grown(inputs or (), sources_of(base))
+            _require_not_grown(reach.files, sources_of(base))
         yield Output(path, base, allow_repeats)
 
 
@@ -143,6 +134,6 @@ def merge_into(
         merged = merge(paths, **options)
         if not overwrite:
             advice = "Name it among the inputs to keep its rows, or pass --overwrite."
-            require_replaceable(out, advice, (), runs_of(merged))
+            require_replaceable(out, Reach(runs=runs_of(merged)), advice)
         merged.save(out)
     return merged

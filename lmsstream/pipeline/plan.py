@@ -23,7 +23,8 @@ class Plan:
     work: Workload
 
     @classmethod
-    def of(cls, inputs: Inputs, recipe: Recipe) -> "Plan":
+    def of(cls, inputs: Inputs, recipe: Recipe, earlier_rows: int = 0) -> "Plan":
+        """`earlier_rows` are those of a coreset that is appended to."""
         schema, leaf_rows, rows = inputs.schema, recipe.leaf_rows, inputs.estimated_rows()
         work = Workload(
             width=len(schema.columns),
@@ -37,7 +38,10 @@ class Plan:
             screened=bool(schema.labels or schema.weights or schema.na_values or recipe.folds),
             rows=Workload.rows if rows is None else rows if inputs.is_counted else 2 * rows + 1,
         )
-        return cls(inputs, recipe, work)
+        leaves = work.leaves + -(-earlier_rows // work.leaf_rows)
+        return cls(
+            inputs, recipe, dataclasses.replace(work, rows=work.rows + earlier_rows, leaves=leaves)
+        )
 
     @property
     def growth(self) -> Callable[[int, int], Workload]:

@@ -1,13 +1,13 @@
 """`verify`: read the sources again, and hold the coreset against them."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from lmsstream.coreset.leaf import expand, levels_in, split
+from lmsstream.coreset.merging import runs_of
 from lmsstream.coreset.recipe import Recipe
 from lmsstream.coreset.tree import Tree
 from lmsstream.coreset.value import Coreset, as_coreset
@@ -23,7 +23,7 @@ from lmsstream.pipeline.plan import Plan
 from lmsstream.pipeline.waves import Outcome, Waves
 from lmsstream.sources.listing import locations_of
 from lmsstream.sources.opening import open_sources
-from lmsstream.sources.protocol import Partition, Source
+from lmsstream.sources.protocol import Partition
 from lmsstream.table.blocks import to_block
 from lmsstream.table.chunks import Chunk
 from lmsstream.table.gaps import screen
@@ -72,11 +72,15 @@ def verify(
         keep_values=(*recipe.schema.keep_values, *given.keep_values),
     )
     with open_executor(workers, memory, scheduler) as executor:
-        for sources in _sources_by_run(coreset, source, options):
-            inputs = Inputs.holding(sources, recipe.schema)
-            audit = audit.join(
-                _audit(coreset, Plan.of(inputs, recipe), audit.n_read, executor, progress)
-            )
+        shares = _shares(coreset, source)
+        overrides = {name: value for name, value in options.items() if value is not None}
+        for run, share in zip(runs_of(coreset), shares, strict=False):
+            sources = open_sources(share, Options.of({**run.options, **overrides}))
+            plan = Plan.of(Inputs.holding(sources, recipe.schema), recipe)
+            found = _audit(coreset, plan, audit.n_read, executor, progress)
+            if run.groups is not None and len(shares) == len(coreset.runs):
+                found = found.of_groups(set(run.groups))
+            audit = audit.join(found)
     return _judge(coreset, audit)
 
 
@@ -94,12 +98,9 @@ def _recipe(coreset: Coreset) -> Recipe:
     return dataclasses.replace(recipe, schema=schema, total_rows=None, long_leaves=False)
 
 
-def _sources_by_run(
-    coreset: Coreset, source: Any, overrides: dict[str, Any]
-) -> Iterator[Sequence[Source]]:
-    """Each run had its own options, and counted positions for its folds from zero."""
+def _shares(coreset: Coreset, source: Any) -> list[Any]:
+    """The sources of each run, which had its own options and counted its folds from zero."""
     given, runs = locations_of(source, allow_repeats=True), coreset.runs
-    overrides = {name: value for name, value in overrides.items() if value is not None}
     if given is None and isinstance(source, list) and len(source) == len(runs) > 1:
         shares = list(source)
     elif given and len(given) == sum(len(run.sources) for run in runs):
@@ -112,8 +113,7 @@ def _sources_by_run(
         )
     else:
         shares = [given or source]
-    for run, share in zip(runs, shares, strict=False):
-        yield open_sources(share, Options.of({**run.options, **overrides}))
+    return shares
 
 
 def _audit(

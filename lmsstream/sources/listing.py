@@ -14,9 +14,9 @@ from typing import Any
 from urllib.parse import unquote
 
 from lmsstream.errors import DataError, UsageError, listed
-from lmsstream.files import PathLike, is_url
+from lmsstream.files import PathLike, is_our_archive, is_url, shown
 from lmsstream.sources import remote
-from lmsstream.sources.location import SUFFIXES, ZARR_MARKS, Location, is_zarr, shown
+from lmsstream.sources.location import SUFFIXES, ZARR_MARKS, Location, is_zarr
 from lmsstream.sources.protocol import reading
 
 _NOTES = re.compile(r"(readme|licen[cs]e)\b.*", re.IGNORECASE)
@@ -30,7 +30,7 @@ def locations_of(
 ) -> list[Location] | None:
     """The files that `given` names, or None if it is the data itself.
 
-    Where a folder or a glob holds `own_output`, from an earlier run, it is passed over.
+    In a folder or a glob, coresets, checkpoints and an earlier run's `own_output` are passed over.
     """
     items = given if isinstance(given, list | tuple) and given else [given]
     if all(isinstance(item, Location) for item in items):
@@ -48,9 +48,14 @@ def locations_of(
             found = _remote_paths(name) if is_url(name) else _local_paths(name)
         if found != [name]:
             found_in_folders = True
-            found = [path for path in found if not _is_same_file(path, own_output)]
+            found = [
+                path
+                for path in found
+                if not (_is_same_file(path, own_output) or is_our_archive(path))
+            ]
         if not found:
-            raise DataError(f"There is no table file in or matching {shown(name)}.")
+            bare = re.sub(r"\?.*=.*", "", shown(name))  # it may be a URL that lacks its scheme
+            raise DataError(f"There is no table file in or matching {bare}.")
         if not allow_repeats:
             _require_one_format(found)
         paths += found
@@ -155,7 +160,7 @@ def _tables_in(folder: str, paths: Sequence[str]) -> list[str]:
             continue
         if is_table and not _NOTES.fullmatch(name) and not _is_hidden(name):
             tables.add(store or path)
-        elif is_table or not _is_hidden(name):
+        elif (is_table or not _is_hidden(name)) and not is_our_archive(path):
             others.append(path)
     if others:
         logging.getLogger("lmsstream").warning(
@@ -197,9 +202,10 @@ def _require_no_lake(paths: Sequence[str]) -> None:
             check(parent)
 
     for path in paths:
-        if _IN_A_LAKE.fullmatch(_last(path)) and "::" not in path and not remote.is_http(path):
+        real = path if is_url(path) else os.path.realpath(path)
+        if _IN_A_LAKE.fullmatch(_last(real)) and "::" not in path and not remote.is_http(path):
             with reading(shown(path)):
-                check(posixpath.dirname(path if is_url(path) else os.path.abspath(path)))
+                check(posixpath.dirname(real))
 
 
 def _lake_at(folder: str) -> str | None:

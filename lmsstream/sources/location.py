@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
-from lmsstream.errors import DataError, without_secrets
-from lmsstream.files import is_url
+from lmsstream.errors import DataError
+from lmsstream.files import is_url, shown
 from lmsstream.sources import remote
 from lmsstream.sources.protocol import reading
 from lmsstream.table.identity import Place, SourceId, digest_of
@@ -25,20 +25,19 @@ SUFFIXES = re.compile(
 _END_BYTES = 1 << 20
 # The parameters of a signed URL that change each time that it is signed.
 _SIGNING = re.compile(
-    r"x-amz-.*|x-goog-.*|.*(signature|token|expires|credential|policy|auth|key).*"
-    r"|sig|s[eprtv]|spr|sk[a-z]{1,3}",
+    r"x-amz-.*|x-goog-.*|(aws|google)access(key)?id|key-pair-id|policy|expires|signature|sig"
+    r"|(access_|auth_?)?token|api_?key|jwt|hmac",
     re.IGNORECASE,
 )
-
-
-def shown(path: str) -> str:
-    return without_secrets(path.replace(" ", "%20")).replace("%20", " ") if is_url(path) else path
+_BESIDE_SIG = re.compile("s[eprtv]|spr|sk[a-z]{1,3}")  # Azure's
 
 
 def place_of(path: str) -> Place:
     """A URL is the same on every machine, but its query may choose what the server sends."""
     if is_url(path):
         query = parse_qsl(urlsplit(path).query, keep_blank_values=True)
+        if "sig" in dict(query):
+            query = [pair for pair in query if not _BESIDE_SIG.fullmatch(pair[0])]
         machine = digest_of(sorted(pair for pair in query if not _SIGNING.fullmatch(pair[0])))
         path = shown(path).rstrip("/")
     else:
@@ -72,6 +71,8 @@ class Location:
         size = remote.patiently(files.size, path)
         if size is None:
             raise DataError(f"The server gives no size for {name}. Download it.")
+        if "::" in url:  # a member of an archive, which cannot be read from its middle
+            return cls(name, url, size, remote.WholeCopy(url, size))
         if size > 1 and remote.is_http(url) and (copy := remote.WholeCopy(url, size)).is_needed():
             logging.getLogger("lmsstream").warning(
                 "The server sends only whole files, so %s is copied to a temporary folder.", name

@@ -35,9 +35,13 @@ def open_sources(given: Any, options: Options, stop: threading.Event | None = No
         return open_sources(given.file.filename, Options.of(options.changed() | chosen))
     locations = locations_of(given)
     if locations is None:
+        from lmsstream.sources.dask_collections import DaskSource
         from lmsstream.sources.objects import open_object
+        from lmsstream.sources.pairs import split
 
-        return [open_object(given, options)]
+        table, target = split(given)
+        is_dask = hasattr(table, "to_delayed")
+        return [DaskSource(table, target, options) if is_dask else open_object(given, options)]
     sources = []
     for location in locations:
         try:

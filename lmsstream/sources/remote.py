@@ -3,6 +3,7 @@
 import functools
 import io
 import secrets
+import shutil
 import tempfile
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -129,7 +130,7 @@ class RangedFile(io.RawIOBase):
 
 
 class WholeCopy:
-    """One run's temporary copy of a file from a server that sends no ranges."""
+    """One run's temporary copy of a file in an archive, or on a server that sends no ranges."""
 
     def __init__(self, url: str, size: int, visit: str | None = None) -> None:
         self._url, self._size, self._visit = url, size, visit or secrets.token_hex(8)
@@ -145,7 +146,11 @@ class WholeCopy:
         files, path = filesystem(self._url)
         self._file.seek(0)
         self._file.truncate()
-        files.get_file(path, self._file.file, headers=_headers(files, **headers))
+        if "::" in self._url:
+            with files.open(path, "rb") as member:
+                shutil.copyfileobj(member, self._file)
+        else:
+            files.get_file(path, self._file.file, headers=_headers(files, **headers))
         self._file.flush()
         if not (headers and self._file.tell() == 1):
             _require_length(self._file.tell(), self._size)

@@ -1,0 +1,106 @@
+"""A Dask array or frame as a source: each block is a partition."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from lmsstream.errors import DataError
+from lmsstream.sources.objects import HeldRows, ObjectSource
+from lmsstream.sources.pairs import Pair, require_same_rows, split
+from lmsstream.sources.protocol import Partition
+from lmsstream.table.chunks import Chunk
+from lmsstream.table.frames import FrameReader
+from lmsstream.table.options import Options
+from lmsstream.table.schema import Schema
+
+
+class _Block(Partition):
+    """One block of a Dask collection, computed by the worker that reduces it."""
+
+    def __init__(
+        self, number: int, reader: FrameReader, pending: Any, n_rows: int | None, share: float
+    ) -> None:
+        self.name, self._reader = f"Block {number} of the Dask collection", reader
+        self.pending, self.n_rows, self.share = pending, n_rows, share
+
+    def given(self, computed: Any) -> Partition:
+        return HeldRows(self.name, 0, [self._reader.read(*split(computed))])
+
+    def chunks(self) -> Iterator[Chunk]:
+        return self.given(_computed(self.pending)).chunks()
+
+
+def _computed(delayed: Any) -> Any:
+    """Dask keeps its own pool of threads between calls, and a forked child would lack them."""
+    with ThreadPoolExecutor() as pool:
+        return delayed.compute(pool=pool)
+
+
+def _paired(table: Any, target: Any) -> Pair:
+    """Dask would take the class itself for a tuple to look into."""
+    return Pair(table, target)
+
+
+def _is_array(collection: Any) -> bool:
+    return hasattr(collection, "rechunk") and hasattr(collection, "to_delayed")
+
+
+def _blocks_of(collection: Any, heights: tuple[Any, ...] | None = None) -> list[Any]:
+    """Whole rows. An array is cut to `heights`, by default its own."""
+    if not _is_array(collection):
+        return list(collection.to_delayed())
+    cuts: dict[int, Any] = {
+        axis: -1 for axis in range(1, collection.ndim) if collection.numblocks[axis] > 1
+    }
+    if heights is not None:
+        cuts[0] = heights
+    return list((collection.rechunk(cuts) if cuts else collection).to_delayed().ravel())
+
+
+def _one_row(array: Any) -> Any:
+    return None if array is None else np.zeros((1, *array.shape[1:]), array.dtype)
+
+
+class DaskSource(ObjectSource):
+    def __init__(self, collection: Any, target: Any, options: Options) -> None:
+        if _is_array(collection) and collection.ndim != 2:
+            raise DataError(f"A Dask array must be 2-D, but this has shape {collection.shape}.")
+        self._blocks = _blocks_of(collection)
+        heights = collection.chunks[0] if _is_array(collection) else [np.nan] * len(self._blocks)
+        self._sizes = [None if np.isnan(size) else int(size) for size in heights]
+        self.n_rows = None if None in self._sizes else int(sum(heights))
+        if target is not None:
+            self._pair_with(target)
+        if _is_array(collection) and (target is None or _is_array(target)):
+            first = Pair(_one_row(collection), _one_row(target))
+        else:
+            computed = (split(_computed(block)) for block in self._blocks)
+            first = next((pair for pair in computed if len(pair.table)), Pair(collection._meta))
+        super().__init__("The Dask collection", first, options)
+        self._block_rows = max(size or len(first.table) for size in self._sizes)
+
+    def _pair_with(self, target: Any) -> None:
+        import dask
+        import dask.array
+
+        targets = []
+        if self.n_rows is not None and (_is_array(target) or not hasattr(target, "to_delayed")):
+            target = target if _is_array(target) else dask.array.from_array(np.asarray(target))
+            require_same_rows(self.n_rows, target.shape[0])
+            targets = _blocks_of(target, tuple(self._sizes))
+        elif hasattr(target, "to_delayed"):
+            targets = _blocks_of(target)
+        if len(targets) != len(self._blocks):
+            raise DataError(
+                "X and y are not cut into the same blocks. Pass one Dask collection of both."
+            )
+        self._blocks = list(map(dask.delayed(_paired), self._blocks, targets))
+
+    def partitions(self, schema: Schema, leaf_rows: int) -> Iterator[Partition]:
+        for number, (block, size) in enumerate(zip(self._blocks, self._sizes, strict=True)):
+            yield _Block(number, self._reader, block, size, 1 / len(self._blocks))
+
+    def reading_bytes(self, schema: Schema, leaf_rows: int) -> int:
+        return 3 * 8 * len(self.kinds) * self._block_rows

@@ -1,0 +1,63 @@
+"""Telling `(X, y)`, which is one table, from two chunks."""
+
+import math
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lmsstream.errors import DataError, UsageError
+
+
+class Pair(NamedTuple):
+    table: Any
+    target: Any = None
+
+
+def split(given: Any) -> Pair:
+    """Two frames with the same names are chunks. So are two arrays that differ only in length."""
+    if isinstance(given, Pair):
+        return given
+    if not (isinstance(given, tuple) and len(given) == 2):
+        return Pair(given)
+    if any(hasattr(item, "collect_batches") for item in given):
+        raise UsageError("A lazy Polars frame cannot be half of (X, y). Make y one of its columns.")
+    first, second = map(shape, given)
+    if len(first) != 2:
+        return Pair(given)
+    ours, theirs = map(_given_names, given)
+    if ours or theirs:
+        are_chunks = ours == theirs
+    else:
+        are_chunks = first[1:] == second[1:] and abs(first[0] - second[0]) > 0  # NaN is no length
+    return Pair(given) if are_chunks else Pair(*given)
+
+
+def _given_names(item: Any) -> set[str]:
+    """Not the numbers that pandas and Polars make up."""
+    names = getattr(item, "column_names", getattr(item, "columns", ()))
+    return {
+        name for name in names if isinstance(name, str) and not re.fullmatch(r"column_\d+", name)
+    }
+
+
+def is_row(item: Any) -> bool:
+    return isinstance(item, list | tuple | np.ndarray) and len(item) > 0 and np.isscalar(item[0])
+
+
+def shape(item: Any) -> tuple[Any, ...]:
+    """Empty for what is no array. The rows of a Dask frame are not counted for this."""
+    if hasattr(item, "npartitions") and not hasattr(item, "rechunk"):
+        return (math.nan, *map(int, item.shape[1:]))
+    if hasattr(item, "shape"):
+        return tuple(item.shape)
+    if isinstance(item, list) and item and (np.isscalar(item[0]) or is_row(item[0])):
+        return (len(item), *np.shape(item[0]))
+    is_view = type(item).__module__.startswith("h5py") and hasattr(item, "__len__")
+    return (len(item), *np.shape(item[:1])[1:]) if is_view and not isinstance(item, Mapping) else ()
+
+
+def require_same_rows(table: int, target: float) -> None:
+    if table != target:
+        raise DataError(f"X has {table:,} rows, but y has {target:,}.")
