@@ -1,12 +1,16 @@
 """URLs, against servers on loopback."""
 
 import functools
+import gc
 import http.server
 import io
 import os
 import pickle
+import subprocess
+import sys
 import threading
 import traceback
+import weakref
 import zipfile
 from pathlib import Path
 
@@ -20,6 +24,7 @@ import lmsstream
 from lmsstream.errors import without_secrets
 from lmsstream.sources import remote
 from lmsstream.sources.location import Location
+from lmsstream.sources.stored.garbage import collector_paused
 
 FRAME = sample()
 NAMES = ["t.csv", "t.csv.gz", "t.parquet", "t.h5", "t.zarr"]
@@ -293,3 +298,57 @@ def test_s3_is_listed_anew_and_as_a_folder_is(bucket):
     put("_delta_log/0.checkpoint.parquet", FRAME)
     with pytest.raises(lmsstream.DataError, match="is a Delta table"):
         lmsstream.compress(f"{bucket}/inbox")
+
+
+LITTERING_READ = """
+import sys
+import h5py
+from fsspec.implementations.http import HTTPFileSystem
+import lmsstream
+
+objects = [h5py.h5s.create_simple((1,)) for _ in range(1000)]
+fetch = HTTPFileSystem._cat_file
+
+async def fetch_after_littering(*arguments, **options):
+    cycle = [objects.pop()]
+    cycle.append(cycle)
+    del cycle
+    [[] for _ in range(20_000)]  # enough to set off a collection, on fsspec's thread
+    return await fetch(*arguments, **options)
+
+HTTPFileSystem._cat_file = fetch_after_littering
+lmsstream.compress(sys.argv[1], "c.npz")
+"""
+
+
+def test_garbage_that_holds_an_h5py_object_does_not_hang_a_read(own_site, files):
+    os.symlink(files / "t.h5", "t.h5")
+    command = [sys.executable, "-c", LITTERING_READ, f"{own_site[0]}/t.h5"]
+    subprocess.run(command, check=True, timeout=90)
+    assert_stands_for(lmsstream.load("c.npz"), FRAME)
+
+
+@pytest.mark.parametrize("collects", [True, False])
+def test_the_collector_is_left_as_it_was(own_site, files, small_leaves, collects):
+    os.symlink(files / "t.h5", "t.h5")
+    with h5py.File("gap.h5", "w") as file:
+        file["t"] = np.r_[FRAME, np.full((1, 4), np.nan)]
+    (gc.enable if collects else gc.disable)()
+    try:
+        lmsstream.compress(f"{own_site[0]}/t.h5", workers=2)
+        assert gc.isenabled() == collects
+        with pytest.raises(lmsstream.DataError):
+            lmsstream.compress(f"{own_site[0]}/gap.h5", workers=2, missing="error")
+        assert gc.isenabled() == collects
+    finally:
+        gc.enable()
+
+
+def test_garbage_is_collected_while_pauses_overlap():
+    with collector_paused():
+        with collector_paused():
+            cycle = threading.Event()
+            cycle.itself, watch = cycle, weakref.ref(cycle)
+            del cycle
+        assert watch() is None and not gc.isenabled()
+    assert gc.isenabled()

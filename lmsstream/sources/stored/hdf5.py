@@ -17,6 +17,7 @@ import numpy as np
 
 from lmsstream.errors import DataError
 from lmsstream.sources.stored import netcdf
+from lmsstream.sources.stored.garbage import collector_paused
 from lmsstream.sources.stored.store import (
     Array,
     Box,
@@ -41,7 +42,9 @@ class Hdf5Store(Store):
     @contextlib.contextmanager
     def reader(self) -> Iterator["_Reader"]:
         location = self.location
+        is_on_disk = location.is_local or location.copy
         with (
+            contextlib.nullcontext() if is_on_disk else collector_paused(),
             location.open() as raw,
             h5py.File(location.path if location.is_local else raw, "r") as file,
         ):
