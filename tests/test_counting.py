@@ -258,6 +258,8 @@ PAIRS = {
         dd.from_pandas(pd.DataFrame(half, columns=list(names)), npartitions=3)
         for half, names in ((X, "ab"), (Y, "cd"))
     ),
+    "dask and h5py": lambda X, Y: (da.from_array(X, 400), on_disk(Y, "Y")),
+    "dask and zarr": lambda X, Y: (da.from_array(X, 400), zarr.array(Y)),
     "h5py": lambda X, Y: (on_disk(X, "X"), on_disk(Y, "Y")),
     "zarr": lambda X, Y: (zarr.array(X), zarr.array(Y)),
 }
@@ -268,6 +270,12 @@ def test_x_and_y_of_one_width_lie_side_by_side(kind):
     coreset = compress(PAIRS[kind](TABLE[:, :2], TABLE[:, 2:]), "c.npz")
     assert_stands_for(coreset, TABLE)
     assert lmsstream.fit("c.npz", "y0").features == list(coreset.columns[:2])
+
+
+def test_a_masked_y_beside_a_dask_array_is_missing():
+    masked = np.arange(len(TABLE)) % 10 == 0
+    coreset = compress((da.from_array(TABLE[:, :3], 400), np.ma.array(TABLE[:, 3], mask=masked)))
+    assert_stands_for(coreset, TABLE, used=~masked)
 
 
 def test_y_is_no_feature_in_a_stream_or_a_file():

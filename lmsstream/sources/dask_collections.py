@@ -87,7 +87,9 @@ class DaskSource(ObjectSource):
 
         targets = []
         if self.n_rows is not None and (_is_array(target) or not hasattr(target, "to_delayed")):
-            target = target if _is_array(target) else dask.array.from_array(np.asarray(target))
+            if not _is_array(target):
+                is_stored = type(target).__module__.startswith(("h5py", "zarr"))
+                target = dask.array.from_array(target if is_stored else np.asanyarray(target))
             require_same_rows(self.n_rows, target.shape[0])
             targets = _blocks_of(target, tuple(self._sizes))
         elif hasattr(target, "to_delayed"):
