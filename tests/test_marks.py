@@ -289,3 +289,41 @@ def test_codes_that_are_one_number_are_not_joined_unasked():
     design = pd.get_dummies(frame.drop(columns="y"), drop_first=True, dtype=float)
     truth = oracle.least_squares(design, frame.y)
     close(model.predict(frame), truth[0] + design @ truth[1:], atol=1e-10)
+
+
+SORTED_CODES = FRAME.assign(v=np.repeat(["3.1", "3.9", "3.10"], 1000))
+
+
+@pytest.mark.parametrize("role", ["by", "fold_by", "categorical"])
+@pytest.mark.parametrize("way", ["frame", "parquet", "chunks", "stream"])
+def test_codes_that_are_one_number_are_found_however_far_apart(small_leaves, way, role):
+    SORTED_CODES.to_parquet("t.parquet", row_group_size=500)
+    chunks = [SORTED_CODES[start : start + 100] for start in range(0, 3000, 100)]
+
+    def read(**options):
+        if way != "stream":
+            sources = {"frame": SORTED_CODES, "parquet": "t.parquet", "chunks": chunks}
+            return compress(sources[way], **options)
+        stream = StreamingCoreset(**options)
+        for chunk in chunks:
+            stream.update(chunk)
+        return stream.result()
+
+    with pytest.raises(DataError, match=r"--keep-values v=3\.10"):
+        read(**{role: "v"})
+    kept = read(**{role: "v"}, keep_values="v=3.10")
+    assert set(kept.summary.labels_of("v")) == {"3.1", "3.9", "3.10"}
+
+
+def test_codes_that_are_one_number_are_found_across_a_resumed_run(small_leaves, caplog):
+    SORTED_CODES.to_parquet("t.parquet", row_group_size=1000)
+
+    def stop(rows, share):
+        assert rows <= 2000
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        compress("t.parquet", "c.npz", by="v", workers=1, checkpoint_every=0, progress=stop)
+    with pytest.raises(DataError, match=r"--keep-values v=3\.10"):
+        compress("t.parquet", "c.npz", by="v")
+    assert "Resuming" in caplog.text

@@ -16,7 +16,7 @@ from lmsstream.table.blocks import Block, to_block
 from lmsstream.table.chunks import Chunk
 from lmsstream.table.gaps import check_block
 from lmsstream.table.identity import Trace, opening_of
-from lmsstream.table.labels import Labels
+from lmsstream.table.labels import Fractions, Labels, joined_fractions
 
 
 class Accumulator:
@@ -29,6 +29,7 @@ class Accumulator:
         self.recipe, self._start, self._opens_source = recipe, start, opens_source
         self._tree: Tree[Summary] = Tree()
         self._levels: dict[str, dict[str, int]] = {name: {} for name in recipe.schema.labels}
+        self._fractions: Fractions = {}
         self._start_leaf()
 
     def _start_leaf(self) -> None:
@@ -100,6 +101,7 @@ class Accumulator:
                 recode[code] = known.setdefault(seen[code], len(known))
             labels[name] = Labels(recode[codes], tuple(known))
         self.recipe.check_levels(levels)
+        self._fractions = joined_fractions(self._fractions, block.fractions)
         self._levels = levels
         return dataclasses.replace(block, labels=labels)
 
@@ -132,7 +134,7 @@ class Accumulator:
     def summary(self) -> Summary:
         """Of every row so far. Asking changes nothing."""
         tree = self._pushed(self._pending()) if self._filled else self._tree
-        return tree.root(Summary(self.recipe))
+        return dataclasses.replace(tree.root(Summary(self.recipe)), fractions={0: self._fractions})
 
     def trimmed(self) -> "Accumulator":
         """A copy whose arrays end with its rows, so that it moves them before it adds any."""

@@ -12,7 +12,7 @@ from lmsstream.errors import DataError
 from lmsstream.kernel.sizes import coreset_size, node_size
 from lmsstream.table.gaps import Gaps
 from lmsstream.table.identity import Trace
-from lmsstream.table.labels import in_order, sort_key
+from lmsstream.table.labels import Fractions, in_order, joined_fractions, sort_key
 from lmsstream.table.marks import Extents, added, require_no_marks
 
 
@@ -29,6 +29,7 @@ class Summary:
     extents: Extents = field(default_factory=dict)
     float32: frozenset[str] = frozenset()  # columns that some source held in that precision
     traces: Mapping[int, Trace] = field(default_factory=dict)  # by the source's number in its run
+    fractions: Mapping[int, Fractions] = field(default_factory=dict)  # likewise
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -73,6 +74,11 @@ class Summary:
         traces = {**self.traces, **later.traces}
         for number in self.traces.keys() & later.traces.keys():
             traces[number] = self.traces[number] + later.traces[number]
+        sources = sorted({*self.fractions, *later.fractions})
+        fractions = {
+            k: joined_fractions(self.fractions.get(k, {}), later.fractions.get(k, {}))
+            for k in sources
+        }
         return Summary(
             recipe,
             self.n_read + later.n_read,
@@ -83,6 +89,7 @@ class Summary:
             added(self.extents, later.extents),
             self.float32 | later.float32,
             traces,
+            {k: fractions[k] for k in sources[:1] + sources[-1:]},  # the others are complete
         )
 
     def _recipe_with(self, later: "Summary", width: int) -> Recipe:
@@ -114,6 +121,7 @@ class Summary:
             recipe=dataclasses.replace(self.recipe, room=None),
             parts=_reduced({key: [self.parts[key]] for key in keys}, self.recipe, limit),
             traces={},
+            fractions={},
         )
 
     def require_no_marks(self, advice: str = "") -> None:

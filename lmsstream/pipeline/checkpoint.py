@@ -77,12 +77,17 @@ class Checkpoint:
         }
         recipe = self._recipe.for_width(self._recipe.width(meta["levels"]))
         traces = {int(source): trace_from(trace) for source, trace in meta["traces"].items()}
-        return dataclasses.replace(unpack(meta, own, recipe), traces=traces)
+        fractions = {
+            int(source): {tuple(key): text for key, text in items}
+            for source, items in meta["fractions"].items()
+        }
+        return dataclasses.replace(unpack(meta, own, recipe), traces=traces, fractions=fractions)
 
     def save(self, tree: Tree[Summary]) -> None:
         packed = [pack(node) for node in tree.nodes]
         for node, (entry, _) in zip(tree.nodes, packed, strict=True):
             entry["traces"] = {k: dataclasses.asdict(trace) for k, trace in node.traces.items()}
+            entry["fractions"] = {k: list(own.items()) for k, own in node.fractions.items()}
         meta = {
             "fingerprint": self._fingerprint,
             "leaves": tree.leaves,

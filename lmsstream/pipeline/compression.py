@@ -103,7 +103,8 @@ def summarise_partition(recipe: Recipe, partition: Partition, start: int) -> Out
         fault = error
     summary = accumulator.summary()
     traces = {partition.source: summary.traces[0]} if summary.traces else {}
-    return Outcome(dataclasses.replace(summary, traces=traces), fault)
+    fractions = {partition.source: summary.fractions[0]}
+    return Outcome(dataclasses.replace(summary, traces=traces, fractions=fractions), fault)
 
 
 class _Pass:

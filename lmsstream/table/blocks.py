@@ -20,7 +20,7 @@ from lmsstream.table.chunks import (
     kind_of_arrow,
     kind_of_dtype,
 )
-from lmsstream.table.labels import Labels, to_labels
+from lmsstream.table.labels import Fractions, Labels, to_labels
 from lmsstream.table.schema import Kind, Schema
 from lmsstream.table.spelling import Spelling
 from lmsstream.table.tokens import numbers_for, tokens_for
@@ -34,6 +34,7 @@ class Block:
     weights: Floats | None = None
     labels: Mapping[str, Labels] = field(default_factory=dict)
     float32: frozenset[str] = frozenset()  # the columns that came in that precision
+    fractions: Fractions = field(default_factory=dict)  # of the whole chunk, so a slice has none
 
     def __len__(self) -> int:
         return len(self.values)
@@ -68,8 +69,10 @@ def to_block(chunk: Chunk, schema: Schema) -> Block:
     if schema.weights is not None and schema.weights in columns:
         weights = np.ascontiguousarray(numbers(schema.weights), np.float64)
         weights = _blank_marked(weights[:, None], [schema.weights], schema)[:, 0]
-    labels = {
-        name: to_labels(
+    labels: dict[str, Labels] = {}
+    fractions: dict[tuple[str, str], str] = {}
+    for name in schema.labels:
+        labels[name], own = to_labels(
             as_arrow(columns[name]),
             name,
             chunk.spellings.get(name, Spelling()),
@@ -77,10 +80,9 @@ def to_block(chunk: Chunk, schema: Schema) -> Block:
             tokens_for(schema.keep_values, name),
             chunk.from_text,
         )
-        for name in schema.labels
-    }
+        fractions.update(own)
     float32 = frozenset(name for name in schema.numbers if is_float32(columns[name]))
-    return Block(_blank_marked(values, schema.numbers, schema), weights, labels, float32)
+    return Block(_blank_marked(values, schema.numbers, schema), weights, labels, float32, fractions)
 
 
 def _numbers(column: Column, name: str, spelling: Spelling, schema: Schema) -> Floats:

@@ -2,14 +2,14 @@
 
 import re
 import shlex
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lmsstream.errors import RowError
+from lmsstream.errors import DataError, RowError
 from lmsstream.table.spelling import FALSE, MISSING_LABELS, TRUE, Spelling
 from lmsstream.table.tokens import numeric_tokens
 
@@ -19,6 +19,10 @@ _FRACTION = re.compile(r"(-?(?:0|[1-9][0-9]*))([.,])([0-9]+)")
 _MAYBE_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}[.,][0-9]{3}")
 _PLAIN = Spelling()
 _TRUTH = dict.fromkeys(TRUE, "True") | dict.fromkeys(FALSE, "False")
+
+
+# How a source wrote each level that has a fraction, by its column and the level.
+Fractions = Mapping[tuple[str, str], str]
 
 
 class Labels(NamedTuple):
@@ -77,7 +81,7 @@ def to_labels(
     na_values: Collection[str],
     keep_values: Collection[str],
     from_text: bool,
-) -> Labels:
+) -> tuple[Labels, Fractions]:
     """`column` is an Arrow array. A label among `keep_values` stays as it is written."""
     import pyarrow as pa
 
@@ -88,7 +92,7 @@ def to_labels(
     missing = {"", *na_values, *(MISSING_LABELS if from_text or is_float else ())}
     numbers = numeric_tokens(na_values)
     levels: dict[str, int] = {}
-    fractions: dict[str, str] = {}
+    fractions: dict[tuple[str, str], str] = {}
     recode = np.full(len(values) + 1, -1, np.int32)
     for code, value in enumerate(listed):
         text = level = "" if value is None else _written(value)
@@ -97,15 +101,30 @@ def to_labels(
             is_marked = numbers and _NUMBER.fullmatch(level) and float(level) in numbers
             if text in missing or is_marked:
                 continue
-        if "." in level and len(other := fractions.setdefault(level, text)) != len(text):
-            raise RowError(
-                int((indices == code).argmax()),
-                name,
-                f"{other!r} and {text!r} may be one number or two codes. Spell them alike, or "
-                f"keep them apart with --keep-values {shlex.quote(f'{name}={max(other, text)}')}",
-            )
+        if "." in level and (
+            clash := _clash(name, fractions.setdefault((name, level), text), text)
+        ):
+            raise RowError(int((indices == code).argmax()), name, clash)
         recode[code] = levels.setdefault(level, len(levels))
-    return Labels(recode[indices], tuple(levels))
+    return Labels(recode[indices], tuple(levels)), fractions
+
+
+def joined_fractions(first: Fractions, later: Fractions) -> Fractions:
+    """Of two runs of one source's rows. A sorted file has `3.1` and `3.10` far apart."""
+    for (name, level), text in later.items():
+        if clash := _clash(name, first.get((name, level), text), text):
+            raise DataError(f"Column {name!r}: {clash}")
+    return first if later.keys() <= first.keys() else {**later, **first}
+
+
+def _clash(name: str, text: str, other: str) -> str | None:
+    """One source pads a number alike each time, so a zero that comes and goes is suspect."""
+    if len(text) == len(other):
+        return None
+    return (
+        f"{text!r} and {other!r} may be one number or two codes. Spell them alike, or "
+        f"keep them apart with --keep-values {shlex.quote(f'{name}={max(text, other)}')}"
+    )
 
 
 def indicator_name(column: str, level: str) -> str:
