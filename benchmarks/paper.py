@@ -48,14 +48,16 @@ def cross_validation(setup: Setup, rows: int, columns: int, alphas: int) -> dict
     return times
 
 
-def booster_groups(setup: Setup) -> charts.Panel:
+def booster_bundles(setup: Setup) -> charts.Panel:
     values, counts = tables.table(setup.rows(2_000_000), 9), [60, 80, 110, 220, 440, 880, 1760]
+    rows = Selection(values)
+    edges = np.array([0, len(values)])
     with single_thread():
         times = setup.medians(
-            *(functools.partial(boost, Selection(values), 55, count) for count in counts)
+            *(functools.partial(boost, rows, edges, 55, bundles=count) for count in counts)
         )
     return charts.Panel(
-        "The booster on 2M × 9 (m = 55)", "groups", "seconds", counts, {"booster": times}
+        "The booster on 2M × 9 (m = 55)", "bundles", "seconds", counts, {"booster": times}
     )
 
 
@@ -131,7 +133,7 @@ def run(setup: Setup) -> None:
         fixed = ", ".join(f"{size:,} {name}" for name, size in BASE.items() if name != varied)
         panels.append(charts.Panel(fixed, varied, "seconds", steps, lines))
     charts.lines(panels, setup.charts / "paper-time.png")
-    panels = [booster_groups(setup), accuracy(setup)]
+    panels = [booster_bundles(setup), accuracy(setup)]
     for panel in panels:
         print()
         print_row(panel.across, *(f"{step:g}" for step in panel.steps), heading=True)

@@ -10,7 +10,7 @@ from support import assert_stands_for
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import lmsstream
-from lmsstream.kernel import booster
+from lmsstream.kernel import whitening
 from lmsstream.kernel.blas import single_thread
 
 
@@ -92,7 +92,7 @@ def test_a_long_chain_of_merges_keeps_the_bound():
 
 
 def test_a_reduction_that_fails_its_check_is_withheld(monkeypatch):
-    monkeypatch.setattr(booster, "tolerance_for", lambda width: -1.0)
+    monkeypatch.setattr(whitening, "tolerance_for", lambda width: -1.0)
     with pytest.raises(lmsstream.NumericalError):
         lmsstream.compress(CASES["gaussian"][0])
 

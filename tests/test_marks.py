@@ -16,7 +16,7 @@ from support import assert_holds_frame, assert_stands_for, close, run, run_json,
 import lmsstream
 from lmsstream import DataError, StreamingCoreset, UsageError, compress, fit, load, merge, verify
 from lmsstream.kernel.bounds import Bounds
-from lmsstream.kernel.reduction import reduce_runs
+from lmsstream.kernel.reduction import reduce_segments
 from lmsstream.kernel.selection import Selection
 
 FRAME = sample()
@@ -122,7 +122,7 @@ def test_the_pass_finds_every_columns_bounds(seed, width, n, count):
     chosen = None if count == 1 else rng.permutation(n)[: n // 2 + 1]
     rows = Selection(table, chosen)
     edges = np.unique([0, *rng.integers(0, rows.size, count - 1), rows.size])
-    reduce_runs(rows, edges, 2, (width + 1) * (width + 2) // 2, bounds)
+    reduce_segments(rows, edges, 2, (width + 1) * (width + 2) // 2, bounds)
     np.testing.assert_array_equal(
         [bounds.low, bounds.high], [rows.rows().min(0), rows.rows().max(0)]
     )

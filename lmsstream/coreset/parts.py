@@ -11,8 +11,13 @@ import numpy as np
 from lmsstream.arrays import Floats, Ints
 from lmsstream.kernel.bounds import Bounds
 from lmsstream.kernel.factor import Factor
-from lmsstream.kernel.reduction import reduce_runs
+from lmsstream.kernel.reduction import reduce_segments
 from lmsstream.kernel.selection import Selection
+
+
+def reduce_runs(rows: Selection, edges: Ints, *more: Any) -> list[Selection]:
+    kept, edges = reduce_segments(rows, edges, *more)
+    return kept.segments(edges)
 
 
 class PartKey(NamedTuple):
@@ -35,7 +40,7 @@ class RowsPart:
         """One for each run of the rows between two edges. The rows are added to `bounds`."""
         parts = []
         for run, kept in zip(
-            rows.runs(edges), reduce_runs(rows, edges, degree, limit, bounds), strict=True
+            rows.segments(edges), reduce_runs(rows, edges, degree, limit, bounds), strict=True
         ):
             index, weights = kept.explicit()
             parts.append(
@@ -89,7 +94,7 @@ class SketchPart:
     def of_runs(
         cls, rows: Selection, edges: Ints, degree: int, limit: int, bounds: Bounds | None
     ) -> list["SketchPart"]:
-        parts = [cls(run.size, _log_weight(run), Factor.of(run)) for run in rows.runs(edges)]
+        parts = [cls(run.size, _log_weight(run), Factor.of(run)) for run in rows.segments(edges)]
         if bounds:
             bounds.include(rows)
         return parts

@@ -6,6 +6,7 @@ import functools
 from collections.abc import Iterator
 from typing import Any
 
+from scipy import LowLevelCallable
 from scipy.linalg import cython_blas, cython_lapack
 from threadpoolctl import ThreadpoolController
 
@@ -20,7 +21,8 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 
 
 def routine_address(name: str) -> int:
-    capsule = (cython_blas.__pyx_capi__ | cython_lapack.__pyx_capi__)[name]
+    module = cython_blas if name in ("dgemm", "dtrsm") else cython_lapack
+    capsule = LowLevelCallable.from_cython(module, name).function
     return int(_capsule_pointer(capsule, _capsule_name(capsule)))
 
 
@@ -30,7 +32,10 @@ def _libraries() -> list[Any]:
 
 
 def _set_threads(library: Any, count: int) -> None:
-    """From 3.8, threadpoolctl's public call silently ignores every thread but its first caller."""
+    """From 3.8, threadpoolctl's public call silently ignores every thread but its first caller.
+
+    The private name is why pyproject.toml caps its version, and a test pins what it does.
+    """
     getattr(library, "_real_set_num_threads", library.set_num_threads)(count)
 
 

@@ -1,10 +1,10 @@
-"""The booster: eliminate among the sums of groups of rows, keep the survivors, and repeat.
+"""The booster: eliminate among the sums of bundles of rows, keep the survivors, and repeat.
 
-One pass computes many small groups. Runs of them, added up, are the groups of the first few levels,
-so that only a sixteenth of the rows is read a second time.
+Of 2m bundles at most m survive, so each level halves the rows. One pass adds up many small bundles.
+Neighbouring ones, added up, are the bundles of the first few levels, so that only a sixteenth of
+the rows is read a second time.
 """
 
-import itertools
 import math
 from typing import NamedTuple
 
@@ -12,13 +12,15 @@ import numpy as np
 
 from lmsstream.arrays import Floats, Ints
 from lmsstream.errors import NumericalError
+from lmsstream.kernel import whitening
+from lmsstream.kernel.arena import Arena, carver, floats, ints
 from lmsstream.kernel.bounds import Bounds
-from lmsstream.kernel.elimination import eliminate, workspace_size
-from lmsstream.kernel.jit import FLOAT, FLOATS, INT, INTS, INTS_IN, Pointer, entry, inlined, inner
+from lmsstream.kernel.elimination import Workspace, carve_workspace, eliminate
+from lmsstream.kernel.jit import FLOAT, FLOATS, INTS, INTS_IN, Pointer, entry, inlined, inner
 from lmsstream.kernel.moments import (
     ROWS_SIGNATURE,
-    Frame,
-    Rows,
+    RowList,
+    Transform,
     add_compensated,
     gram_of,
     position,
@@ -28,92 +30,79 @@ from lmsstream.kernel.moments import (
 from lmsstream.kernel.selection import Selection
 from lmsstream.kernel.simd import address, advance
 from lmsstream.kernel.sizes import coreset_size
-from lmsstream.kernel.vectors import add_multiple, clear, copy, padded, round_up
-from lmsstream.kernel.whitening import (
-    Metric,
-    bounds_in,
-    choose_frame,
-    distortion,
-    frame_memory,
-    judge_frame,
-    lay_out,
-    tolerance_for,
-)
+from lmsstream.kernel.vectors import add_multiple, clear, copy, padded
+from lmsstream.kernel.whitening import Metric
 
 FAILED = -1
-MIN_GROUP_ROWS = 16  # under this, reading rows again is cheaper than storing their sums
+MIN_BUNDLE_ROWS = 16  # under this, reading rows again is cheaper than storing their sums
 NEGLIGIBLE_TRACE = 1e-100
 
 
 class Space(NamedTuple):
+    """The booster's settings and room. A packed Gram matrix is its lower triangle, row by row."""
+
     limit: int  # rows that may be left
-    groups: int  # points in one elimination
-    split: int  # the most small groups to a group
-    sums: Pointer  # a packed Gram matrix for each small group
-    points: Pointer
-    units: Pointer
-    factors: Pointer
-    traces: Pointer
-    before: Pointer
-    after: Pointer
-    alive: Pointer
-    elimination: Pointer
+    bundles: int  # points in one elimination
+    split: int  # the most small bundles to a bundle
+    dims: int  # the table's width and one
+    stride: int  # m, padded: the numbers from one packed matrix to the next
+    gram: Pointer = floats(lambda s: padded(s.dims) ** 2)  # of one bundle, or of the kept rows
+    total: Pointer = floats(lambda s: s.stride)
+    lost: Pointer = floats(lambda s: s.stride)  # by the rounding of that total
+    units: Pointer = floats(lambda s: s.stride)  # bring the total to a unit diagonal
+    alive: Pointer = ints(lambda s: s.bundles * s.split)  # the small bundles that are left
+    factors: Pointer = floats(lambda s: s.bundles * s.split)  # on each one's weights
+    sums: Pointer = floats(lambda s: s.bundles * s.split * s.stride)  # each one's Gram matrix
+    points: Pointer = floats(lambda s: s.bundles * s.stride if s.split > 1 else 0)
+    traces: Pointer = floats(lambda s: s.bundles)  # the points' weights
+    new_traces: Pointer = floats(lambda s: s.bundles)
 
 
-def boost(rows: Selection, limit: int, groups: int | None = None) -> Selection:
-    """At most `limit` of the rows, with the same moments. `groups` defaults to 2m."""
-    return boost_runs(rows, np.array([0, rows.size]), limit, groups)[0]
+carve_space = carver(Space)
 
 
-def boost_runs(
+def boost(
     rows: Selection,
     edges: Ints,
     limit: int,
-    groups: int | None = None,
     bounds: Bounds | None = None,
-) -> list[Selection]:
-    """The same for each run of rows between two edges, in one call that holds no GIL.
+    bundles: int | None = None,
+) -> tuple[Selection, Ints]:
+    """Reduce each segment between two `edges` to `limit` rows; give the kept rows and their edges.
 
-    Every run is longer than `limit`, and several runs need `rows.chosen`. The rows are added to
-    `bounds` on the way.
+    Every segment is longer than `limit`, and several need `rows.chosen`. The one compiled call
+    holds no GIL, and adds the rows to `bounds` on its way. `bundles` defaults to 2m.
     """
     size = coreset_size(rows.width)
-    groups = min(groups or 2 * size, int(np.diff(edges).max()))
-    split = 8 if groups * size <= 250_000 else 2 if groups * size <= 2_000_000 else 1
-    room = padded(max(groups * split, size))
-    points = (room + 8 + (groups if split > 1 else 0)) * padded(size)
-    work = np.empty(5 * room + points + workspace_size(groups, size) + 8)
-    work = work[-work.ctypes.data // 8 % 8 :]
-    alive, index, weights = (
-        np.empty(room, np.int64),
-        np.empty(rows.size, np.int64),
-        np.empty(rows.size),
-    )
-    ends, tolerance = np.empty(len(edges) - 1, np.int64), tolerance_for(rows.width)
-    memory = (*frame_memory(rows.width), work, alive)
-    if not _boost_arrays(
-        *rows.for_kernel(), edges, *memory, limit, groups, split, tolerance, index, weights, ends
-    ):
+    bundles = min(bundles or 2 * size, int(np.diff(edges).max()))
+    split = 8 if bundles * size <= 250_000 else 2 if bundles * size <= 2_000_000 else 1
+    transform, metric = whitening.arenas_for(rows.width)
+    space = Arena(Space(limit, bundles, split, rows.width + 1, padded(size)))
+    work = Arena(Workspace(bundles, size))
+    tables = transform.table, metric.table, space.table, work.table
+    tolerance = whitening.tolerance_for(rows.width)
+    index, weights = np.empty(rows.size, np.int64), np.empty(rows.size)
+    kept_edges = np.zeros(len(edges), np.int64)
+    if not _boost_each(*rows.for_kernel(), edges, *tables, tolerance, index, weights, kept_edges):
         rows.require_finite()
         raise NumericalError(
             f"A reduction of {rows.size:,} rows failed its accuracy check, so no coreset was made. "
             "The sketch method needs no elimination: try --method sketch."
         )
     if bounds:
-        seen = bounds_in(memory[0], rows.width)
-        bounds.widen(seen[:1], seen[1:2], seen[2:].view(np.uint64))
-    return [
-        Selection(rows.table, index[first:end].copy(), weights[first:end].copy())
-        for first, end in itertools.pairwise([0, *ends.tolist()])
-    ]
+        low, high, bits = (transform[name][None, : rows.width] for name in ("low", "high", "bits"))
+        bounds.widen(low, high, bits.view(np.uint64))
+    count = kept_edges[-1]
+    return Selection(rows.table, index[:count].copy(), weights[:count].copy()), kept_edges
 
 
 @inlined
 def _boost(
-    rows: Rows,
-    frame: Frame,
+    rows: RowList,
+    transform: Transform,
     metric: Metric,
     space: Space,
+    work: Workspace,
     caution: int,
     tolerance: float,
     index: Pointer,
@@ -121,116 +110,107 @@ def _boost(
 ) -> int:
     """Write the kept rows to `index` and `weights` and count them, or return `FAILED`.
 
-    From `caution` 1 the frame is fitted to all rows; from 2 the slow elimination does all the work.
+    From `caution` 1 the transform is fitted to all rows; from 2 reflections do every elimination.
     """
-    choose_frame(rows, frame, metric, caution >= 1)
+    whitening.choose_transform(rows, transform, metric, caution >= 1)
     judged = False
     while rows.length > space.limit:
         split = space.split
-        while split > 1 and rows.length < space.groups * split * MIN_GROUP_ROWS:
+        while split > 1 and rows.length < space.bundles * split * MIN_BUNDLE_ROWS:
             split //= 2
-        count = min(rows.length, space.groups * split)
-        frame.watching[0] = caution == 0 and not judged
-        _sum_groups(rows, frame, count, space.sums, metric.scratch)
-        frame.watching[0] = 0
+        count = min(rows.length, space.bundles * split)
+        transform.watching[0] = caution == 0 and not judged
+        _sum_bundles(rows, transform, count, space)
+        transform.watching[0] = 0
         if not judged:
-            _add_up(space, count, frame, metric)
-            if not judge_frame(frame, metric):
+            _add_up(space, count, metric)
+            if not whitening.judge_transform(transform, metric):
                 return FAILED
-            _spread_units(metric.unit, frame.dims, space.units)
+            _spread_units(metric.unit, space)
             judged = True
         enough = space.limit * count // rows.length
-        alive = _thin_groups(space, count, enough, split, frame.dims, tolerance / 4, caution >= 2)
+        alive = _thin_bundles(space, work, count, enough, split, tolerance / 4, caution >= 2)
         if alive == FAILED:
             return FAILED
         kept = 0
         for a in range(alive):
-            group = space.alive[a]
-            for k in range(group * rows.length // count, (group + 1) * rows.length // count):
-                index[kept], weights[kept] = (
-                    position(rows, k),
-                    weight(rows, k) * space.factors[group],
-                )
-                kept += weights[kept] > 0.0
-        rows = Rows(
-            rows.values,
-            rows.size,
-            rows.width,
-            judged,
-            index,
-            judged,
-            weights,
-            rows.weight_scale,
-            kept,
-        )
-    gram_of(rows, frame, 0, 1, rows.length, space.sums)
-    return rows.length if distortion(frame, metric, space.sums) <= tolerance else FAILED
+            bundle = space.alive[a]
+            for k in range(bundle * rows.length // count, (bundle + 1) * rows.length // count):
+                index[kept] = position(rows, k)
+                weights[kept] = weight(rows, k) * space.factors[bundle]
+                if weights[kept] > 0.0:
+                    kept += 1
+        scale = rows.weight_scale
+        rows = RowList(rows.values, rows.size, rows.width, True, index, True, weights, scale, kept)
+    gram_of(rows, transform, 0, 1, rows.length, space.gram)
+    return rows.length if whitening.distortion(metric, space.gram) <= tolerance else FAILED
 
 
 @inlined
-def _sum_groups(rows: Rows, frame: Frame, count: int, sums: Pointer, gram: Pointer) -> None:
-    size = frame.dims * (frame.dims + 1) // 2
-    for group in range(count):
-        first, end = group * rows.length // count, (group + 1) * rows.length // count
-        gram_of(rows, frame, first, 1, end - first, gram)
-        packed = advance(sums, group * round_up(size))
-        for i in range(frame.dims):
-            copy(advance(gram, i * frame.stride), advance(packed, i * (i + 1) // 2), i + 1)
-        clear(advance(packed, size), round_up(size) - size)
+def _sum_bundles(rows: RowList, transform: Transform, count: int, space: Space) -> None:
+    size = space.dims * (space.dims + 1) // 2
+    for bundle in range(count):
+        first, end = bundle * rows.length // count, (bundle + 1) * rows.length // count
+        gram_of(rows, transform, first, 1, end - first, space.gram)
+        packed = advance(space.sums, bundle * space.stride)
+        for i in range(space.dims):
+            row = advance(space.gram, i * transform.stride)
+            copy(row, advance(packed, i * (i + 1) // 2), i + 1)
+        clear(advance(packed, size), space.stride - size)
 
 
 @inner
-def _add_up(space: Space, count: int, frame: Frame, metric: Metric) -> None:
-    stride = round_up(frame.dims * (frame.dims + 1) // 2)
-    total, lost = space.before, space.after
+def _add_up(space: Space, count: int, metric: Metric) -> None:
+    total, stride = space.total, space.stride
     clear(total, stride)
-    clear(lost, stride)
-    for group in range(count):
-        add_compensated(advance(space.sums, group * stride), total, lost, stride)
-    for i in range(frame.dims):
-        copy(advance(total, i * (i + 1) // 2), advance(metric.gram, i * frame.stride), i + 1)
+    clear(space.lost, stride)
+    for bundle in range(count):
+        add_compensated(advance(space.sums, bundle * stride), total, space.lost, stride)
+    for i in range(space.dims):
+        copy(advance(total, i * (i + 1) // 2), advance(metric.gram, i * metric.stride), i + 1)
 
 
 @inner
-def _spread_units(unit: Pointer, dims: int, units: Pointer) -> None:
-    clear(units, round_up(dims * (dims + 1) // 2))
-    for i in range(dims):
+def _spread_units(unit: Pointer, space: Space) -> None:
+    clear(space.units, space.stride)
+    for i in range(space.dims):
         for j in range(i + 1):
-            units[i * (i + 1) // 2 + j] = unit[i] * unit[j]
+            space.units[i * (i + 1) // 2 + j] = unit[i] * unit[j]
 
 
 @inner
-def _thin_groups(
-    space: Space, count: int, enough: int, split: int, dims: int, tolerance: float, careful: bool
+def _thin_bundles(
+    space: Space,
+    work: Workspace,
+    count: int,
+    enough: int,
+    split: int,
+    tolerance: float,
+    careful: bool,
 ) -> int:
-    """Eliminate among runs of small groups, ever shorter, until single ones are left."""
-    size = dims * (dims + 1) // 2
-    stride, alive, factors = round_up(size), space.alive, space.factors
-    for group in range(count):
-        alive[group], factors[group] = group, 1.0
-    while count > max(size, enough):
-        runs = min(count, space.groups)
-        for run in range(runs):
-            point = advance(space.points, run * stride)
-            if split > 1:  # else the sums are the points, and share their memory
+    """Eliminate among sums of small bundles, of ever fewer each; count the bundles left alive."""
+    stride, alive, factors, traces = space.stride, space.alive, space.factors, space.traces
+    points = space.points if split > 1 else space.sums  # unsplit, the sums are the points
+    for bundle in range(count):
+        alive[bundle] = bundle
+        factors[bundle] = 1.0
+    while count > max(work.dims, enough):
+        n_points = min(count, space.bundles)
+        for k in range(n_points):
+            point = advance(points, k * stride)
+            if split > 1:
                 clear(point, stride)
-                for a in range(run * count // runs, (run + 1) * count // runs):
-                    add_multiple(
-                        factors[alive[a]], advance(space.sums, alive[a] * stride), point, stride
-                    )
-            else:
-                point = advance(space.sums, run * stride)
-            space.traces[run] = _normalise(point, space.units, dims, stride)
-        points = space.points if split > 1 else space.sums
-        if not eliminate(
-            points, space.traces, runs, size, tolerance, careful, space.after, space.elimination
-        ):
+                for a in range(k * count // n_points, (k + 1) * count // n_points):
+                    small = advance(space.sums, alive[a] * stride)
+                    add_multiple(factors[alive[a]], small, point, stride)
+            traces[k] = _normalise(point, space.units, space.dims, stride)
+        if not eliminate(points, traces, n_points, tolerance, careful, space.new_traces, work):
             return FAILED
         kept = 0
-        for run in range(runs):
-            if space.after[run] > 0.0 and space.traces[run] > 0.0:
-                for a in range(run * count // runs, (run + 1) * count // runs):
-                    factors[alive[a]] *= space.after[run] / space.traces[run]
+        for k in range(n_points):
+            if space.new_traces[k] > 0.0 and traces[k] > 0.0:
+                for a in range(k * count // n_points, (k + 1) * count // n_points):
+                    factors[alive[a]] *= space.new_traces[k] / traces[k]
                     alive[kept] = alive[a]
                     kept += 1
         count = kept
@@ -250,7 +230,7 @@ def _normalise(point: Pointer, units: Pointer, dims: int, stride: int) -> float:
 
 
 @inner
-def _is_finite(rows: Rows) -> bool:
+def _is_finite(rows: RowList) -> bool:
     for k in range(rows.length):
         for j in range(rows.width):
             if not math.isfinite(rows.values[position(rows, k) * rows.width + j]):
@@ -258,62 +238,35 @@ def _is_finite(rows: Rows) -> bool:
     return True
 
 
-@entry(
-    *ROWS_SIGNATURE, INTS_IN, FLOATS, INTS, FLOATS, INTS, INT, INT, INT, FLOAT, INTS, FLOATS, INTS
-)
-def _boost_arrays(
+@entry(*ROWS_SIGNATURE, INTS_IN, INTS, INTS, INTS, INTS, FLOAT, INTS, FLOATS, INTS)
+def _boost_each(
     values: Floats,
     index: Ints,
     weights: Floats,
     edges: Ints,
-    frame_floats: Floats,
-    frame_ints: Ints,
-    work: Floats,
-    alive: Ints,
-    limit: int,
-    groups: int,
-    split: int,
+    transform_table: Ints,
+    metric_table: Ints,
+    space_table: Ints,
+    work_table: Ints,
     tolerance: float,
     kept_index: Ints,
     kept_weights: Floats,
-    ends: Ints,
+    kept_edges: Ints,
 ) -> bool:
-    frame, metric = lay_out(values.shape[1], address(frame_floats), address(frame_ints))
-    stride, room = round_up(frame.dims * (frame.dims + 1) // 2), alive.size
-    sums = advance(address(work), 5 * room)
-    points = advance(sums, (room + 8) * stride)
-    elimination = advance(points, groups * stride if split > 1 else 0)
-    units, factors, traces = (
-        address(work),
-        advance(address(work), room),
-        advance(address(work), 2 * room),
-    )
-    space = Space(
-        limit,
-        groups,
-        split,
-        sums,
-        points,
-        units,
-        factors,
-        traces,
-        advance(traces, room),
-        advance(traces, 2 * room),
-        address(alive),
-        elimination,
-    )
-    done = 0
-    for run in range(ends.size):
-        rows = rows_from(values, index, weights, edges[run], edges[run + 1])
+    transform = whitening.carve_transform(transform_table)
+    metric = whitening.carve_metric(metric_table)
+    space = carve_space(space_table)
+    work = carve_workspace(work_table)
+    for segment in range(edges.size - 1):
+        rows = rows_from(values, index, weights, edges[segment], edges[segment + 1])
+        done = kept_edges[segment]
         places, masses = advance(address(kept_index), done), advance(address(kept_weights), done)
-        kept, caution = FAILED, 0
-        while kept == FAILED and caution < 3:
-            kept = _boost(rows, frame, metric, space, caution, tolerance, places, masses)
-            caution += 1
-            if kept == FAILED and not _is_finite(rows):
-                return False
+        kept = FAILED
+        for caution in range(3):
+            kept = _boost(rows, transform, metric, space, work, caution, tolerance, places, masses)
+            if kept != FAILED or not _is_finite(rows):
+                break
         if kept == FAILED:
             return False
-        done += kept
-        ends[run] = done
+        kept_edges[segment + 1] = done + kept
     return True

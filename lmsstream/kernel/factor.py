@@ -15,6 +15,7 @@ import numpy as np
 
 from lmsstream.arrays import Floats, Ints
 from lmsstream.errors import NumericalError
+from lmsstream.frozen import Frozen
 from lmsstream.kernel.selection import Selection
 
 DEPENDENT = 1e-12  # singular values of centred, scaled columns under this share count as zero
@@ -23,11 +24,11 @@ _SAMPLE = 256
 
 
 @dataclass(frozen=True, eq=False)
-class Factor:
+class Factor(Frozen):
     weight: float
-    origin: Floats
-    remainder: Floats
-    centred: Floats  # its Gram matrix is that of `√w·(rows - mean)`
+    origin: Floats  # (d,)
+    remainder: Floats  # (d,)
+    centred: Floats  # (any, d); its Gram matrix is that of `√w·(rows - mean)`
 
     @property
     def mean(self) -> Floats:
@@ -40,7 +41,7 @@ class Factor:
 
     @classmethod
     def of(cls, rows: Selection) -> "Factor":
-        """Blocked Householder QR of `√w·[1, row - origin]`."""
+        """Factor `√w·[1, row - origin]` by blocked Householder QR."""
         dims = rows.width + 1
         block_rows = min(max(_BLOCK_NUMBERS // dims, 16 * dims), rows.size)
         memory, upper = np.empty((dims + block_rows) * dims), np.zeros((0, dims))
@@ -82,12 +83,11 @@ class Factor:
         return cls(float(weights.sum()), origin, remainder, centred)
 
     def mean_from(self, other: "Factor") -> Floats:
-        """This mean less the other's, without rounding either."""
+        """Subtract the other's mean (d,) from this one, without rounding either."""
         return (self.origin - other.origin) + (self.remainder - other.remainder)
 
     def select(self, columns: Sequence[int] | Ints) -> "Factor":
-        """The given columns, in that order; -1 stands for a column of zeros."""
-
+        """Take the given columns, in that order; -1 stands for a column of zeros."""
         places = np.asarray(columns, np.int64)
         real = places >= 0
 
@@ -97,15 +97,15 @@ class Factor:
         return Factor(self.weight, take(self.origin), take(self.remainder), take(self.centred))
 
     def uncentred(self) -> Floats:
-        """Rows whose Gram matrix is that of `√w·rows`."""
+        """Give rows (any, d) whose Gram matrix is that of `√w·rows`."""
         return np.vstack([math.sqrt(self.weight) * self.mean, self.centred])
 
     def norms(self) -> Floats:
-        """The root of each column's weighted sum of squares about its mean."""
+        """Give the root of each column's weighted sum of squares about its mean (d,)."""
         return column_norms(self.centred)
 
     def stand_ins(self, count: int = 0, spread: float | None = None) -> Floats:
-        """Made-up rows with this mean: d + 1, or a `count` that exceeds the factor's rank.
+        """Make up rows (count, d) with this mean: d + 1, or any `count` over the factor's rank.
 
         Given equal shares of the weight they have these moments too, unless `spread` is set: then
         their scatter is `spread²` times the table's.
@@ -125,7 +125,7 @@ class Factor:
 
 
 def column_norms(matrix: Floats) -> Floats:
-    """Euclidean norms that neither overflow nor vanish."""
+    """Give the Euclidean norms (d,) of a matrix (n, d), without overflow or underflow."""
     largest = np.abs(matrix).max(axis=0, initial=0.0)
     return np.asarray(
         largest * np.linalg.norm(matrix / np.where(largest > 0, largest, 1.0), axis=0)
@@ -133,7 +133,7 @@ def column_norms(matrix: Floats) -> Floats:
 
 
 def principal_axes(matrix: Floats) -> tuple[Floats, Floats, Floats, Floats]:
-    """`(U, s, V', scales)` of the columns at unit length, without the dependent directions."""
+    """Give U (n, r), s (r,), V' (r, d) and scales (d,) of the unit-length columns, at rank r."""
     norms = column_norms(matrix)
     scales = np.where(norms > 0, norms, 1.0)
     left, singular, right = np.linalg.svd(matrix / scales, full_matrices=False)
@@ -151,7 +151,7 @@ def _near_mean(rows: Selection) -> Floats:
 
 
 def triangle(matrix: Floats, overwrite: bool = False) -> Floats:
-    """The R of a QR factorisation."""
+    """Give the R, of shape (min(n, d), d), of a QR factorisation of a matrix (n, d)."""
     from lmsstream.kernel.blas import single_thread
 
     matrix = np.array(matrix, order="F", copy=None if overwrite else True)
@@ -159,32 +159,22 @@ def triangle(matrix: Floats, overwrite: bool = False) -> Floats:
     if matrix.size:
         panel = min(count, width, 8 if width < 64 else 32 if width < 500 else 96)
         reflectors, work = np.empty((2, panel * width))
-        height, columns, block, status = (
-            ctypes.byref(ctypes.c_int(n)) for n in (count, width, panel, 0)
-        )
+        integers = map(ctypes.c_int, (count, width, panel, 0))
+        height, columns, block, status = map(ctypes.byref, integers)
+        factored = (matrix.ctypes, height, reflectors.ctypes, block)
         with single_thread():
-            _dgeqrt()(
-                height,
-                columns,
-                block,
-                matrix.ctypes,
-                height,
-                reflectors.ctypes,
-                block,
-                work.ctypes,
-                status,
-            )
+            _dgeqrt()(height, columns, block, *factored, work.ctypes, status)
     return np.triu(matrix[:width])
 
 
 @functools.cache
 def _dgeqrt() -> Any:
-    """Called through ctypes, which lets go of the GIL."""
+    """The routine is called through ctypes, which lets go of the GIL."""
     from lmsstream.kernel.blas import routine_address
 
     return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 9)(routine_address("dgeqrt"))
 
 
 def distortion_bound(condition: float) -> float:
-    """The promise, for the condition number of the weighted, centred, column-scaled table."""
+    """Give the promised bound, for the condition number of the weighted, centred, scaled table."""
     return max(1e-11, 200 * float(condition) * 2.0**-52)

@@ -1,7 +1,7 @@
 """How kernels are compiled: once for all widths, cached on disk, and free of the GIL.
 
-Entry points take arrays that Python allocated and hand raw pointers to the inner functions. So
-compiled code counts no references, which keeps it quick to run and quick to compile.
+Entry points take arrays and arenas, and hand raw pointers to the inner functions, which keeps them
+quick to run and quick to compile.
 """
 
 import contextlib
@@ -15,6 +15,7 @@ from typing import Any
 import numba
 from numba import types
 from numba.core import event
+from numba.extending import register_jitable
 
 Pointer = Any  # a raw pointer; it exists only in compiled code
 
@@ -39,21 +40,14 @@ def _always_compiled() -> Iterator[None]:
         numba.config.DISABLE_JIT = disabled
 
 
-@_always_compiled()
 def inner(function: Callable[..., Any]) -> Any:
-    """Compile a function that only other compiled functions call."""
-    dispatcher: Any = numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
-    # Left alone, Numba compiles a function again for each constant that it is called with.
-    resolve = dispatcher.get_call_template
-    dispatcher.get_call_template = lambda kinds, named: resolve(
-        tuple(map(types.unliteral, kinds)), named
-    )
-    return dispatcher
+    """Let compiled functions call this one. It is compiled once, whatever constants they pass."""
+    return register_jitable(**_OPTIONS)(function)
 
 
 @_always_compiled()
 def inlined(function: Callable[..., Any]) -> Any:
-    """As `inner`, for a large function with one caller: it is then optimised once, not twice."""
+    """Compile a large function into its one caller, so that it is optimised only once."""
     return numba.njit(inline="always", **_OPTIONS)(function)
 
 
@@ -63,9 +57,10 @@ def entry(*argument_types: Any) -> Callable[[Callable[..., Any]], Any]:
     @_always_compiled()
     def build(function: Callable[..., Any]) -> Any:
         function.__qualname__ += f"_{_SOURCES:08x}"
-        dispatcher: Any = numba.njit(**_OPTIONS)(function)
-        with contextlib.suppress(RuntimeError):  # no writable folder: compile in each process
-            dispatcher.enable_caching()
+        try:
+            dispatcher: Any = numba.njit(cache=True, **_OPTIONS)(function)
+        except RuntimeError:  # no writable folder: compile in each process
+            dispatcher = numba.njit(**_OPTIONS)(function)
         with event.install_listener("numba:compile", _Notice()), contextlib.suppress(OSError):
             dispatcher.compile(argument_types)  # a full disk loses the cached copy alone
         dispatcher.disable_compile()

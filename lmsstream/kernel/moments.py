@@ -1,39 +1,25 @@
-"""The pass over the rows: Gram matrices of `√weight · [row, 1]`, written in a frame.
+"""The pass over the rows: Gram matrices of `√weight · [row, 1]`, after a transform.
 
-A frame is an invertible linear map of `[row, 1]`: a shift, a scale by powers of two and, where the
-columns need it, a whitening. Rows go through it a tile at a time, so no outer product is formed and
-the table is read once. Square matrices have rows of `stride` numbers.
+A transform is an invertible linear map of `[row, 1]`: a shift, a scale by powers of two and, where
+the columns need it, a whitening. Rows go through it a tile at a time, so no outer product is formed
+and the table is read once.
 """
 
 import math
 from typing import NamedTuple
 
 from lmsstream.arrays import Floats, Ints
+from lmsstream.kernel import simd
+from lmsstream.kernel.arena import floats, ints
 from lmsstream.kernel.jit import FLOATS_IN, INTS_IN, MATRIX_IN, Pointer, inner
-from lmsstream.kernel.simd import (
-    LANES,
-    add,
-    add_bits,
-    address,
-    advance,
-    fma,
-    larger,
-    load,
-    magnitude,
-    multiply,
-    prefetch,
-    smaller,
-    splat,
-    store,
-    where_positive,
-)
+from lmsstream.kernel.simd import LANES, add, address, advance, fma, load, multiply, splat, store
 from lmsstream.kernel.vectors import clear, copy
 
 TILE = 64
 ROWS_PER_SUM = 2048  # longer sums are compensated
 
 
-class Rows(NamedTuple):
+class RowList(NamedTuple):
     """A weighted list of a table's rows."""
 
     values: Pointer
@@ -47,24 +33,29 @@ class Rows(NamedTuple):
     length: int
 
 
-class Frame(NamedTuple):
+class Transform(NamedTuple):
+    """The map `(row * scale + shift)[order] @ whitener`, and the room to apply it."""
+
     dims: int  # the table's width and one
-    stride: int
-    scale: Pointer
-    shift: Pointer
-    whitened: Pointer  # one flag
-    order: Pointer  # the columns as the whitening takes them
-    whitener: Pointer  # upper triangular
-    unwhitener: Pointer
-    reach: Pointer  # the largest magnitude seen in each column before whitening
-    tile: Pointer
-    white_tile: Pointer
-    roots: Pointer
-    offsets: Pointer
-    partial: Pointer
-    lost: Pointer
-    watching: Pointer  # one flag: this is the one time that each row is added to `bounds`
-    bounds: Pointer  # three rows: least values, greatest values and sums of bit patterns
+    stride: int  # numbers from one row of a tile or a square matrix to the next
+    scale: Pointer = floats(lambda t: t.stride)
+    shift: Pointer = floats(lambda t: t.stride)
+    whitened: Pointer = ints(lambda t: 1)  # a flag: without it, the map ends after the shift
+    order: Pointer = ints(lambda t: t.dims)
+    whitener: Pointer = floats(lambda t: t.dims * t.stride)  # upper triangular
+    unwhitener: Pointer = floats(lambda t: t.dims * t.stride)
+    reach: Pointer = floats(lambda t: t.stride)  # each column's largest magnitude, unwhitened
+    watching: Pointer = ints(lambda t: 1)  # a flag: this pass adds the rows to the next three
+    low: Pointer = floats(lambda t: t.stride)
+    high: Pointer = floats(lambda t: t.stride)
+    bits: Pointer = floats(lambda t: t.stride)  # each column's sum of bit patterns
+    offsets: Pointer = ints(lambda t: TILE)  # where each row of the tile starts in the table
+    roots: Pointer = floats(lambda t: TILE)  # of the tile's weights
+    tile: Pointer = floats(lambda t: (TILE + 1) * t.stride)
+    white_tile: Pointer = floats(lambda t: (TILE + 1) * t.stride)
+    last_rows: Pointer = floats(lambda t: TILE * t.stride)  # a padded copy of the table's end
+    partial: Pointer = floats(lambda t: t.stride**2)  # one term of a compensated sum
+    lost: Pointer = floats(lambda t: t.dims * t.stride)  # and what its rounding has lost
 
 
 ROWS_SIGNATURE = (MATRIX_IN, INTS_IN, FLOATS_IN)
@@ -72,17 +63,17 @@ ROWS_SIGNATURE = (MATRIX_IN, INTS_IN, FLOATS_IN)
 
 @inner
 def power_of_two_under(size: float) -> float:
-    """A power of two that brings `size` near one; multiplying by it rounds nothing."""
+    """Give a power of two that brings `size` near one. Multiplying by it rounds nothing."""
     return math.ldexp(1.0, max(-1000, min(1000, -math.frexp(size)[1])))
 
 
 @inner
-def rows_from(values: Floats, index: Ints, weights: Floats, first: int, end: int) -> Rows:
-    """A run of a list. An empty `index` stands for every row, and empty `weights` for ones."""
+def rows_from(values: Floats, index: Ints, weights: Floats, first: int, end: int) -> RowList:
+    """Take a segment of a list. An empty `index` means every row, and empty `weights` ones."""
     heaviest = 0.0
     for k in range(first, min(end, weights.size)):
         heaviest = max(heaviest, weights[k])
-    return Rows(
+    return RowList(
         address(values),
         values.size,
         values.shape[1],
@@ -96,20 +87,20 @@ def rows_from(values: Floats, index: Ints, weights: Floats, first: int, end: int
 
 
 @inner
-def position(rows: Rows, k: int) -> int:
+def position(rows: RowList, k: int) -> int:
     return int(rows.index[k]) if rows.listed else k
 
 
 @inner
-def weight(rows: Rows, k: int) -> float:
+def weight(rows: RowList, k: int) -> float:
     return float(rows.weights[k]) if rows.weighted else 1.0
 
 
 @inner
-def load_tile(rows: Rows, frame: Frame, first: int, step: int, count: int) -> Pointer:
-    """Rows `first, first + step, ...` in the frame, and a row of zeros after them."""
-    width, stride, tile = rows.width, frame.stride, frame.tile
-    offsets, roots, whitened = frame.offsets, frame.roots, frame.whitened[0]
+def load_tile(rows: RowList, transform: Transform, first: int, step: int, count: int) -> Pointer:
+    """Transform rows `first, first + step, ...` to a tile (count + 1, stride) ending in zeros."""
+    width, stride, tile = rows.width, transform.stride, transform.tile
+    offsets, roots, whitened = transform.offsets, transform.roots, transform.whitened[0]
     last = 0
     for t in range(count):
         offsets[t] = position(rows, first + t * step) * width
@@ -120,78 +111,88 @@ def load_tile(rows: Rows, frame: Frame, first: int, step: int, count: int) -> Po
         )
     source = rows.values
     if last + stride > rows.size:  # whole vectors would read past the table's end
-        source = frame.white_tile
+        source = transform.last_rows
         for t in range(count):
             copy(advance(rows.values, offsets[t]), advance(source, t * stride), width)
             offsets[t] = t * stride
-    for j in range(0, frame.dims, LANES):
-        scale, shift, reach = load(frame.scale, j), load(frame.shift, j), load(frame.reach, j)
+    for j in range(0, transform.dims, LANES):
+        scale, shift, reach = (
+            load(transform.scale, j),
+            load(transform.shift, j),
+            load(transform.reach, j),
+        )
         low, high, bits = splat(math.inf), splat(-math.inf), splat(0.0)
         for t in range(count):
             raw = load(source, offsets[t] + j)
-            low, high, bits = smaller(raw, low), larger(raw, high), add_bits(raw, bits)
-            value = fma(where_positive(scale, raw), scale, shift)
+            low, high, bits = (
+                simd.smaller(raw, low),
+                simd.larger(raw, high),
+                simd.add_bits(raw, bits),
+            )
+            value = fma(simd.where_positive(scale, raw), scale, shift)
             if rows.weighted:
                 weighted = multiply(value, splat(roots[t]))
-                reach = larger(magnitude(weighted), reach)
+                reach = simd.larger(simd.magnitude(weighted), reach)
                 value = value if whitened else weighted
             store(tile, t * stride + j, value)
         if not rows.weighted:  # the furthest value is at one end, which spares the loop a step
-            reach = larger(magnitude(fma(where_positive(scale, low), scale, shift)), reach)
-            reach = larger(magnitude(fma(where_positive(scale, high), scale, shift)), reach)
+            for end in (low, high):
+                value = fma(simd.where_positive(scale, end), scale, shift)
+                reach = simd.larger(simd.magnitude(value), reach)
         store(tile, count * stride + j, splat(0.0))
-        store(frame.reach, j, reach)
-        if frame.watching[0]:
-            bounds = advance(frame.bounds, j)
-            store(bounds, 0, smaller(low, load(bounds, 0)))
-            store(bounds, stride, larger(high, load(bounds, stride)))
-            store(bounds, 2 * stride, add_bits(bits, load(bounds, 2 * stride)))
+        store(transform.reach, j, reach)
+        if transform.watching[0]:
+            store(transform.low, j, simd.smaller(low, load(transform.low, j)))
+            store(transform.high, j, simd.larger(high, load(transform.high, j)))
+            store(transform.bits, j, simd.add_bits(bits, load(transform.bits, j)))
     if not whitened:
         return tile
-    _whiten(frame, count)
-    return frame.white_tile
+    _whiten(transform, count)
+    return transform.white_tile
 
 
 @inner
-def _whiten(frame: Frame, count: int) -> None:
+def _whiten(transform: Transform, count: int) -> None:
     """Weights come last, so that a row whitens to the same bits whatever its weight."""
-    stride, roots = frame.stride, frame.roots
-    for j in range(0, frame.dims, LANES):
+    stride, roots = transform.stride, transform.roots
+    for j in range(0, transform.dims, LANES):
         for t in range(0, count, 4):
             a = b = c = d = splat(0.0)
-            rows = advance(frame.tile, t * stride)
-            for i in range(min(j + LANES, frame.dims)):
+            rows = advance(transform.tile, t * stride)
+            for i in range(min(j + LANES, transform.dims)):
                 column, factors = (
-                    advance(rows, frame.order[i]),
-                    load(frame.whitener, i * stride + j),
+                    advance(rows, transform.order[i]),
+                    load(transform.whitener, i * stride + j),
                 )
                 a = fma(splat(column[0]), factors, a)
                 b = fma(splat(column[stride]), factors, b)
                 c = fma(splat(column[2 * stride]), factors, c)
                 d = fma(splat(column[3 * stride]), factors, d)
-            target = advance(frame.white_tile, t * stride + j)
+            target = advance(transform.white_tile, t * stride + j)
             store(target, 0, multiply(a, splat(roots[t])))
             store(target, stride, multiply(b, splat(roots[t + 1])))
             store(target, 2 * stride, multiply(c, splat(roots[t + 2])))
             store(target, 3 * stride, multiply(d, splat(roots[t + 3])))
-        store(frame.white_tile, count * stride + j, splat(0.0))
+        store(transform.white_tile, count * stride + j, splat(0.0))
 
 
 @inner
 def _add_products(
-    tile: Pointer, count: int, frame: Frame, gram: Pointer, rows: Rows, following: int
+    tile: Pointer, count: int, transform: Transform, gram: Pointer, rows: RowList, following: int
 ) -> None:
     """Add to the lower triangle, four of its rows at a time. Two data rows hide the latency.
 
     Meanwhile the rows from `following` on are fetched: asked for in one burst, they would stall it.
     """
-    dims, stride, width = frame.dims, frame.stride, rows.width
+    dims, stride, width = transform.dims, transform.stride, rows.width
     blocks = 0
     for j in range(0, dims, LANES):
         blocks += (dims - j + 3) // 4
     first, last = position(rows, following), position(rows, following + count - 1)
-    scattered, ahead = last - first >= 2 * count > 2, advance(rows.values, first * width)
-    fetched, pace, block = 0, (2 * width + blocks - 1) // blocks, 0
+    scattered = count > 1 and last - first >= 2 * count
+    ahead = advance(rows.values, first * width)
+    pace = (2 * width + blocks - 1) // blocks
+    fetched = block = 0
     for j in range(0, dims, LANES):
         for i in range(j, dims, 4):
             places, line = advance(rows.index, following + (block & 1)), (block >> 1) * 8
@@ -200,9 +201,9 @@ def _add_products(
             for t in range(0, count, 2):
                 even, odd = advance(tile, t * stride), advance(tile, (t + 1) * stride)
                 if scattered:
-                    prefetch(rows.values, places[min(t, count - 2)] * width + line)
+                    simd.prefetch(rows.values, places[min(t, count - 2)] * width + line)
                 else:
-                    prefetch(ahead, fetched)
+                    simd.prefetch(ahead, fetched)
                     fetched += pace
                 x, y = load(even, j), load(odd, j)
                 a, e = fma(splat(even[i]), x, a), fma(splat(odd[i]), y, e)
@@ -217,25 +218,29 @@ def _add_products(
 
 
 @inner
-def short_gram(rows: Rows, frame: Frame, first: int, step: int, count: int, gram: Pointer) -> None:
-    clear(gram, (frame.dims + 3) // 4 * 4 * frame.stride)
+def short_gram(
+    rows: RowList, transform: Transform, first: int, step: int, count: int, gram: Pointer
+) -> None:
+    clear(gram, (transform.dims + 3) // 4 * 4 * transform.stride)
     for done in range(0, count, TILE):
         size, start = min(TILE, count - done), first + done * step
-        tile = load_tile(rows, frame, start, step, size)
-        _add_products(tile, size, frame, gram, rows, min(start + TILE, rows.length - size))
+        tile = load_tile(rows, transform, start, step, size)
+        _add_products(tile, size, transform, gram, rows, min(start + TILE, rows.length - size))
 
 
 @inner
-def gram_of(rows: Rows, frame: Frame, first: int, step: int, count: int, gram: Pointer) -> None:
-    """The lower triangle of the Gram matrix of `count` rows, `step` apart."""
-    short_gram(rows, frame, first, step, min(count, ROWS_PER_SUM), gram)
+def gram_of(
+    rows: RowList, transform: Transform, first: int, step: int, count: int, gram: Pointer
+) -> None:
+    """Write to `gram` (stride, stride) the lower triangle for `count` rows, `step` apart."""
+    short_gram(rows, transform, first, step, min(count, ROWS_PER_SUM), gram)
     if count > ROWS_PER_SUM:
-        size = frame.dims * frame.stride
-        clear(frame.lost, size)
+        size = transform.dims * transform.stride
+        clear(transform.lost, size)
         for done in range(ROWS_PER_SUM, count, ROWS_PER_SUM):
             more = min(ROWS_PER_SUM, count - done)
-            short_gram(rows, frame, first + done * step, step, more, frame.partial)
-            add_compensated(frame.partial, gram, frame.lost, size)
+            short_gram(rows, transform, first + done * step, step, more, transform.partial)
+            add_compensated(transform.partial, gram, transform.lost, size)
 
 
 @inner

@@ -37,7 +37,7 @@ def keep_fourth_moments(
 
 
 def _whitened(rows: Selection) -> Floats:
-    """As many columns, uncorrelated, so that their products are as independent as they can be."""
+    """Make the rows (n, d) uncorrelated, so that their products are as independent as can be."""
     factor = Factor.of(rows)
     spreads = factor.norms() / np.sqrt(factor.weight)
     spreads[spreads == 0] = 1.0
@@ -52,6 +52,14 @@ def _whitened(rows: Selection) -> Floats:
 
 
 def _without_repeats(white: Floats, weights: Floats) -> Selection:
+    """Reduce the rows `white` (n, d) to one for each distinct moment, C(d + 4, 4) in all.
+
+    A row's share of the moments is its weight times each product of four of `[1, row]`. That is a
+    point in C(d + 4, 4) dimensions, so Carathéodory's theorem applies to it directly.
+
+    The check is on F, the weighted quadratic expansion, with F = U·S·Vᵀ. Uᵀ·diag(factors)·U - I is
+    the error in the basis where F is orthonormal, so its norm is the distortion.
+    """
     from lmsstream.kernel.recombination import recombine
 
     linear = np.column_stack([np.ones(len(white)), white])
@@ -78,7 +86,7 @@ def _error(axes: Floats, kept: Ints, factors: Floats) -> float:
 def _coordinates(
     linear: Floats, shares: Floats, basis: Floats, singular: Floats
 ) -> Iterator[Floats]:
-    """Each row's share of the distinct moments: cheaply, and then in a way that loses no digits."""
+    """Yield each row's share of the moments (n, moments): cheaply, then without losing digits."""
     powers = np.array(list(itertools.combinations_with_replacement(range(linear.shape[1]), 4))).T
     monomials = shares[:, None] * linear[:, powers[0]]
     for columns in powers[1:]:

@@ -5,10 +5,11 @@ from numpy.typing import ArrayLike
 
 from lmsstream.arrays import Floats, Ints
 from lmsstream.errors import DataError, NumericalError, UsageError
+from lmsstream.kernel.arena import Arena
 from lmsstream.kernel.blas import single_thread
-from lmsstream.kernel.elimination import eliminate, workspace_size
+from lmsstream.kernel.elimination import Workspace, carve_workspace, eliminate
 from lmsstream.kernel.factor import column_norms
-from lmsstream.kernel.jit import FLOAT, FLOATS, INT, MATRIX, entry
+from lmsstream.kernel.jit import FLOAT, FLOATS, INTS, MATRIX, entry
 from lmsstream.kernel.simd import address
 from lmsstream.kernel.vectors import padded
 
@@ -59,7 +60,7 @@ def _real(data: ArrayLike, name: str, ndim: int) -> Floats:
 
 
 def _standardised(values: Floats, weights: Floats) -> Floats:
-    """`w·[point - mean, 1]`, with the columns at a common size."""
+    """Give `w·[point - mean, 1]`, of shape (n, d + 1), with the columns at a common size."""
     values = np.ldexp(values, -np.frexp(np.abs(values).max(axis=0))[1])
     values -= values[weights.argmax()].copy()
     values -= weights @ values / weights.sum()
@@ -69,7 +70,7 @@ def _standardised(values: Floats, weights: Floats) -> Floats:
 
 
 def recombine(terms: Floats, groups: int) -> tuple[Ints, Floats]:
-    """At most as many rows as there are columns, and positive factors that keep the sum of rows."""
+    """Choose at most m rows of `terms` (n, m), and positive factors that keep the sum of rows."""
     index, factors, dims = np.arange(len(terms)), np.ones(len(terms)), terms.shape[1]
     tolerance = 1e-13 * max(1.0, dims / 100) * float(column_norms(terms.T).sum())
     while len(index) > dims:
@@ -80,32 +81,19 @@ def recombine(terms: Floats, groups: int) -> tuple[Ints, Floats]:
         sizes = column_norms(points.T)
         divisors = np.where(sizes > 0, sizes, np.inf)
         points /= divisors[:, None]
-        after, work = np.empty(count), np.empty(workspace_size(count, dims))
-        if not _eliminate(points, sizes, dims, tolerance, after, work):
+        after = np.empty(count)
+        work = Arena(Workspace(count, dims))
+        if not _eliminate(points, sizes, tolerance, after, work.table):
             raise NumericalError("An elimination failed its accuracy check, so it was withheld.")
         change = np.repeat(after / divisors, np.diff(edges))
         kept = change > 0
-        index, factors, terms = (
-            index[kept],
-            (factors * change)[kept],
-            terms[kept] * change[kept, None],
-        )
+        index = index[kept]
+        factors = (factors * change)[kept]
+        terms = terms[kept] * change[kept, None]
     return index, factors
 
 
-@entry(MATRIX, FLOATS, INT, FLOAT, FLOATS, FLOATS)
-def _eliminate(
-    points: Floats, weights: Floats, dims: int, tolerance: float, result: Floats, work: Floats
-) -> bool:
-    return bool(
-        eliminate(
-            address(points),
-            address(weights),
-            weights.size,
-            dims,
-            tolerance,
-            False,
-            address(result),
-            address(work),
-        )
-    )
+@entry(MATRIX, FLOATS, FLOAT, FLOATS, INTS)
+def _eliminate(points: Floats, old: Floats, tolerance: float, new: Floats, table: Ints) -> bool:
+    work = carve_workspace(table)
+    return eliminate(address(points), address(old), old.size, tolerance, False, address(new), work)

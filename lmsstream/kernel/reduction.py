@@ -7,66 +7,71 @@ import numpy as np
 
 from lmsstream.arrays import Ints
 from lmsstream.kernel.bounds import Bounds
-from lmsstream.kernel.selection import Selection
-from lmsstream.kernel.sizes import MAX_BOOSTED_WIDTH, coreset_size
+from lmsstream.kernel.quartic import keep_fourth_moments
+from lmsstream.kernel.selection import Selection, edges_of
+from lmsstream.kernel.sizes import MAX_BOOSTED_WIDTH
 
 
-def reduce_runs(
+def reduce_segments(
     rows: Selection, edges: Ints, degree: int, limit: int, bounds: Bounds | None = None
-) -> list[Selection]:
-    """`reduce_rows` for each run of the rows between two edges. `bounds` takes in the rows."""
-    runs = rows.runs(edges)
-    long = [k for k, run in enumerate(runs) if run.size > limit]
-    if degree != 2 or rows.width > MAX_BOOSTED_WIDTH or not long:
-        reduced = [reduce_rows(run, degree, limit) for run in runs]
-        if bounds:
-            bounds.include(rows)
-        return reduced
+) -> tuple[Selection, Ints]:
+    """Keep at most `limit` rows of each segment between two `edges`, with the same moments.
 
-    from lmsstream.kernel.blas import single_thread
-    from lmsstream.kernel.booster import boost_runs
-
-    sizes, together = np.diff(edges), rows
-    if len(runs) > 1 and rows.chosen is None:
-        together = rows._replace(chosen=np.arange(rows.size))
-    if len(long) < len(runs):
-        assert together.chosen is not None
-        is_long = np.repeat(sizes > limit, sizes)
-        short = Selection(rows.table, together.chosen[~is_long])
-        short.require_finite()
-        if bounds:
-            bounds.include(short)
-        weights = None if rows.weights is None else rows.weights[is_long]
-        together = Selection(rows.table, together.chosen[is_long], weights)
-    with single_thread():
-        boosted = boost_runs(together, np.r_[0, sizes[long].cumsum()], limit, bounds=bounds)
-    for k, kept in zip(long, boosted, strict=True):
-        runs[k] = kept
-    return runs
-
-
-def reduce_rows(rows: Selection, degree: int = 2, limit: int | None = None) -> Selection:
-    """At most `limit` of the rows, by default as few as always suffice, with the same moments.
-
-    Raises `NotFiniteError` for NaN or infinity, which the pass finds at no cost.
+    The result is the kept rows and their edges. `bounds` takes in all the rows. NaN or infinity,
+    which the pass finds at no cost, raises `NotFiniteError`.
     """
-    limit = limit or coreset_size(rows.width, degree)
-    if rows.size <= limit:
-        rows.require_finite()
-        return rows
+    sizes = np.diff(edges)
+    is_long = sizes > limit
+    if not is_long.any():
+        _pass_over(rows, bounds)
+        return rows, edges
 
     from lmsstream.kernel.blas import single_thread
 
     with single_thread():
-        if degree == 2:
-            return _second_moments(rows, limit)
+        if is_long.all():
+            return _reduce_long(rows, edges, degree, limit, bounds)
+        in_long = np.repeat(is_long, sizes)
+        short = rows.where(~in_long)
+        _pass_over(short, bounds)
+        long = rows.where(in_long)
+        long, long_edges = _reduce_long(long, edges_of(sizes[is_long]), degree, limit, bounds)
+    sizes[is_long] = np.diff(long_edges)
+    in_long = np.repeat(is_long, sizes)
+    index, weights = np.empty(len(in_long), np.int64), np.empty(len(in_long))
+    index[in_long], weights[in_long] = long.explicit()
+    index[~in_long], weights[~in_long] = short.explicit()
+    return Selection(rows.table, index, weights), edges_of(sizes)
 
-        from lmsstream.kernel.quartic import keep_fourth_moments
 
-        return keep_fourth_moments(rows, limit, _second_moments)
+def _pass_over(rows: Selection, bounds: Bounds | None) -> None:
+    rows.require_finite()
+    if bounds:
+        bounds.include(rows)
 
 
-def _second_moments(rows: Selection, limit: int) -> Selection:
+def _reduce_long(
+    rows: Selection, edges: Ints, degree: int, limit: int, bounds: Bounds | None
+) -> tuple[Selection, Ints]:
+    if degree == 2 and rows.width <= MAX_BOOSTED_WIDTH:
+        from lmsstream.kernel.booster import boost
+
+        if len(edges) > 2 and rows.chosen is None:
+            rows = rows._replace(chosen=np.arange(rows.size))
+        return boost(rows, edges, limit, bounds)
+    kept = [
+        keep_fourth_moments(own, limit, _keep_second_moments)
+        if degree == 4
+        else _keep_second_moments(own, limit)
+        for own in rows.segments(edges)
+    ]
+    if bounds:
+        bounds.include(rows)
+    index, weights = map(np.concatenate, zip(*(own.explicit() for own in kept), strict=True))
+    return Selection(rows.table, index, weights), edges_of([own.size for own in kept])
+
+
+def _keep_second_moments(rows: Selection, limit: int) -> Selection:
     if rows.size > limit and rows.width > MAX_BOOSTED_WIDTH:
         from lmsstream.kernel.reweighting import reweight
 
@@ -76,4 +81,4 @@ def _second_moments(rows: Selection, limit: int) -> Selection:
 
     from lmsstream.kernel.booster import boost
 
-    return boost(rows, limit)
+    return boost(rows, edges_of([rows.size]), limit)[0]

@@ -21,12 +21,19 @@ from lmsstream.kernel.whitening import tolerance_for
 Real = NDArray[Any]  # float32 or float64
 
 _GRADIENT_STEPS = 50  # to one Newton step
-_NOISE = 4e-16  # a variance in the frame that is a spread of 6e-15 of a column's own
+_NOISE = 4e-16  # a variance, after the transform, that is a spread of 6e-15 of a column's own
 _CACHED_ROWS = 1024
 
 
 def reweight(rows: Selection, limit: int) -> Selection:
-    """Fewer rows with the same moments, though perhaps more than `limit`."""
+    """Give fewer rows with the same moments, though perhaps more than `limit`.
+
+    A budget counts products with the Hessian, of about 8·m flops in float32 for each row of the
+    pool. With a pool of 4m to 8m rows, m/4 products are 8m³ to 16m³ flops, and an elimination is
+    about 4m³ in float64. So a try that fails costs no more than a few levels of the booster would.
+    The second try has three times the pool and a third of the products; 100 more let a small m
+    converge.
+    """
     size = coreset_size(rows.width)
     least = min(max(limit, 4 * size), 8 * size) * 19 // 20
     if rows.size < 1.25 * least or (surveyed := survey(rows)) is None:
@@ -34,7 +41,6 @@ def reweight(rows: Selection, limit: int) -> Selection:
     index, weights = rows.explicit()
     axes, weak = _strong_axes(surveyed.gram)
     target = axes.T @ surveyed.gram @ axes
-    # Each try may cost about what three levels of the booster would.
     for pool, budget in ((least, 100 + size // 4), (3 * least, 100 + size // 12)):
         if rows.size < 1.25 * pool:
             break
@@ -51,7 +57,7 @@ def reweight(rows: Selection, limit: int) -> Selection:
 
 
 def _strong_axes(gram: Floats) -> tuple[Floats, Floats]:
-    """Axes that finish the whitening, and unit vectors along which the rows are rounding error."""
+    """Give axes (dims, r) that finish the whitening, and those (dims, dims - r) of rounding."""
     sizes = np.sqrt(np.maximum(gram.diagonal(), _NOISE))
     variances, vectors = np.linalg.eigh(gram / np.outer(sizes, sizes))
     vectors /= sizes[:, None]
@@ -64,7 +70,7 @@ def _strong_axes(gram: Floats) -> tuple[Floats, Floats]:
 
 
 def _is_exact(points: Floats, factors: Floats, gram: Floats, weak: Floats) -> bool:
-    """Judged in the survey's frame, so that it does not lean on the axes that the solver used."""
+    """The check uses the survey's own basis, so that it does not lean on the solver's axes."""
     strong = np.eye(len(gram)) - weak @ weak.T
     error = strong @ (_moments(points, factors) - gram) @ strong
     quiet = (factors @ (points @ weak) ** 2 <= 4 * _NOISE).all()
@@ -72,7 +78,7 @@ def _is_exact(points: Floats, factors: Floats, gram: Floats, weak: Floats) -> bo
 
 
 def _sample(leverage: Floats, pool: int) -> tuple[Ints, Floats]:
-    """About `pool` places, each drawn with a chance in proportion to its leverage, or surely."""
+    """Draw about `pool` places, by chances in proportion to leverage; give both."""
     chances = leverage * (pool / leverage.sum())
     for _ in range(8):
         sure = chances >= 1.0
@@ -86,7 +92,7 @@ def _sample(leverage: Floats, pool: int) -> tuple[Ints, Floats]:
 
 
 def _match_moments(points: Floats, target: Floats, tolerance: float, budget: int) -> Floats | None:
-    """Non-negative factors f with `Σ f·p·p' = target`, checked, or None."""
+    """Find f ≥ 0 (n,) with `Σ f·p·p' = target` (r, r) for the `points` (n, r), or give None."""
     norms = np.sqrt(np.einsum("ij,ij->i", points, points))
     directions = points / np.maximum(norms, 1e-100)[:, None]
     # The steps need only a few digits: the residual, which is what is checked, is in float64.
@@ -103,7 +109,8 @@ def _match_moments(points: Floats, target: Floats, tolerance: float, budget: int
         accuracy = min(0.05, max(error / 10, tolerance / (20 * error), 3e-5))
         active = (masses * (levels > 0)).astype(np.float32)
         step, spent = _newton_step(rough, active, residual / error, accuracy)
-        step, budget = step * error, budget - spent - 4
+        step *= error
+        budget -= spent + 4  # the residual and the line search, in float64
         change = _quadratic_forms(directions, step)
         levels += change * _step_length(masses, levels, change, float(np.vdot(residual, step)))
 
@@ -119,7 +126,7 @@ def _moments(directions: Real, masses: Real) -> Real:
 def _newton_step(
     directions: Real, masses: Real, residual: Floats, accuracy: float
 ) -> tuple[Floats, int]:
-    """Conjugate gradients, with the Hessian's diagonal as the preconditioner; counts its steps."""
+    """Solve for the step (r, r) by preconditioned conjugate gradients, and count their steps."""
     diagonal = _moments(directions**2, masses).astype(np.float64)
     diagonal *= 2.0 - np.eye(len(diagonal))
     inverse = np.divide(1.0, diagonal, out=np.zeros_like(diagonal), where=diagonal > 1e-30)

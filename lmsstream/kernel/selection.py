@@ -6,22 +6,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lmsstream.arrays import Floats, Ints
+from lmsstream.arrays import Floats, Ints, Mask
 
 _NO_INDEX, _NO_WEIGHTS = np.empty(0, np.int64), np.empty(0)
+
+
+def edges_of(sizes: Ints | list[int]) -> Ints:
+    """Give the edges (n + 1,) between n segments of these sizes."""
+    return np.concatenate([np.zeros(1, np.int64), np.cumsum(sizes, dtype=np.int64)])
 
 
 class NotFiniteError(ValueError):
     """The rows hold NaN or infinity. The caller knows what that means for its input."""
 
 
-def all_finite(values: Floats) -> bool:
-    return math.isfinite(np.vdot(values, values)) or bool(np.isfinite(values).all())
-
-
 class Selection(NamedTuple):
-    table: Floats  # C-contiguous
-    chosen: Ints | None = None  # every row if None
+    table: Floats  # (n, width), C-contiguous
+    chosen: Ints | None = None  # (size,); every row if None
     weights: Floats | None = None  # positive, one for each chosen row; ones if None
 
     @property
@@ -39,16 +40,18 @@ class Selection(NamedTuple):
     def rows(self, places: slice | Ints = slice(None)) -> Floats:
         return self.table[places if self.chosen is None else self.chosen[places]]
 
-    def runs(self, edges: Ints) -> list["Selection"]:
-        """The rows between each edge and the next. The edges run from 0 to `size`."""
+    def where(self, mask: Mask) -> "Selection":
+        chosen = np.flatnonzero(mask) if self.chosen is None else self.chosen[mask]
+        return Selection(self.table, chosen, None if self.weights is None else self.weights[mask])
+
+    def segments(self, edges: Ints) -> list["Selection"]:
+        """Split the rows at `edges` (segments + 1,), which rise from 0 to `size`."""
         if len(edges) == 2:
             return [self]
-        chosen, weights = np.arange(self.size) if self.chosen is None else self.chosen, self.weights
+        chosen = np.arange(self.size) if self.chosen is None else self.chosen
         return [
-            Selection(
-                self.table, chosen[first:end], None if weights is None else weights[first:end]
-            )
-            for first, end in itertools.pairwise(edges.tolist())
+            Selection(self.table, chosen[own], None if self.weights is None else self.weights[own])
+            for own in itertools.starmap(slice, itertools.pairwise(edges.tolist()))
         ]
 
     def for_kernel(self) -> tuple[Floats, Ints, Floats]:
@@ -57,5 +60,6 @@ class Selection(NamedTuple):
         return self.table, index, weights
 
     def require_finite(self) -> None:
-        if not all_finite(self.rows()):
+        values = self.rows()
+        if not (math.isfinite(np.vdot(values, values)) or np.isfinite(values).all()):
             raise NotFiniteError

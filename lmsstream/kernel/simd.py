@@ -7,13 +7,14 @@ LLVM lowers these vectors to whatever the processor has.
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import config, types
 from numba.core import cgutils
-from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, register_model
 
-_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_FEATURES = config.CPU_FEATURES
+if _FEATURES is None:
+    _FEATURES = binding.get_host_cpu_features().flatten()
 LANES = 8 if "+avx512f" in _FEATURES else 4
 
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
@@ -65,7 +66,7 @@ def _across(builder: Any, value: Any, combine: Callable[..., Any]) -> Any:
 
 @intrinsic
 def address(_: Any, array: Any) -> Any:
-    """The array's first element. The caller in Python keeps the array alive."""
+    """Point to the array's first element. The caller in Python keeps the array alive."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return context.make_array(array)(context, builder, values[0]).data
@@ -76,12 +77,6 @@ def address(_: Any, array: Any) -> Any:
 @intrinsic
 def advance(_: Any, pointer: Any, count: Any) -> Any:
     return _emit(pointer(pointer, types.int64), lambda b, p, i: b.gep(p, [i]))
-
-
-@intrinsic
-def as_int32(_: Any, pointer: Any) -> Any:
-    signature = types.CPointer(types.int32)(pointer)
-    return _emit(signature, lambda b, p: b.bitcast(p, _I32.as_pointer()))
 
 
 @intrinsic
@@ -125,56 +120,35 @@ def fma(_: Any, left: Any, right: Any, addend: Any) -> Any:
 
 
 @intrinsic
-def add(_: Any, left: Any, right: Any) -> Any:
-    return _emit(vector(vector, vector), lambda b, x, y: b.fadd(x, y))
-
-
-@intrinsic
-def multiply(_: Any, left: Any, right: Any) -> Any:
-    return _emit(vector(vector, vector), lambda b, x, y: b.fmul(x, y))
-
-
-@intrinsic
-def divide(_: Any, left: Any, right: Any) -> Any:
-    return _emit(vector(vector, vector), lambda b, x, y: b.fdiv(x, y))
-
-
-@intrinsic
-def larger(_: Any, left: Any, right: Any) -> Any:
-    return _emit(vector(vector, vector), _larger)
-
-
-@intrinsic
-def smaller(_: Any, left: Any, right: Any) -> Any:
-    return _emit(vector(vector, vector), lambda b, x, y: b.select(b.fcmp_ordered("<", x, y), x, y))
-
-
-@intrinsic
-def add_bits(_: Any, left: Any, right: Any) -> Any:
-    """The sum of the bit patterns as integers, which is the same in any order."""
-
-    def build(builder: Any, *values: Any) -> Any:
-        integers = ir.VectorType(ir.IntType(64), LANES)
-        return builder.bitcast(
-            builder.add(*(builder.bitcast(v, integers) for v in values)), _VECTOR
-        )
-
-    return _emit(vector(vector, vector), build)
-
-
-@intrinsic
 def magnitude(_: Any, value: Any) -> Any:
     return _emit(vector(vector), lambda b, x: _call(b, "fabs", x))
 
 
-@intrinsic
-def where_positive(_: Any, test: Any, value: Any) -> Any:
-    """`value` in the lanes where `test` is positive, and zero elsewhere."""
+def _lane_by_lane(build: Callable[[Any, Any, Any], Any]) -> Any:
+    @intrinsic
+    def operation(_: Any, left: Any, right: Any) -> Any:
+        return _emit(vector(vector, vector), build)
 
-    def build(builder: Any, tested: Any, kept: Any) -> Any:
-        return builder.select(builder.fcmp_ordered(">", tested, _VECTOR(None)), kept, _VECTOR(None))
+    return operation
 
-    return _emit(vector(vector, vector), build)
+
+def _add_bits(builder: Any, left: Any, right: Any) -> Any:
+    integers = ir.VectorType(ir.IntType(64), LANES)
+    total = builder.add(builder.bitcast(left, integers), builder.bitcast(right, integers))
+    return builder.bitcast(total, _VECTOR)
+
+
+add = _lane_by_lane(lambda b, x, y: b.fadd(x, y))
+multiply = _lane_by_lane(lambda b, x, y: b.fmul(x, y))
+divide = _lane_by_lane(lambda b, x, y: b.fdiv(x, y))
+larger = _lane_by_lane(_larger)
+smaller = _lane_by_lane(lambda b, x, y: b.select(b.fcmp_ordered("<", x, y), x, y))
+# Bit patterns added as integers give the same sum in any order.
+add_bits = _lane_by_lane(_add_bits)
+# The second argument is kept in the lanes where the first is positive, and the others are zero.
+where_positive = _lane_by_lane(
+    lambda b, test, x: b.select(b.fcmp_ordered(">", test, _VECTOR(None)), x, _VECTOR(None))
+)
 
 
 @intrinsic

@@ -1,15 +1,15 @@
-"""The exact Gram matrix of many rows and each row's leverage, in a sound frame."""
+"""The exact Gram matrix of many rows and each row's leverage, after a sound transform."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from lmsstream.arrays import Floats, Ints
+from lmsstream.kernel import whitening
 from lmsstream.kernel.jit import FLAG, FLOATS, INTS, MATRIX, entry
 from lmsstream.kernel.moments import ROWS_SIGNATURE, TILE, gram_of, load_tile, rows_from
 from lmsstream.kernel.selection import Selection
-from lmsstream.kernel.simd import LANES, address, fma, lane_sum, load, multiply, splat
-from lmsstream.kernel.whitening import choose_frame, frame_memory, judge_frame, lay_out
+from lmsstream.kernel.simd import LANES, fma, lane_sum, load, multiply, splat
 
 
 class Survey(NamedTuple):
@@ -26,60 +26,60 @@ class Survey(NamedTuple):
 
 
 def survey(rows: Selection) -> Survey | None:
-    """None where no sound frame was found."""
+    """Survey the rows, or give None where no sound transform is found."""
     dims = rows.width + 1
-    ends, leverage = np.zeros((3, dims)), np.empty(rows.size)
+    leverage = np.empty(rows.size)
     for careful in (False, True):
-        first, second, gram = np.zeros((3, dims, dims))
-        memory = frame_memory(rows.width)
-        if _survey(*rows.for_kernel(), *memory, careful, ends, first, second, gram, leverage):
-            return Survey(
-                ends[0], ends[1], ends[2, 0], first @ second, second.T @ gram @ second, leverage
-            )
+        first, second, gram = squares = np.zeros((3, dims, dims))
+        transform, metric = whitening.arenas_for(rows.width)
+        tables = transform.table, metric.table
+        if weight_scale := _survey(*rows.for_kernel(), *tables, careful, *squares, leverage):
+            scale, shift = transform["scale"][:dims], transform["shift"][:dims]
+            white = second.T @ gram @ second
+            return Survey(scale, shift, weight_scale, first @ second, white, leverage)
         rows.require_finite()
     return None
 
 
-@entry(*ROWS_SIGNATURE, FLOATS, INTS, FLAG, MATRIX, MATRIX, MATRIX, MATRIX, FLOATS)
+@entry(*ROWS_SIGNATURE, INTS, INTS, FLAG, MATRIX, MATRIX, MATRIX, FLOATS)
 def _survey(
     values: Floats,
     index: Ints,
     weights: Floats,
-    frame_floats: Floats,
-    frame_ints: Ints,
+    transform_table: Ints,
+    metric_table: Ints,
     careful: bool,
-    ends: Floats,
     first: Floats,
     second: Floats,
     gram: Floats,
     leverage: Floats,
-) -> bool:
+) -> float:
+    """Give the scale of the weights, or zero if unsound. `second` finishes `first`'s whitening."""
     rows = rows_from(values, index, weights, 0, leverage.size)
-    frame, metric = lay_out(rows.width, address(frame_floats), address(frame_ints))
-    dims, stride = frame.dims, frame.stride
-    choose_frame(rows, frame, metric, careful)
-    gram_of(rows, frame, 0, 1, rows.length, metric.gram)
-    if not judge_frame(frame, metric):
-        return False
-    ends[2, 0] = rows.weight_scale
+    transform = whitening.carve_transform(transform_table)
+    metric = whitening.carve_metric(metric_table)
+    dims, stride = transform.dims, transform.stride
+    whitening.choose_transform(rows, transform, metric, careful)
+    gram_of(rows, transform, 0, 1, rows.length, metric.gram)
+    if not whitening.judge_transform(transform, metric):
+        return 0.0
     for i in range(dims):
-        ends[0, i], ends[1, i] = frame.scale[i], frame.shift[i]
         for j in range(dims):
             gram[i, j] = metric.gram[i * stride + j]
             second[metric.order[i], j] = (
                 metric.unit[metric.order[i]] * metric.inverse[i * stride + j]
             )
-            if frame.whitened[0]:
-                first[frame.order[i], j] = frame.whitener[i * stride + j]
+            if transform.whitened[0]:
+                first[transform.order[i], j] = transform.whitener[i * stride + j]
             else:
                 first[i, j] = i == j
     for start in range(0, rows.length, TILE):
         count = min(TILE, rows.length - start)
-        tile = load_tile(rows, frame, start, 1, count)
+        tile = load_tile(rows, transform, start, 1, count)
         for t in range(count):
             squares = splat(0.0)
             for j in range(0, dims, LANES):
                 value = multiply(load(tile, t * stride + j), load(metric.unit, j))
                 squares = fma(value, value, squares)
             leverage[start + t] = lane_sum(squares)
-    return True
+    return float(rows.weight_scale)

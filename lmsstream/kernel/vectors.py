@@ -1,25 +1,14 @@
 """Compiled operations on runs of float64."""
 
-import numpy as np
-
-from lmsstream.arrays import Floats
 from lmsstream.kernel.jit import Pointer, inner
 from lmsstream.kernel.simd import LANES, fma, lane_sum, load, splat, store
 
 PAD = 8  # arrays are padded to this many numbers, a whole number of vectors on any processor
 
 
+@inner
 def padded(count: int) -> int:
     return -(-count // PAD) * PAD
-
-
-round_up = inner(padded)
-
-
-def aligned_zeros(count: int) -> Floats:
-    """Zeros that start on a cache line. Pages that are never touched cost nothing."""
-    memory = np.zeros(count + PAD)
-    return memory[-memory.ctypes.data // 8 % PAD :]
 
 
 @inner

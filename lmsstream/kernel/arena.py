@@ -1,0 +1,79 @@
+"""The kernels' working memory. Python allocates it, so compiled code counts no references.
+
+A layout is a `NamedTuple`: first some whole numbers, then buffers, each with the rule for its size.
+That one table gives both the length of the arena and the pointers that compiled code carves from
+it. Nothing checks an index there, so the tests put guard words around every buffer.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import types
+from numba.extending import intrinsic
+
+from lmsstream.arrays import Floats
+from lmsstream.kernel.vectors import PAD, padded
+
+GUARD_WORDS = 0  # left free on each side of a buffer
+
+
+class Buffer(NamedTuple):
+    kind: Any  # Numba's type for one item
+    size: Callable[[Any], int]  # in 8-byte words, given the layout's whole numbers
+
+
+def floats(size: Callable[[Any], int]) -> Any:
+    return Buffer(types.float64, size)
+
+
+def ints(size: Callable[[Any], int], kind: Any = types.int64) -> Any:
+    return Buffer(kind, size)
+
+
+class Arena:
+    """One block of memory for a layout, in which each buffer starts on a cache line.
+
+    `table` has a word for each field, its value or its address, and is good while the arena lives.
+    """
+
+    def __init__(self, layout: Any, zeroed: bool = False) -> None:
+        self.spans: dict[str, slice] = {}
+        end = GUARD_WORDS
+        for name, field in layout._asdict().items():
+            if isinstance(field, Buffer):
+                self.spans[name] = slice(end, end + field.size(layout))
+                end = padded(self.spans[name].stop) + GUARD_WORDS
+        block = np.zeros(end + PAD) if zeroed else np.empty(end + PAD)
+        self.memory = block[-block.ctypes.data // 8 % PAD :]
+        first = self.memory.ctypes.data
+        addresses = {name: first + 8 * span.start for name, span in self.spans.items()}
+        self.table = np.array(layout._replace(**addresses), np.int64)
+
+    def __getitem__(self, name: str) -> Floats:
+        return self.memory[self.spans[name]]
+
+
+def carver(layout: Any) -> Any:
+    """Make the compiled function that turns an arena's `table` into the layout, with pointers."""
+    buffers = layout._field_defaults
+    kinds = [
+        types.CPointer(buffers[name].kind) if name in buffers else types.int64
+        for name in layout._fields
+    ]
+    carved = types.NamedTuple(kinds, layout)
+
+    @intrinsic
+    def carve(_: Any, table: Any) -> Any:
+        def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            words = context.make_array(table)(context, builder, values[0]).data
+            fields = []
+            for place, kind in enumerate(kinds):
+                word = builder.gep(words, [context.get_constant(types.intp, place)])
+                field = builder.bitcast(word, context.get_value_type(kind).as_pointer())
+                fields.append(builder.load(field))
+            return context.make_tuple(builder, carved, fields)
+
+        return carved(table), build
+
+    return carve
