@@ -4,7 +4,7 @@ import time
 
 from benchmarks import tables
 from benchmarks.measure import LMSSTREAM, Setup, peak_bytes, print_row
-from lmsstream.pipeline.plan import preview
+from lmsstream.pipeline.preview import preview
 
 FORMATS = ("HDF5", "gzip HDF5", "Zarr", "Parquet", "CSV")
 CASES = [

@@ -18,27 +18,25 @@ if TYPE_CHECKING:
     from lmsstream.coreset.stream import StreamingCoreset
     from lmsstream.coreset.value import Coreset, load
     from lmsstream.kernel.recombination import caratheodory
+    from lmsstream.model import Model, fit, load_model, predict
     from lmsstream.models.bridge.estimator import fit_estimator
     from lmsstream.models.bridge.regressor import CoresetRegressor
-    from lmsstream.models.fitting import fit
-    from lmsstream.models.model import Model, load_model
-    from lmsstream.models.prediction import predict
     from lmsstream.pipeline.compression import compress
     from lmsstream.pipeline.verification import verify
 
 _HOMES = {
     "Coreset": "coreset.value",
     "CoresetRegressor": "models.bridge.regressor",
-    "Model": "models.model",
+    "Model": "model",
     "StreamingCoreset": "coreset.stream",
     "caratheodory": "kernel.recombination",
     "compress": "pipeline.compression",
-    "fit": "models.fitting",
+    "fit": "model",
     "fit_estimator": "models.bridge.estimator",
     "load": "coreset.value",
-    "load_model": "models.model",
+    "load_model": "model",
     "merge": "coreset.merging",
-    "predict": "models.prediction",
+    "predict": "model",
     "verify": "pipeline.verification",
 }
 

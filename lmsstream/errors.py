@@ -1,4 +1,8 @@
-"""The exceptions. Each message gives the cause and, where there is one, the remedy."""
+"""The exceptions. Each message gives the cause and, where there is one, the remedy.
+
+A message names an option as Python does, in backticks: `folds` or `method='sketch'`. The command
+line turns those into flags.
+"""
 
 import difflib
 import re
@@ -12,6 +16,9 @@ _QUERY = re.compile(
     re.IGNORECASE,
 )
 _SESSION = re.compile(r";j?sessionid=[\w.!-]*\w", re.IGNORECASE)
+
+# What making sense of a damaged or edited file may raise.
+MALFORMED = (ValueError, TypeError, AttributeError, LookupError, ArithmeticError, RuntimeError)
 
 
 def without_secrets(text: str) -> str:
@@ -68,6 +75,27 @@ class RowError(DataError):
     def at(self, place: str) -> DataError:
         column = "" if self.column is None else f", column {self.column!r}"
         return DataError(f"{place}{column}: {self.cause}")
+
+
+def require(condition: object, fault: str) -> None:
+    """Check a file's contents. Its reader reports the fault as damage."""
+    if not condition:
+        raise ValueError(fault)
+
+
+def keyword(name: str, value: object) -> str:
+    """Spell an option and its value for a message. A list of one is that one."""
+    return f"`{name}={value[0] if isinstance(value, list) and len(value) == 1 else value!r}`"
+
+
+def require_choice(name: str, value: object, choices: tuple[object, ...]) -> None:
+    if value not in choices:
+        allowed = " or ".join(repr(choice) for choice in choices if choice)
+        raise UsageError(f"`{name}` must be {allowed}, not {value!r}.")
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def listed(names: Iterable[object], most: int = 12) -> str:

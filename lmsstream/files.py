@@ -110,9 +110,9 @@ def holds_something(path: PathLike) -> bool:
 
 
 def require_own_kind(path: PathLike, kind: str, is_own: Callable[[Path], bool]) -> None:
-    """Without `--overwrite`, a command replaces only what it could have written itself."""
+    """Without `overwrite`, a command replaces only what it could have written itself."""
     if holds_something(path) and not is_own(_target(path)):
-        raise UsageError(f"{path} exists, and is not {kind}. Pass --overwrite to replace it.")
+        raise UsageError(f"{path} exists, and is not {kind}. Pass `overwrite=True` to replace it.")
 
 
 def sweep(path: PathLike) -> None:

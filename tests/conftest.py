@@ -1,10 +1,13 @@
 import os
 
+import h5py
 import hdf5plugin  # noqa: F401  before netCDF4, whose own Blosc filter h5py cannot write with
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
-from lmsstream.coreset import recipe
+import lmsstream
+from lmsstream.coreset import compressor
 
 settings.register_profile(
     "quick",
@@ -31,5 +34,13 @@ def in_a_scratch_folder(tmp_path, monkeypatch):
 @pytest.fixture
 def small_leaves(monkeypatch):
     """So that a few thousand rows make a tree."""
-    monkeypatch.setattr(recipe, "LEAF_ROWS", 700)
-    monkeypatch.setattr(recipe, "_GROUPED_LEAF_BYTES", 0)
+    monkeypatch.setattr(compressor, "LEAF_ROWS", 700)
+    monkeypatch.setattr(compressor, "_GROUPED_LEAF_BYTES", 0)
+
+
+@pytest.fixture(scope="session")
+def long_file(tmp_path_factory):
+    path = tmp_path_factory.mktemp("long") / "long.h5"
+    with h5py.File(path, "w") as file:
+        file["t"] = np.random.default_rng(0).integers(-100, 100, (40_000_000, 2), np.int8)
+    return path, lmsstream.compress(path, folds=3)

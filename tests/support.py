@@ -12,6 +12,8 @@ import oracle
 import pandas as pd
 import pytest
 
+from lmsstream import LmsstreamError
+
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "lmsstream"]
 HOUSE_FEATURES = [
@@ -108,3 +110,49 @@ def golden_folds(n, count, start=0):
     return np.array(
         [((i * 0x9E3779B97F4A7C15 % 2**64 >> 32) * count) >> 32 for i in range(start, start + n)]
     )
+
+
+def assert_same_table(model, truth, intercept=True):
+    def with_intercept(key):
+        return [getattr(model, f"intercept_{key}")] * intercept + list(
+            getattr(model, f"{key}s").values()
+        )
+
+    close([model.intercept] * intercept + list(model.coefficients.values()), truth.params)
+    close(with_intercept("std_error"), truth.bse)
+    close(with_intercept("t_value"), truth.tvalues)
+    close(with_intercept("p_value"), truth.pvalues, 1e-7, 1e-200)
+    close(with_intercept("confidence_interval"), truth.conf_int())
+    close(
+        [model.n_rows, model.r2, model.adjusted_r2, model.aic, model.bic, model.f_statistic],
+        [truth.nobs, truth.rsquared, truth.rsquared_adj, truth.aic, truth.bic, truth.fvalue],
+    )
+
+
+def paper_table(name):
+    if name == "houses":
+        frame, features, target = pd.read_csv(shared(HOUSES)), HOUSE_FEATURES, "price"
+    else:
+        frame, target = pd.read_csv(shared(POWER), sep=";", na_values="?").dropna(), "Voltage"
+        features = ["Global_active_power", "Global_reactive_power"]
+    return frame[features].to_numpy(float), frame[target].to_numpy(float)
+
+
+def spoilt(value):
+    """The JSON value, with each of its parts in turn replaced by one of another type."""
+    yield from (None, "z", -1, [[]])
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield from (value | {key: other} for other in spoilt(inner))
+    elif isinstance(value, list) and value:
+        yield from ([other, *value[1:]] for other in spoilt(value[0]))
+
+
+def outcomes(jobs):
+    """Any exception but our own is raised."""
+    for job in jobs:
+        try:
+            job()
+            yield "works"
+        except LmsstreamError:
+            yield "refused"

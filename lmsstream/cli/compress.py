@@ -5,8 +5,8 @@ from typing import Any
 import click
 
 from lmsstream.cli import flags
-from lmsstream.cli.reports import coreset_lines
 from lmsstream.cli.terminal import progress_bar, show
+from lmsstream.report.coresets import coreset_lines
 
 
 @flags.command("compress")
@@ -35,8 +35,8 @@ def command(sources: tuple[str, ...], out: str, as_json: bool, **options: Any) -
     A SOURCE is an HDF5, Zarr, CSV, Parquet or .npy file, a glob, a folder, a URL, or - for standard
     input. A run that is stopped carries on when the same command is given again.
     """
-    from lmsstream.models.description import counts
     from lmsstream.pipeline.compression import compress
+    from lmsstream.report.description import counts
     from lmsstream.sources.listing import locations_of
 
     locations = locations_of(sources, options["allow_repeats"]) or []

@@ -57,9 +57,8 @@ def command(
 ) -> None:
     """Fit the model that all the rows would give."""
     from lmsstream.files import check_output, require_own_kind
-    from lmsstream.models.fitting import fit
-    from lmsstream.models.model import is_model
-    from lmsstream.models.plots import is_plot
+    from lmsstream.model import fit, is_model
+    from lmsstream.report.plots import is_plot
 
     for path in filter(None, (out, plot)):
         check_output(path, [coreset])
@@ -74,4 +73,7 @@ def command(
         model.plot(plot)
     if out:
         model.save(out)
-    show(as_json, model.to_dict(), () if as_json else model.summary().split("\n"))
+    if as_json:
+        show(True, model.to_dict(), ())
+    else:
+        click.echo(model.summary())

@@ -13,7 +13,8 @@ from typing import Any, NoReturn
 import click
 
 from lmsstream.cli import compress, fit, info, merge, predict, verify
-from lmsstream.cli.terminal import Notices, say
+from lmsstream.cli.keywords import as_flags
+from lmsstream.cli.terminal import say
 from lmsstream.errors import LmsstreamError, UsageError
 from lmsstream.version import __version__
 
@@ -32,6 +33,16 @@ def main() -> None:
 
 for module in (compress, fit, predict, info, merge, verify):
     main.add_command(module.command)
+
+
+def in_flags(message: str) -> str:
+    options = (option for command in main.commands.values() for option in command.params)
+    return as_flags(message, {flag for own in options for flag in own.opts + own.secondary_opts})
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(in_flags(record.getMessage()))
 
 
 _interrupted = threading.Event()
@@ -55,7 +66,7 @@ def _stop() -> NoReturn:
 
 
 def run() -> NoReturn:
-    logging.getLogger("lmsstream").addHandler(Notices())
+    logging.getLogger("lmsstream").addHandler(_Notices())
     os.environ.setdefault("MIMALLOC_PURGE_DELAY", "10")  # Arrow then gives freed pages back soon
     gc.set_threshold(200_000)  # importing the libraries makes many objects and no garbage
     atexit.register(gc.freeze)
@@ -70,13 +81,12 @@ def run() -> NoReturn:
         error.show(said := io.StringIO())
         say(said.getvalue().rstrip())  # which may quote a URL among the arguments
         sys.exit(error.exit_code)
-    except (LmsstreamError, MemoryError) as error:
-        say(
-            f"Error: {error}"
-            if isinstance(error, LmsstreamError)
-            else "Error: Out of memory. Try a lower --memory, or fewer --workers."
-        )
+    except LmsstreamError as error:
+        say(f"Error: {in_flags(str(error))}")
         sys.exit(2 if isinstance(error, UsageError) else 1)
+    except MemoryError:
+        say("Error: Out of memory. Try a lower --memory, or fewer --workers.")
+        sys.exit(1)
     except (click.Abort, KeyboardInterrupt):
         _stop()
     except Exception:

@@ -3,8 +3,8 @@ from typing import Any
 import click
 
 from lmsstream.cli import flags
-from lmsstream.cli.reports import coreset_lines
 from lmsstream.cli.terminal import show
+from lmsstream.report.coresets import coreset_lines
 
 
 @flags.command("merge")
@@ -22,8 +22,8 @@ from lmsstream.cli.terminal import show
 @flags.as_json
 def command(coresets: tuple[str, ...], out: str, as_json: bool, **options: Any) -> None:
     """Join coresets from different days or machines."""
-    from lmsstream.models.description import counts
     from lmsstream.pipeline.output import merge_into
+    from lmsstream.report.description import counts
 
     report = counts(merge_into(out, coresets, **options))
     show(as_json, report | {"out": out}, coreset_lines(out, report))

@@ -3,8 +3,8 @@ from typing import Any
 import click
 
 from lmsstream.cli import flags
-from lmsstream.cli.reports import plural
 from lmsstream.cli.terminal import progress_bar, show
+from lmsstream.errors import plural
 
 
 @flags.command("predict")
@@ -18,7 +18,7 @@ from lmsstream.cli.terminal import progress_bar, show
 @flags.as_json
 def command(model: str, sources: tuple[str, ...], out: str, as_json: bool, **options: Any) -> None:
     """Write a saved model's prediction for each row."""
-    from lmsstream.models.prediction import predict
+    from lmsstream.model import predict
 
     with progress_bar("Predicting") as progress:
         count = predict(model, sources, out, progress=progress, **options)

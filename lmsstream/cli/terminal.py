@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import logging
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -11,7 +10,8 @@ from typing import Any
 import click
 
 from lmsstream.errors import without_secrets
-from lmsstream.models.display import printable, to_plain
+from lmsstream.plain import to_plain
+from lmsstream.report.display import printable
 
 
 def say(text: str) -> None:
@@ -24,11 +24,6 @@ def show(as_json: bool, result: Mapping[str, Any], lines: Iterable[str]) -> None
         if as_json
         else "\n".join(map(printable, lines))
     )
-
-
-class Notices(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        say(record.getMessage())
 
 
 @contextlib.contextmanager

@@ -5,11 +5,12 @@ from collections.abc import Mapping, Set
 from dataclasses import dataclass
 from typing import Any
 
+from lmsstream.frozen import Frozen
 from lmsstream.table.identity import SourceId
 
 
 @dataclass(frozen=True)
-class Run:
+class Run(Frozen):
     """One pass. A merged coreset has several, whose positions follow one another."""
 
     sources: tuple[SourceId, ...]

@@ -35,7 +35,7 @@ class Ledger:
             if groups is None or held is None or not set(groups).isdisjoint(held):
                 raise DataError(
                     f"{relation}, so rows would be counted twice. If they are new rows, or are "
-                    "meant to count again, pass --allow-repeats."
+                    "meant to count again, pass `allow_repeats=True`."
                 )
 
 

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from typing import Generic, Protocol, Self, TypeVar
 
 
-class Node(Protocol):
+class Joinable(Protocol):
     @property
     def n_read(self) -> int: ...
 
     def join(self, later: Self) -> Self: ...
 
 
-N = TypeVar("N", bound=Node)
+N = TypeVar("N", bound=Joinable)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """`Coreset`: the immutable result."""
 
-import dataclasses
 import functools
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -12,17 +11,17 @@ from numpy.typing import NDArray
 
 from lmsstream.arrays import Floats, Ints
 from lmsstream.coreset import file
+from lmsstream.coreset.node import Node
 from lmsstream.coreset.packing import public_arrays
-from lmsstream.coreset.parts import Part, PartKey
+from lmsstream.coreset.parts import Parts
 from lmsstream.coreset.provenance import Run
-from lmsstream.coreset.summary import Summary
-from lmsstream.coreset.variables import Variables, choose_variables, require_exact_rows
+from lmsstream.coreset.variables import Variables, choose_variables
 from lmsstream.errors import DataError, UsageError, listed, unknown
 from lmsstream.files import PathLike
+from lmsstream.frozen import frozen
 from lmsstream.kernel.factor import Factor
+from lmsstream.table.columns import as_names, check_unique
 from lmsstream.table.labels import label_text
-from lmsstream.table.options import as_names
-from lmsstream.table.schema import check_unique
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,27 +32,24 @@ class Coreset:
     nothing: only whole folds and groups do.
     """
 
-    summary: Summary
+    node: Node
     runs: tuple[Run, ...]
     selected: bool = False  # it holds some of the groups that were read
 
     @classmethod
-    def of(cls, summary: Summary, runs: Iterable[Run], selected: bool = False) -> "Coreset":
-        if not summary.parts:
-            raise DataError(_why_no_rows(summary))
-        check_unique(summary.columns)
-        return cls(summary.finished(), tuple(runs), selected)
+    def of(cls, node: Node, runs: Iterable[Run], selected: bool = False) -> "Coreset":
+        if not node.parts:
+            raise DataError(_why_no_rows(node))
+        check_unique(node.columns)
+        return cls(node.finished(), tuple(runs), selected)
 
     @property
-    def parts(self) -> Mapping[PartKey, Part]:
-        return self.summary.parts
+    def parts(self) -> Parts:
+        return self.node.parts
 
     @functools.cached_property
-    def _arrays(self) -> dict[str, Any]:
-        arrays = public_arrays(self.summary)
-        for array in arrays.values():
-            array.flags.writeable = False
-        return arrays
+    def _arrays(self) -> Mapping[str, Any]:
+        return frozen(public_arrays(self.node))
 
     @property
     def rows(self) -> Floats:
@@ -79,54 +75,48 @@ class Coreset:
 
     @functools.cached_property
     def columns(self) -> tuple[str, ...]:
-        return self.summary.columns
+        return self.node.columns
 
     @property
     def n_rows(self) -> int:
         """How many rows of the input it stands for."""
-        return sum(part.n_rows for part in self.parts.values())
+        return self.parts.n_rows
 
     @property
     def n_dropped(self) -> int:
-        return self.summary.gaps.incomplete + self.summary.gaps.zero_weight
+        return self.node.dropped.incomplete + self.node.dropped.zero_weight
 
     @property
     def method(self) -> str:
-        return self.summary.recipe.method
+        return self.parts.method
 
     @property
     def degree(self) -> int:
-        return self.summary.recipe.degree
+        return self.node.spec.degree
 
     @property
     def groups(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(key.group for key in self.parts if key.group))
+        return tuple(filter(None, self.parts.by_group))
 
-    @functools.cached_property
+    @property
     def factor(self) -> Factor:
-        return Factor.merged([part.factor for part in self.parts.values()])
+        return self.parts.factor
 
     def select(self, groups: Any) -> "Coreset":
-        """The coreset of one group, or of several."""
-        if not self.groups:
-            raise UsageError("The coreset has no groups. Compress with --by COLUMN.")
-        known = set(self.groups)
-        wanted = {name if name in known else label_text(name) for name in as_names(groups)}
-        for group in wanted - known:
-            raise unknown("group", group, self.groups)
+        """Give the coreset of one group, or of several."""
+        if not self.node.spec.by:
+            raise UsageError("The coreset has no groups. Compress with `by=COLUMN`.")
+        known = self.parts.by_group
+        wanted = dict.fromkeys(g if g in known else label_text(g) for g in as_names(groups))
+        for group in wanted:
+            if group not in known:
+                raise unknown("group", group, self.groups)
         if not wanted:
             raise UsageError("Select at least one group.")
-        parts = {key: part for key, part in self.parts.items() if key.group in wanted}
-        return self._holding(parts)
+        return Coreset(self.node.of_groups(wanted), self.runs, selected=True)
 
     def by_group(self) -> dict[str, "Coreset"]:
-        members: dict[str, dict[PartKey, Part]] = {group: {} for group in self.groups}
-        for key, part in self.parts.items() if members else ():
-            members[key.group][key] = part
-        return {group: self._holding(parts) for group, parts in members.items()}
-
-    def _holding(self, parts: Mapping[PartKey, Part]) -> "Coreset":
-        return Coreset(dataclasses.replace(self.summary, parts=parts), self.runs, True)
+        return {group: self.select(group) for group in self.groups}
 
     def variables(
         self,
@@ -135,7 +125,7 @@ class Coreset:
         complete_cases: bool,
         intercept: bool,
     ) -> Variables:
-        return choose_variables(self.summary, target, features, complete_cases, intercept)
+        return choose_variables(self.node, target, features, complete_cases, intercept)
 
     def xy(
         self,
@@ -149,18 +139,15 @@ class Coreset:
         `features` defaults to every other column. A category stands for all its indicators.
         """
         chosen = self.variables(target, features, complete_cases, intercept=False)
-        require_exact_rows(self.summary, chosen.places)
+        self.parts.require_exact_rows(chosen.places)
         values = self.rows[:, chosen.places]
         count = len(chosen.features)
-        return (
-            values[:, :count],
-            values[:, count] if isinstance(target, str) else values[:, count:],
-            self.weights.copy(),
-        )
+        y = values[:, count] if isinstance(target, str) else values[:, count:]
+        return values[:, :count], y, self.weights.copy()
 
     def save(self, path: PathLike) -> None:
         """Write a plain `.npz`, aside and then renamed."""
-        file.write_coreset(path, self.summary, self.runs, self.selected)
+        file.write_coreset(path, self.node, self.runs, self.selected)
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -177,7 +164,7 @@ class Coreset:
         return hash((self.columns, self.n_rows))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"summary": self.summary, "runs": self.runs, "selected": self.selected}
+        return {"node": self.node, "runs": self.runs, "selected": self.selected}
 
     def __repr__(self) -> str:
         return (
@@ -199,15 +186,15 @@ def as_coreset(given: Coreset | PathLike) -> Coreset:
     return given if isinstance(given, Coreset) else load(given)
 
 
-def _why_no_rows(summary: Summary) -> str:
-    gaps = summary.gaps
-    if not summary.n_read:
+def _why_no_rows(node: Node) -> str:
+    gaps = node.dropped
+    if not node.n_read:
         return "There are no rows in the input."
     if not gaps.incomplete:
-        return f"There are no rows left: all {summary.n_read:,} have a weight of zero."
-    worst = sorted(gaps.by_column, key=lambda name: -gaps.by_column[name])
-    counts = ", ".join(f"{name!r} {gaps.by_column[name]:,}" for name in worst[:5])
+        return f"There are no rows left: all {node.n_read:,} have a weight of zero."
+    worst = sorted(gaps.by_column.items(), key=lambda item: -item[1])
+    counts = ", ".join(f"{name!r} {count:,}" for name, count in worst[:5])
     return (
-        f"There are no rows left: {gaps.incomplete:,} of {summary.n_read:,} have missing values "
-        f"({counts}). Leave out the emptiest columns with --exclude."
+        f"There are no rows left: {gaps.incomplete:,} of {node.n_read:,} have missing values "
+        f"({counts}). Leave out the emptiest columns with `exclude`."
     )

@@ -87,7 +87,7 @@ def boost(
         rows.require_finite()
         raise NumericalError(
             f"A reduction of {rows.size:,} rows failed its accuracy check, so no coreset was made. "
-            "The sketch method needs no elimination: try --method sketch."
+            "The sketch method needs no elimination: try `method='sketch'`."
         )
     if bounds:
         low, high, bits = (transform[name][None, : rows.width] for name in ("low", "high", "bits"))

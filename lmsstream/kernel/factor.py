@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from lmsstream.arrays import Floats, Ints
-from lmsstream.errors import NumericalError
+from lmsstream.errors import NotExactError, NumericalError
 from lmsstream.frozen import Frozen
 from lmsstream.kernel.selection import Selection
 
@@ -173,6 +173,25 @@ def _dgeqrt() -> Any:
     from lmsstream.kernel.blas import routine_address
 
     return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 9)(routine_address("dgeqrt"))
+
+
+def require_faithful(rows: Floats, factor: Factor) -> None:
+    """Refuse made-up rows (k, d), of equal weight, whose distortion is past the bound."""
+    _, singular, right, scales = principal_axes(factor.centred)
+    if not len(singular):
+        return
+    weights = np.full(len(rows), factor.weight / len(rows))
+    rounded = Factor.of(Selection(np.ascontiguousarray(rows), None, weights))
+    whitener = right.T / singular / scales[:, None]
+    white = rounded.centred @ whitener
+    shift = np.sqrt(factor.weight) * rounded.mean_from(factor) @ whitener
+    error = np.linalg.norm(white.T @ white - np.eye(len(singular)), 2) + np.linalg.norm(shift)
+    if error > distortion_bound(singular[0] / singular[-1]):
+        raise NotExactError(
+            f"Made-up rows would lose digits here (a distortion of {error:.1e}), because a "
+            "column's mean is far larger than its spread. Use lmsstream.fit, which needs no rows, "
+            "or subtract a constant from that column."
+        )
 
 
 def distortion_bound(condition: float) -> float:

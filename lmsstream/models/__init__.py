@@ -1,1 +1,1 @@
-"""A coreset to a fitted model: solvers, cross-validation, inference, prediction and plots."""
+"""A coreset to typed results: solvers, cross-validation, inference, their JSON, and prediction."""

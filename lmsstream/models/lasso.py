@@ -40,7 +40,9 @@ def lasso_path(
     for k, alpha in enumerate(alphas):
         l1, l2 = weight * alpha * l1_ratio, weight * alpha * (1 - l1_ratio)
         if not l1:
-            (slopes[k],), (freedom[k],) = ridge_path(features, target, [l2])
+            line, spent = ridge_path(features, target[:, None], np.array([[l2]]))
+            slopes[k] = line.ravel()
+            freedom[k] = spent.item()
             continue
         scales = np.hypot(norms, np.sqrt(l2))
         scales[scales == 0] = 1.0
@@ -75,7 +77,7 @@ class _ActiveSet:
                 return self._slopes
             self._admit(int(excess.argmax()), float(np.sign(gradient[excess.argmax()])))
         raise NumericalError(
-            "The lasso did not converge, so there is no answer. Try --standardize."
+            "The lasso did not converge, so there is no answer. Try `standardize=True`."
         )
 
     def _solve(self, vector: Floats, trans: str = "N") -> Floats:

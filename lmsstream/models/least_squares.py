@@ -7,17 +7,20 @@ import numpy as np
 
 from lmsstream.arrays import Floats, Mask
 from lmsstream.kernel.factor import DEPENDENT, column_norms
+from lmsstream.models.problem import Problem
 
 _EPS = float(np.finfo(float).eps)
 
 
 @dataclass(frozen=True)
 class Solver:
-    left: Floats  # an orthonormal basis of the columns
-    whitener: Floats  # `features @ whitener` is `left`
-    reduced: Floats  # `left.T @ features`
-    null: Floats  # a column for each dependency, sparse, in the features' own units
-    scales: Floats
+    """The factors of some features (n, k), of rank r, to solve for any number of targets."""
+
+    left: Floats  # (n, r): an orthonormal basis of the columns
+    whitener: Floats  # (k, r): `features @ whitener` is `left`
+    reduced: Floats  # (r, k): `left.T @ features`
+    null: Floats  # (k, k - r): a column for each dependency, sparse, in the features' own units
+    scales: Floats  # (k,)
     condition: float | None  # of the scaled columns, the dependencies aside
     noise: float  # what rounding may put in a scaled null vector
 
@@ -34,15 +37,8 @@ class Solver:
         noise = min(100 * max(_EPS, leak) * (condition or 1.0), 1e-4)
         whitener = (right[:rank] * (norms > 0) / scales).T / singular[:rank]
         left = left[:, :rank]
-        return cls(
-            left,
-            whitener,
-            left.T @ features,
-            _dependencies(right[rank:].T, scales, noise),
-            scales,
-            condition,
-            noise,
-        )
+        null = _dependencies(right[rank:].T, scales, noise)
+        return cls(left, whitener, left.T @ features, null, scales, condition, noise)
 
     @property
     def rank(self) -> int:
@@ -63,10 +59,33 @@ class Solver:
 
     def involves_constant(self, mean: Floats, weight: float) -> Mask:
         """For each dependency, whether it needs the intercept's column of ones."""
-        sizes = (np.abs(mean) + self.scales / np.sqrt(weight) * self.reduced.any(axis=0)) @ np.abs(
-            self.null
-        )
+        spreads = np.where(self.reduced.any(axis=0), self.scales / np.sqrt(weight), 0.0)
+        sizes = (np.abs(mean) + spreads) @ np.abs(self.null)
         return np.asarray(np.abs(mean @ self.null) > max(self.noise, 1e-11) * sizes)
+
+
+class Projection:
+    """A problem's targets, all projected on its features at once."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.solver = Solver.of(problem.X)
+        self.slopes = self.solver.solve(problem.Y)  # (terms, targets)
+        self.effects = self.solver.left.T @ problem.Y  # (solver's rank, targets)
+        self.rank = self.solver.rank + problem.n_intercepts
+        self.freedom = problem.n_rows - self.rank
+        rest = column_norms(problem.Y - self.solver.left @ self.effects)
+        self.residuals = rest if self.freedom > 0 else np.zeros(len(rest))  # each target's norm
+
+    def residuals_of(self, deviations: Floats, target: int) -> Floats:
+        """`deviations` (n, terms + targets) are measured from the point that the fit passes."""
+        k = len(self.slopes)
+        return deviations[:, k + target] - deviations[:, :k] @ self.slopes[:, target]
+
+    def in_basis(self, deviations: Floats, constant: float) -> Floats:
+        """Give those rows (n, 1 + rank) where the design is orthonormal, the `constant` first."""
+        slopes = deviations[:, : len(self.slopes)] @ self.solver.whitener
+        return np.column_stack([np.full(len(slopes), constant), slopes])
 
 
 def _dependencies(basis: Floats, scales: Floats, noise: float) -> Floats:

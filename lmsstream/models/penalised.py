@@ -1,7 +1,6 @@
-"""Ridge, lasso and elastic net, and the choice of their alpha."""
+"""Ridge, lasso and elastic net, and the choice of each target's alpha."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -9,101 +8,123 @@ from lmsstream.arrays import Floats
 from lmsstream.errors import DataError
 from lmsstream.kernel.factor import column_norms
 from lmsstream.models.lasso import lasso_grid, lasso_path
+from lmsstream.models.lines import lines_of
 from lmsstream.models.problem import Problem
+from lmsstream.models.results import Path, Penalised, Result
 from lmsstream.models.ridge import ridge_grid, ridge_path
 from lmsstream.models.settings import Settings
 
 
 def fit_penalised(
-    problem: Problem, settings: Settings, folds: Sequence[str]
-) -> tuple[Floats, dict[str, Any]]:
-    """The slopes in the columns' own units, and the report of how alpha was chosen."""
+    heading: Result, problem: Problem, settings: Settings, folds: Sequence[str]
+) -> list[Penalised]:
+    """Ridge factors the features once. A lasso's grid and active set are each target's own."""
+    if settings.model != "ridge" and len(problem.targets) > 1:
+        singles = map(problem.for_target, range(len(problem.targets)))
+        return [fit_penalised(heading, own, settings, folds)[0] for own in singles]
     paths = _Paths(problem, settings)
     slopes, freedom = paths.on(problem)
-    report: dict[str, Any] = {"standardize": settings.standardize}
-    if settings.model == "elasticnet":
-        report["l1_ratio"] = settings.l1_share
+    l1_ratio = settings.l1_share if settings.model == "elasticnet" else None
+    standardize = bool(settings.standardize)
     if len(settings.alphas) == 1:
-        return slopes[0], report | {"alpha": settings.alphas[0], "alpha_chosen_by": None}
-    path: dict[str, Any] = {"alphas": paths.alphas, "coefficients": slopes}
+        return [
+            Penalised(
+                **vars(line), standardize=standardize, alpha=paths.alphas[0], l1_ratio=l1_ratio
+            )
+            for line in lines_of(heading, problem, slopes[0])
+        ]
+    errors = None
     if folds:
-        path["fold_errors"] = np.column_stack([_fold_error(problem, paths, fold) for fold in folds])
-        criterion, scores = "cv", path["fold_errors"].mean(axis=1)
+        errors = np.stack([_fold_error(problem, paths, fold) for fold in folds], axis=-1)
+        criterion, scores = "cv", errors.mean(axis=-1)
     else:
-        criterion, scores = _information(problem, settings, slopes, freedom + problem.n_intercepts)
-    if not np.isfinite(scores).any():
-        raise DataError("There are too few rows to choose alpha. Give --alpha.")
-    best = int(np.nanargmin(scores))
-    return slopes[best], report | {
-        "alpha": paths.alphas[best],
-        "alpha_chosen_by": criterion,
-        "path": path | {"scores": scores},
-    }
+        criterion, scores = _information(problem, settings, slopes, freedom)
+    if not np.isfinite(scores).any(axis=0).all():
+        raise DataError("There are too few rows to choose alpha. Give `alpha`.")
+    best = np.nanargmin(scores, axis=0)
+    chosen = slopes[best, :, range(len(best))].T
+    return [
+        Penalised(
+            **vars(line),
+            standardize=standardize,
+            alpha=paths.alphas[best[j]],
+            l1_ratio=l1_ratio,
+            alpha_chosen_by=criterion,
+            path=Path(
+                paths.alphas, slopes[..., j], scores[:, j], None if errors is None else errors[:, j]
+            ),
+        )
+        for j, line in enumerate(lines_of(heading, problem, chosen))
+    ]
 
 
 class _Paths:
     """One grid and one scaling, from all the rows, for the fit on every fold."""
 
     def __init__(self, problem: Problem, settings: Settings) -> None:
-        self._settings, total = settings, problem.total
-        spreads = total.norms()[:-1] / np.sqrt(total.weight)
+        self._settings = settings
+        total = problem.total
+        spreads = total.norms()[: len(problem.terms)] / np.sqrt(total.weight)
         self._scales = np.where(settings.standardize & (spreads > 0), spreads, 1.0)
-        features, target = self._scaled(problem)
+        features = problem.X / self._scales
         if settings.alphas:
             self.alphas = np.array(sorted(settings.alphas, reverse=True))
         elif settings.model == "ridge":
             self.alphas = ridge_grid(features)
         else:
-            self.alphas = lasso_grid(features, target, total.weight, settings.l1_share)
-
-    def _scaled(self, problem: Problem) -> tuple[Floats, Floats]:
-        return problem.matrix[:, :-1] / self._scales, problem.matrix[:, -1]
+            self.alphas = lasso_grid(features, problem.Y[:, 0], total.weight, settings.l1_share)
 
     def on(self, problem: Problem) -> tuple[Floats, Floats]:
-        features, target = self._scaled(problem)
+        """Give the slopes (alphas, terms, targets) and their degrees of freedom (alphas, 1)."""
+        features = problem.X / self._scales
         if self._settings.model == "ridge":
-            slopes, freedom = ridge_path(features, target, self.alphas)
+            slopes, freedom = ridge_path(features, problem.Y, self.alphas[:, None])
         else:
-            slopes, freedom = lasso_path(
-                features, target, problem.total.weight, self._settings.l1_share, self.alphas
-            )
-        return slopes / self._scales, freedom
+            weight, ratio = problem.total.weight, self._settings.l1_share
+            path = lasso_path(features, problem.Y[:, 0], weight, ratio, self.alphas)
+            slopes, freedom = (own[..., None] for own in path)
+        if self._settings.standardize:
+            slopes /= self._scales[:, None]
+        return slopes, freedom
 
 
 def _squares(rows: Floats, slopes: Floats) -> Floats:
-    return column_norms(rows[:, -1:] - rows[:, :-1] @ slopes.T) ** 2
+    """Give the sums of squared residuals (alphas, targets) on `rows` (any, terms + targets).
+
+    The part of a target that lies outside the features' span is the same for every alpha.
+    """
+    features, targets = np.hsplit(rows, [slopes.shape[1]])
+    basis, upper = np.linalg.qr(features)
+    effects = basis.T @ targets
+    misses = upper @ slopes
+    misses -= effects
+    return np.einsum("art,art->at", misses, misses) + column_norms(targets - basis @ effects) ** 2
 
 
 def _fold_error(problem: Problem, paths: _Paths, fold: str) -> Floats:
-    """The mean squared error on one fold of the fit on the others, for each alpha."""
-    train, test = (
-        problem.where(lambda key: key.fold != fold),
-        problem.where(lambda key: key.fold == fold),
-    )
+    """Give the mean squared error (alphas, targets) on one fold, of the fit on the others."""
+    train = problem.where(lambda key: key.fold != fold)
+    test = problem.where(lambda key: key.fold == fold)
     if lone := sorted(test.by_intercept.keys() - train.by_intercept.keys()):
         raise DataError(
             f"All of group {lone[0]!r} is in fold {fold}, so the others give it no intercept. "
-            "Give --alpha."
+            "Give `alpha`."
         )
-    rows = np.vstack(
-        [train.deviations(factor, group) for group, factor in test.by_intercept.items()]
-    )
-    return _squares(rows, paths.on(train)[0]) / test.total.weight
+    rows = [train.deviations(factor, group) for group, factor in test.by_intercept.items()]
+    return _squares(np.vstack(rows), paths.on(train)[0]) / test.total.weight
 
 
 def _information(
     problem: Problem, settings: Settings, slopes: Floats, freedom: Floats
 ) -> tuple[str, Floats]:
-    n, squares = problem.n_rows, _squares(problem.matrix, slopes)
+    """Name the criterion that stands in for folds, and give its scores (alphas, targets)."""
+    n = problem.n_rows
+    squares = _squares(problem.matrix, slopes)
+    spent = freedom + problem.n_intercepts
     with np.errstate(divide="ignore", invalid="ignore"):
         if settings.model == "ridge":
-            return "gcv", np.where(
-                n - freedom >= 1, squares / problem.total.weight / (1 - freedom / n) ** 2, np.nan
-            )
+            gcv = squares / problem.total.weight / (1 - spent / n) ** 2
+            return "gcv", np.where(n - spent >= 1, gcv, np.nan)
         # AIC falls without end as a fit nears interpolation, so such fits do not take part.
-        likelihood = n * np.log(np.maximum(squares, np.finfo(float).tiny) / n)
-        return "aic", np.where(
-            freedom - problem.n_intercepts <= (n - problem.n_intercepts) / 2,
-            likelihood + 2 * freedom,
-            np.nan,
-        )
+        aic = n * np.log(np.maximum(squares, np.finfo(float).tiny) / n) + 2 * spent
+        return "aic", np.where(freedom <= (n - problem.n_intercepts) / 2, aic, np.nan)

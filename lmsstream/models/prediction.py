@@ -1,187 +1,183 @@
-"""Any source through a model, a chunk at a time."""
+"""The reducer that takes any source through a model."""
 
 import contextlib
 import dataclasses
-import logging
-import os
-import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from lmsstream.arrays import Floats
-from lmsstream.errors import UsageError
-from lmsstream.files import PathLike, check_output, replacing, require_own_kind
+from lmsstream.arrays import Floats, Ints
+from lmsstream.coreset.reducer import Reducer
+from lmsstream.errors import RowError, UsageError
 from lmsstream.kernel.bounds import Bounds
 from lmsstream.kernel.selection import Selection
-from lmsstream.models.equation import Equation
-from lmsstream.models.model import Model, load_model
-from lmsstream.pipeline.compression import Progress
+from lmsstream.models.results import ByGroup, Pca, Regression, Result
+from lmsstream.models.surface import surface_of
+from lmsstream.pipeline.executors import InOrder
 from lmsstream.pipeline.inputs import Inputs
-from lmsstream.sources.listing import locations_of
-from lmsstream.sources.opening import open_sources
-from lmsstream.table.blocks import to_block
-from lmsstream.table.chunks import Chunk
-from lmsstream.table.gaps import screen
-from lmsstream.table.limits import MAX_LINE_BYTES
+from lmsstream.pipeline.scan import Progress, scan
+from lmsstream.table.columns import as_names
+from lmsstream.table.labels import spellings_to_keep
 from lmsstream.table.marks import Extent, Extents, added, extents_of, require_no_marks
 from lmsstream.table.options import Options
+from lmsstream.table.prepare import Batch
+from lmsstream.table.spec import Spec
 from lmsstream.table.tokens import require_known_columns
+from lmsstream.table.units import stored_units
 
-_PARTITION_ROWS, _CHUNK_NUMBERS = 1 << 18, 1 << 20
-_OWN_NAME = 'predicted_(?:[^"]|"")*|pc[0-9]+'
+Emit = Callable[[Floats], object]  # it is given predictions (n, outputs), in the order of the rows
+_LEAF_NUMBERS = 1 << 20
 _FEWEST_JUDGED = 30  # among fewer rows, a positive number that stands apart proves nothing
 
 
-def predict(
-    model: Model | PathLike,
-    source: Any,
-    out: PathLike,
-    *,
-    overwrite: bool = False,
-    progress: Progress | None = None,
-    **options: Any,
-) -> int:
-    """Write one row of predictions for each row of `source`, as CSV or Parquet. Gives their count.
+def output_names(result: Result) -> list[str]:
+    if result.model != "pca":
+        return [f"predicted_{name}" for name in as_names(result.target)]
+    counts = [len(own.components) for own in result.singles() if isinstance(own, Pca)]
+    return [f"pc{k + 1}" for k in range(max(counts, default=0))]
 
-    The keyword arguments are `compress`'s for reading. `Model.predict` gives an array instead.
-    Without `overwrite`, only earlier predictions are replaced.
-    """
-    import pyarrow as pa
 
-    earlier = out if _holds_predictions(out) else None
-    locations = locations_of(source, allow_repeats=True, own_output=earlier)
-    check_output(
-        out, [*([] if isinstance(model, Model) else [model]), *(at.path for at in locations or ())]
+def spec_of(result: Result) -> Spec:
+    """Give the specification under which new rows are read as the model's own were."""
+    design = result.design
+    origins = (design.indicators.get(name, (name,))[0] for name in design.features)
+    labels = {**design.levels, **({result.by: _groups_of(result)} if result.by else {})}
+    spellings = [token for name, own in labels.items() for token in spellings_to_keep(name, own)]
+    return Spec(
+        columns=tuple(dict.fromkeys((*origins, *design.levels))),
+        categorical=tuple(design.levels),
+        by=result.by,
+        na_values=design.na_values,
+        keep_values=(*(design.keep_values or ()), *spellings),
+        units=stored_units(design.units, design.format_version),
     )
-    if not overwrite:
-        require_own_kind(out, "a file of predictions", _holds_predictions)
-    equation = Equation((model if isinstance(model, Model) else load_model(model)).to_dict())
-    rows = blank = 0
-    with _writer(out, equation.names) as (writer, nulls):
-
-        def write(values: Floats, share: float) -> None:
-            nonlocal rows, blank
-            writer.write_table(
-                pa.table(
-                    [pa.array(column, from_pandas=nulls) for column in values.T], equation.names
-                )
-            )
-            rows, blank = rows + len(values), blank + int(np.isnan(values[:, 0]).sum())
-            if progress:
-                progress(rows, share)
-
-        _stream(equation, locations or source, options, write)
-    if blank:
-        logging.getLogger("lmsstream").warning(
-            "%s rows have no prediction: an input is missing, or their group has no model.",
-            f"{blank:,}",
-        )
-    return rows
 
 
-def _holds_predictions(path: PathLike) -> bool:
-    """By the names of its columns, which in CSV are quoted."""
-    from pyarrow import parquet
-
-    if not os.path.isfile(path):
-        return False
-    with contextlib.suppress(OSError, ValueError), open(path, "rb") as file:
-        if file.read(4) == b"PAR1":
-            names = parquet.read_schema(file).names
-            return all(re.fullmatch(_OWN_NAME, name) for name in names)
-        file.seek(0)
-        first = file.readline(MAX_LINE_BYTES).decode()
-        return re.fullmatch(f'"({_OWN_NAME})"(,"({_OWN_NAME})")*\n', first) is not None
-    return False
+def _groups_of(result: Result) -> tuple[str, ...]:
+    first = next(result.singles())
+    if isinstance(result, ByGroup):
+        return tuple(result.groups)
+    return first.groups if isinstance(first, Regression) else ()
 
 
-@contextlib.contextmanager
-def _writer(out: PathLike, names: list[str]) -> Iterator[tuple[Any, bool]]:
-    """With whether gaps are nulls. In CSV they are `nan`, as readers pass over an empty line."""
-    import pyarrow as pa
-    from pyarrow import csv, parquet
-
-    suffix = os.path.splitext(out)[1].lower()
-    if suffix not in (".csv", ".parquet"):
-        raise UsageError(f"Name the output .csv or .parquet, not {os.fspath(out)}.")
-    schema = pa.schema([(name, pa.float64()) for name in names])
-    with replacing(out) as file:
-        writer = (
-            csv.CSVWriter(file, schema)
-            if suffix == ".csv"
-            else parquet.ParquetWriter(file, schema, use_dictionary=False)
-        )
-        with writer:
-            yield writer, suffix == ".parquet"
-
-
-def predict_all(report: Mapping[str, Any], data: Any, options: dict[str, Any]) -> Floats:
-    equation = Equation(report)
+def predict_array(result: Result, data: Any, options: Mapping[str, Any]) -> Floats:
+    spec = spec_of(result)
     if isinstance(data, list) and data and isinstance(data[0], list | tuple):
-        data = np.array(data, object if equation.schema.labels else None)
-    if isinstance(data, np.ndarray) and data.shape[1:] == (len(equation.schema.needed),):
-        by = [equation.schema.by] if equation.schema.by else []
-        options = {"names": [*equation.schema.columns, *by], **options}
-    found = [np.empty((0, len(equation.names)))]
-    _stream(equation, data, options, lambda values, _: found.append(values))
+        data = np.array(data, object if spec.labels else None)
+    if isinstance(data, np.ndarray) and data.shape[1:] == (len(spec.needed),):
+        options = {"names": [*spec.columns, *spec.roles.values()], **options}
+    found = [np.empty((0, len(output_names(result))))]
+    predict_each(result, data, options, found.append)
     values = np.concatenate(found)
-    return (
-        values[:, 0] if isinstance(report["target"], str) and report["model"] != "pca" else values
-    )
+    return values[:, 0] if isinstance(result.target, str) and result.model != "pca" else values
 
 
-def _stream(
-    equation: Equation, source: Any, given: dict[str, Any], emit: Callable[[Floats, float], None]
-) -> None:
-    if not equation.names:
+def predict_each(
+    result: Result,
+    source: Any,
+    given: Mapping[str, Any],
+    emit: Emit,
+    progress: Progress | None = None,
+) -> int:
+    """Emit a row of predictions for each row of the source, and count them."""
+    if not output_names(result):
         raise UsageError("No group of this model was fitted.")
-    own = Options.of(given)
-    schema = dataclasses.replace(
-        equation.schema,
-        na_values=(*equation.schema.na_values, *own.na_values),
-        keep_values=(*equation.schema.keep_values, *own.keep_values),
-    )
-    sources = open_sources(
-        source, dataclasses.replace(own, na_values=schema.na_values, keep_values=schema.keep_values)
-    )
-    require_known_columns((*own.na_values, *own.keep_values), sources[0].kinds)
-    inputs = Inputs.holding(sources, schema)
-    if not schema.needed:
+    options = dataclasses.replace(Options.of(given), every_row=True)
+    inputs = Inputs.replaying(spec_of(result), source, options)
+    tokens = (*options.spec.na_values, *options.spec.keep_values)
+    require_known_columns(tokens, inputs.sources[0].kinds)
+    if not inputs.spec.needed:
         raise UsageError("The model has no features: its prediction is its intercept.")
-    share, rows = 0.0, 0
-    extents: Extents = {}
-
-    def take(chunk: Chunk, done: int) -> None:
-        nonlocal extents, rows
-        block = to_block(chunk, schema)
-        used, bounds = screen(block, schema, refuse_gaps=False)[0], Bounds(len(schema.numbers))
-        bounds.include(Selection(block.values, used))
-        extents = added(
-            extents, extents_of(schema.numbers, block.values, used, bounds.low, bounds.high)
-        )
-        rows += len(block)
-        emit(equation(block), share)
-
-    for partition in inputs.partitions(_PARTITION_ROWS):
-        if not partition.provisional:
-            partition.feed(
-                take, max(_CHUNK_NUMBERS // (len(schema.needed) + len(equation.names)), 1)
-            )
-            share += partition.share
-    _require_measurements(extents, rows, equation.centre(), schema.keep_values)
+    predictor = Predictor(result, inputs.spec, emit)
+    seen = scan(inputs, predictor, InOrder(), progress)
+    predictor.require_measurements(seen)
+    return seen.n_read
 
 
-def _require_measurements(
-    extents: Extents, rows: int, centre: Mapping[str, float], keep_values: tuple[str, ...]
-) -> None:
-    """A column that holds nothing but a negative mark is judged against the model's own rows."""
-    judged = {}
-    for name, extent in extents.items():
-        is_negative = min(extent.marks, default=0) < 0
-        if is_negative and extent.low > extent.high and name in centre:
-            extent += Extent(centre[name], centre[name])
-        if is_negative or rows >= _FEWEST_JUDGED:
-            judged[name] = extent
-    require_no_marks(judged, keep_values)
+@dataclass(frozen=True)
+class Seen:
+    n_read: int
+    extents: Extents
+
+    def join(self, later: "Seen") -> "Seen":
+        return Seen(self.n_read + later.n_read, added(self.extents, later.extents))
+
+
+class Predictor(Reducer[Seen]):
+    """Its leaves emit their predictions, so they must be made in order."""
+
+    empty = Seen(0, {})
+    partition_rows = 1 << 18
+
+    def __init__(self, result: Result, spec: Spec, emit: Emit) -> None:
+        self.spec = spec
+        self._emit = emit
+        self._groups = set(_groups_of(result))
+        self._members = result.groups if isinstance(result, ByGroup) else {"": result}
+        self._surfaces = {group: surface_of(own) for group, own in self._members.items()}
+        used = result.design.indicators.values()
+        self._levels = {
+            name: tuple(level for column, level in used if column == name)
+            for name in spec.categorical
+        }
+        self._places = {name: j for j, name in enumerate(spec.expanded(self._levels))}
+        self._outputs = len(output_names(result))
+        self.leaf_rows = max(_LEAF_NUMBERS // (len(self._places) + self._outputs), 1)
+
+    def working(self) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext()
+
+    def leaf(self, batch: Batch) -> Seen:
+        members = batch.split().members()
+        faults = [self._first_unseen(batch, key.group, rows) for key, rows in members]
+        if fault := min(filter(None, faults), key=lambda fault: fault.row, default=None):
+            raise fault
+        table = batch.expanded(self._levels)
+        values = np.full((len(batch), self._outputs), np.nan)
+        for key, rows in members:
+            name = key.group if key.group in self._members else ""
+            if surface := self._surfaces[name]:
+                columns = [self._places[own] for own in self._members[name].design.features]
+                predicted = surface(table[rows][:, columns], key.group)
+                values[rows, : predicted.shape[1]] = predicted
+        self._emit(values)
+        numbers = batch.block.values
+        bounds = Bounds(numbers.shape[1])
+        bounds.include(Selection(numbers, batch.used))
+        extents = extents_of(self.spec.numbers, numbers, batch.used, bounds.low, bounds.high)
+        return Seen(len(batch), extents)
+
+    def _first_unseen(self, batch: Batch, group: str, rows: Ints) -> RowError | None:
+        if self.spec.by and group not in self._groups:
+            cause = f"the model has not seen the group {group!r}."
+            return RowError(int(rows[0]), self.spec.by, cause)
+        member = self._members[group if group in self._members else ""]
+        for name, known in member.design.levels.items():
+            codes, levels = batch.block.labels[name]
+            if (is_new := _lacks(known, levels)[codes[rows]]).any():
+                row = int(rows[is_new.argmax()])
+                cause = f"the model has not seen the level {levels[codes[row]]!r}."
+                return RowError(row, name, cause)
+        return None
+
+    def require_measurements(self, seen: Seen) -> None:
+        """A column that holds nothing but a negative mark is judged against the model's rows."""
+        centre: dict[str, float] = {}
+        for group, surface in self._surfaces.items():
+            if surface and not centre:
+                features = self._members[group].design.features
+                centre = dict(zip(features, surface.origin.tolist(), strict=True))
+        judged = {}
+        for name, extent in seen.extents.items():
+            is_negative = min(extent.marks, default=0) < 0
+            if is_negative and extent.low > extent.high and name in centre:
+                extent += Extent(centre[name], centre[name])
+            if is_negative or seen.n_read >= _FEWEST_JUDGED:
+                judged[name] = extent
+        require_no_marks(judged, self.spec.keep_values)
+
+
+def _lacks(known: Collection[str], levels: tuple[str, ...]) -> Any:
+    return ~np.isin(levels, list(known))

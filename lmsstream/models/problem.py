@@ -9,12 +9,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from lmsstream.arrays import Floats
-from lmsstream.coreset.parts import PartKey
 from lmsstream.coreset.value import Coreset
 from lmsstream.coreset.variables import Variables
 from lmsstream.kernel.factor import Factor, principal_axes, triangle
 from lmsstream.models.quadratic import quadratic_terms
 from lmsstream.models.rounding import Rounding
+from lmsstream.models.settings import Settings
+from lmsstream.table.splitting import PartKey
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Problem:
     """The factors' columns are the terms, and then the targets."""
 
     terms: tuple[str, ...]
+    targets: tuple[str, ...]
     factors: Mapping[PartKey, Factor]
     n_rows: int
     origin: Floats  # a point among the data, from which predictions are measured
@@ -30,28 +32,27 @@ class Problem:
     fixed_effects: bool = False
 
     @classmethod
-    def of(
-        cls, coreset: Coreset, variables: Variables, poly: int, intercept: bool, fixed_effects: bool
-    ) -> "Problem":
+    def of(cls, coreset: Coreset, variables: Variables, settings: Settings) -> "Problem":
         count, places = len(variables.features), variables.places
-        rounding = Rounding.of(coreset, places, count, intercept, fixed_effects)
-        if poly == 2:
-            terms, factors, origin, term_origin = quadratic_terms(
-                coreset, variables, rounding, intercept, fixed_effects
-            )
+        intercepts = settings.intercept, settings.fixed_effects
+        rounding = Rounding.of(coreset, places, count, *intercepts)
+        if settings.poly == 2:
+            terms, factors, *origins = quadratic_terms(coreset, variables, rounding, *intercepts)
         else:
             terms = variables.features
-            origin = term_origin = coreset.factor.mean[places[:count]]
-            factors = {key: part.factor.select(places) for key, part in coreset.parts.items()}
-            if rounding:
-                factors = {key: rounding.factor(own, key.group) for key, own in factors.items()}
-        return cls(terms, factors, coreset.n_rows, origin, term_origin, intercept, fixed_effects)
+            origins = [coreset.factor.mean[places[:count]]] * 2
+            factors = {}
+            for key, factor in zip(coreset.parts, coreset.parts.factors, strict=True):
+                own = factor.select(places)
+                factors[key] = rounding.factor(own, key.group) if rounding else own
+        origin, term_origin = origins
+        targets = variables.targets
+        return cls(terms, targets, factors, coreset.n_rows, origin, term_origin, *intercepts)
 
     def for_target(self, number: int) -> "Problem":
         columns = [*range(len(self.terms)), len(self.terms) + number]
-        return dataclasses.replace(
-            self, factors={key: factor.select(columns) for key, factor in self.factors.items()}
-        )
+        factors = {key: factor.select(columns) for key, factor in self.factors.items()}
+        return dataclasses.replace(self, targets=(self.targets[number],), factors=factors)
 
     def where(self, keep: Callable[[PartKey], bool]) -> "Problem":
         return dataclasses.replace(
@@ -76,21 +77,33 @@ class Problem:
 
     @property
     def n_intercepts(self) -> int:
-        return len(self.by_intercept) * self.intercept
+        return len(self.by_intercept) if self.intercept else 0
+
+    @property
+    def has_one_intercept(self) -> bool:
+        return self.intercept and not self.fixed_effects
 
     @functools.cached_property
     def matrix(self) -> Floats:
-        """A few rows on which plain least squares gives the slopes and the residual's norm."""
+        """Plain least squares on these rows (any, terms + targets) gives slopes and residuals."""
         if not self.intercept:
             return self.total.uncentred()
         stacked = np.vstack([factor.centred for factor in self.by_intercept.values()])
         stacked = triangle(stacked) if self.fixed_effects else stacked
         return stacked if len(stacked) else np.zeros((1, stacked.shape[1]))
 
+    @property
+    def X(self) -> Floats:
+        return self.matrix[:, : len(self.terms)]
+
+    @property
+    def Y(self) -> Floats:
+        return self.matrix[:, len(self.terms) :]
+
     @functools.cached_property
     def has_constant(self) -> bool:
         """An intercept, or features that add up to one, which statsmodels treats alike."""
-        return self.intercept or bool(np.linalg.norm(_off_first_axis(self.matrix[:, :-1])) < 1e-10)
+        return self.intercept or bool(np.linalg.norm(_off_first_axis(self.X)) < 1e-10)
 
     def offset_of(self, factor: Factor, group: str) -> Floats:
         """How far the mean of some rows lies from the point that the fit passes through."""
@@ -99,12 +112,8 @@ class Problem:
         return factor.mean_from(self.by_intercept[group if self.fixed_effects else ""])
 
     def deviations(self, factor: Factor, group: str) -> Floats:
-        """Rows that give, times `[-slopes, 1]`, the norm of those rows' residuals."""
+        """Give rows (any, terms + targets) whose residuals have the norm that the factor's have."""
         return np.vstack([np.sqrt(factor.weight) * self.offset_of(factor, group), factor.centred])
-
-    def value_at_origin(self, factor: Factor, slopes: Floats) -> float:
-        gaps = (factor.origin[:-1] - self.term_origin) + factor.remainder[:-1]
-        return float(factor.mean[-1] - gaps @ slopes)
 
 
 def _off_first_axis(features: Floats) -> Floats:

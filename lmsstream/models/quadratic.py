@@ -2,19 +2,19 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from lmsstream.arrays import Floats
-from lmsstream.coreset.parts import PartKey
 from lmsstream.coreset.value import Coreset
 from lmsstream.coreset.variables import Variables
 from lmsstream.kernel.factor import DEPENDENT, Factor, column_norms
-from lmsstream.kernel.polynomial import quadratic, shift_matrix
+from lmsstream.kernel.polynomial import quadratic, quadratic_names, shift_matrix
 from lmsstream.kernel.selection import Selection
 from lmsstream.models.rounding import Rounding, noise_of
+from lmsstream.table.splitting import PartKey
 
 
 class Terms(NamedTuple):
@@ -52,11 +52,6 @@ def quadratic_terms(
     columns = [*kept, *range(len(names), len(names) + len(variables.targets))]
     factors = {key: _shifted(factor, origin).select(columns) for key, factor in near.items()}
     return Terms(tuple(names[k] for k in kept), factors, origin, quadratic(origin[None])[0][kept])
-
-
-def quadratic_names(names: Sequence[str]) -> tuple[str, ...]:
-    pairs = itertools.combinations_with_replacement(names, 2)
-    return (*names, *(f"{a}^2" if a == b else f"{a}*{b}" for a, b in pairs))
 
 
 def _distinct_terms(values: Floats, variables: Variables, intercept: bool) -> list[int]:

@@ -2,95 +2,87 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 from scipy import special
 
 from lmsstream.arrays import Floats
-from lmsstream.coreset.parts import Part, PartKey
+from lmsstream.coreset.parts import Parts
 from lmsstream.kernel.factor import DEPENDENT, Factor
 from lmsstream.kernel.selection import Selection
-from lmsstream.models.least_squares import norm
-from lmsstream.models.ols import Ols
+from lmsstream.models.covariance import Scores
+from lmsstream.models.least_squares import Projection, norm
 
 
 class Residuals:
-    """The kept rows' residuals. Up to their fourth power they add up as all the rows' would."""
+    """The kept rows' residuals for one target. Up to fourth powers they add up as all rows' do."""
 
-    def __init__(self, fit: Ols, parts: Mapping[PartKey, Part], places: Sequence[int]) -> None:
-        self._fit, self._parts, problem = fit, parts, fit.problem
-        self._deviations, self._places = {}, places
-        for key, part in parts.items():
+    def __init__(self, fit: Projection, target: int, parts: Parts, places: Sequence[int]) -> None:
+        self._fit = fit
+        self._target = target
+        self._parts = parts
+        problem = fit.problem
+        self._rows = parts.rows[:, places]
+        deviations = []
+        for key, rows in zip(parts, np.split(self._rows, parts.edges[1:-1]), strict=True):
             own = problem.factors[key]
-            self._deviations[key] = (
-                (part.rows[:, places] - own.origin)
-                - own.remainder
-                + problem.offset_of(own, key.group)
+            deviations.append(
+                (rows - own.origin) - own.remainder + problem.offset_of(own, key.group)
             )
-        self._direction = np.r_[-fit.slopes, 1.0]
-        self._weights = np.concatenate([part.weights for part in parts.values()])
-        self._stacked = np.concatenate(list(self._deviations.values()))
+        self._deviations = np.concatenate(deviations)
+        self._values = fit.residuals_of(self._deviations, target)
 
-    def hc1_scores(self) -> Floats:
+    def hc1_scores(self) -> Scores:
         fit = self._fit
-        scaled = (
-            self._stacked
-            @ self._direction
-            * np.sqrt(self._weights * fit.problem.n_rows / max(fit.freedom, 1))
-        )
-        return fit.scores(self._stacked, scaled)
+        roots = np.sqrt(self._parts.weights * fit.problem.n_rows / max(fit.freedom, 1))
+        design = fit.in_basis(self._deviations, fit.problem.total.weight**-0.5)
+        return Scores("HC1", fit.freedom, design * (self._values * roots)[:, None], design[:0])
 
-    def tests(self) -> dict[str, Any]:
-        """None where the fit is perfect, as the residuals are then rounding error."""
+    def tests(self) -> dict[str, dict[str, float] | None]:
+        """A perfect fit has None for both, as its residuals are rounding error."""
         fit = self._fit
-        if fit.residual <= DEPENDENT * norm(fit.problem.matrix[:, -1]):
+        if fit.residuals[self._target] <= DEPENDENT * norm(fit.problem.Y[:, self._target]):
             return {"breusch_pagan": None, "jarque_bera": None}
         return {"breusch_pagan": self._breusch_pagan(), "jarque_bera": self._jarque_bera()}
 
-    def _breusch_pagan(self) -> dict[str, Any] | None:
-        """Koenker's form: n times the R² of the squared residuals on the features."""
-        problem, factors = self._fit.problem, {}
-        for key, part in self._parts.items():
-            squares = (self._deviations[key] @ self._direction / self._fit.residual) ** 2
-            table = np.column_stack([part.rows[:, self._places[:-1]], squares])
-            factors[key] = Factor.of(Selection(np.ascontiguousarray(table), None, part.weights))
-        auxiliary = Ols(dataclasses.replace(problem, factors=factors, intercept=True))
-        spread, freedom = auxiliary.problem.total.norms()[-1], auxiliary.rank - 1
+    def _breusch_pagan(self) -> dict[str, float] | None:
+        """Koenker's form is n times the R² of the squared residuals on the features."""
+        problem, parts = self._fit.problem, self._parts
+        squares = (self._values / self._fit.residuals[self._target]) ** 2
+        table = np.ascontiguousarray(
+            np.column_stack([self._rows[:, : len(problem.terms)], squares])
+        )
+        segments = Selection(table, None, parts.weights).segments(parts.edges)
+        factors = dict(zip(parts, map(Factor.of, segments), strict=True))
+        problem = dataclasses.replace(problem, targets=("",), factors=factors, intercept=True)
+        auxiliary = Projection(problem)
+        spread = problem.total.norms()[-1]
+        freedom = auxiliary.rank - 1
         if not freedom or spread <= DEPENDENT / math.sqrt(problem.n_rows):
             return None
-        between = norm(auxiliary.problem.matrix[:, -1]) / spread
-        explained = (norm(auxiliary.effects) / spread) ** 2 + (
-            1 - between**2
-        ) * problem.fixed_effects
-        statistic = problem.n_rows * explained
-        return {
-            "statistic": statistic,
-            "df": freedom,
-            "p_value": special.chdtrc(freedom, statistic),
-        }
+        explained = (norm(auxiliary.effects[:, 0]) / spread) ** 2
+        if problem.fixed_effects:  # which explain what does not lie within the groups
+            explained += 1 - (norm(problem.Y[:, 0]) / spread) ** 2
+        return _chi_squared(problem.n_rows * explained, freedom)
 
-    def _jarque_bera(self) -> dict[str, Any]:
-        skewness, kurtosis = shape_of(self._stacked @ self._direction, self._weights)
+    def _jarque_bera(self) -> dict[str, float]:
+        skewness, kurtosis = shape_of(self._values, self._parts.weights)
         statistic = self._fit.problem.n_rows / 6 * (skewness**2 + kurtosis**2 / 4)
-        return {
-            "statistic": statistic,
-            "df": 2,
-            "p_value": special.chdtrc(2, statistic),
-            "skewness": skewness,
-            "excess_kurtosis": kurtosis,
-        }
+        return _chi_squared(statistic, 2) | {"skewness": skewness, "excess_kurtosis": kurtosis}
+
+
+def _chi_squared(statistic: float, freedom: int) -> dict[str, float]:
+    return {"statistic": statistic, "df": freedom, "p_value": special.chdtrc(freedom, statistic)}
 
 
 def shape_of(values: Floats, weights: Floats) -> tuple[float, float]:
-    """Skewness and excess kurtosis, as plain moment ratios."""
+    """Give the skewness and excess kurtosis of `values` (n,), as plain moment ratios."""
     shares = weights / weights.sum()
     deviations = values - values[shares.argmax()]
     deviations -= shares @ deviations
     spread = norm(deviations * np.sqrt(shares))
     if not spread:
         return math.nan, math.nan
-    return float(shares @ (deviations / spread) ** 3), float(
-        shares @ (deviations / spread) ** 4 - 3
-    )
+    deviations /= spread
+    return float(shares @ deviations**3), float(shares @ deviations**4 - 3)

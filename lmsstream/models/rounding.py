@@ -42,18 +42,19 @@ class Rounding:
         fixed_effects: bool = False,
     ) -> "Rounding | None":
         """None where nothing is to be replaced. The features come first among the `places`."""
-        total, summary = coreset.factor.select(places), coreset.summary
+        total, node = coreset.factor.select(places), coreset.node
         names = [coreset.columns[place] for place in places]
+        are_real = coreset.parts.has_real_rows
         centres = {"": total}
         if fixed_effects:
             members = defaultdict(list)
-            for key, part in coreset.parts.items():
-                members[key.group].append(part.factor.select(places))
+            for key, factor in zip(coreset.parts, coreset.parts.factors, strict=True):
+                members[key.group].append(factor.select(places))
             centres = {group: Factor.merged(factors) for group, factors in members.items()}
 
         def far_rows(centres: Mapping[str, Factor]) -> Floats:
             """Real rows keep a rare value, if there is one. For a sketch the ranges do."""
-            if coreset.method == "rows":
+            if are_real:
                 return np.vstack(
                     [
                         _deviations(part.rows[:, places], _centre(centres, key.group))
@@ -62,14 +63,12 @@ class Rounding:
                 )
             if fixed_effects or coreset.selected or not intercept:
                 return np.zeros((1, len(places)))
-            extents = [summary.extents.get(name, Extent(0, 1)) for name in names]
+            extents = [node.extents.get(name, Extent(0, 1)) for name in names]
             ends = np.array([(extent.low, extent.high) for extent in extents]).T
             return _deviations(np.where(np.isfinite(ends), ends, total.mean), total)
 
         noise = noise_of(coreset, places)
-        return cls.among(
-            centres, total, noise, n_features, intercept, far_rows, coreset.method == "rows"
-        )
+        return cls.among(centres, total, noise, n_features, intercept, far_rows, are_real)
 
     @classmethod
     def in_rows(
@@ -159,11 +158,11 @@ def noise_of(coreset: Coreset, places: Sequence[int]) -> Floats:
 
     Whole numbers that their type holds exactly have none, and nor have indicators.
     """
-    summary, total = coreset.summary, coreset.factor.select(places)
+    node, total = coreset.node, coreset.factor.select(places)
     sizes = column_norms(total.uncentred()) / math.sqrt(total.weight)
     for j, name in enumerate(coreset.columns[place] for place in places):
-        precision, bits = (FLOAT32_NOISE, 24) if name in summary.float32 else (FLOAT64_NOISE, 53)
-        extent = summary.extents.get(name, Extent(0, 1))
+        precision, bits = (FLOAT32_NOISE, 24) if name in node.float32 else (FLOAT64_NOISE, 53)
+        extent = node.extents.get(name, Extent(0, 1))
         is_exact = extent.is_whole and max(-extent.low, extent.high) <= 2**bits
         sizes[j] *= 0.0 if is_exact else precision
     return sizes

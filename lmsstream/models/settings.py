@@ -10,8 +10,16 @@ import numpy as np
 from lmsstream.coreset.value import Coreset
 from lmsstream.errors import NotExactError, UsageError, unknown
 
-MODELS = ("ols", "ridge", "lasso", "elasticnet", "pca")
-_PENALISED = ("ridge", "lasso", "elasticnet")
+MODELS = {
+    "ols": "OLS",
+    "ridge": "Ridge",
+    "lasso": "Lasso",
+    "elasticnet": "Elastic net",
+    "pca": "PCA",
+}
+CRITERIA = {"cv": "cross-validation", "gcv": "generalised cross-validation (GCV)", "aic": "AIC"}
+_PENALISED = ["ridge", "lasso", "elasticnet"]
+_REGRESSIONS = ["ols", *_PENALISED]
 
 
 @dataclass(frozen=True)
@@ -29,7 +37,7 @@ class Settings:
     cluster: bool
 
     def __post_init__(self) -> None:
-        if self.model not in MODELS:
+        if str(self.model) not in MODELS:
             raise unknown("model", str(self.model), MODELS)
         switches = ("intercept", "standardize", "robust", "pooled", "fixed_effects", "cluster")
         kinds: dict[str, Any] = dict.fromkeys(switches, (bool | np.bool_, "True or False")) | {
@@ -38,42 +46,38 @@ class Settings:
         }
         for name, (kind, wanted) in kinds.items():
             if not isinstance(getattr(self, name), kind):
-                raise UsageError(f"{name} takes {wanted}, not {getattr(self, name)!r}.")
-        applies = {
-            "--alpha": (bool(self.alphas), _PENALISED),
-            "--l1-ratio": (self.l1_ratio is not None, ("elasticnet",)),
-            "--components": (self.components is not None, ("pca",)),
-            "--robust": (self.robust, ("ols",)),
-            "--cluster": (self.cluster, ("ols",)),
-            "--no-intercept": (not self.intercept, MODELS[:-1]),
-            "--fixed-effects": (self.fixed_effects, MODELS[:-1]),
-        }
-        for flag, (given, models) in applies.items():
+                raise UsageError(f"`{name}` takes {wanted}, not {getattr(self, name)!r}.")
+        for option, given, models in (
+            ("alpha", self.alphas, _PENALISED),
+            ("l1_ratio", self.l1_ratio is not None, ["elasticnet"]),
+            ("components", self.components is not None, ["pca"]),
+            ("robust", self.robust, ["ols"]),
+            ("cluster", self.cluster, ["ols"]),
+            ("intercept=False", not self.intercept, _REGRESSIONS),
+            ("fixed_effects", self.fixed_effects, _REGRESSIONS),
+        ):
             if given and self.model not in models:
                 raise UsageError(
-                    f"{flag} goes with --model {' or '.join(models)}, not {self.model}."
+                    f"`{option}` goes with `model` {' or '.join(models)}, not {self.model}."
                 )
-        refusals = {
-            "--alpha must be zero or more.": not all(
-                0 <= alpha < math.inf for alpha in self.alphas
-            ),
-            "--l1-ratio must be from 0 to 1.": not 0 <= self.l1_share <= 1,
-            "With --l1-ratio 0 there is no path to search. Give --alpha, or use --model ridge.": (
-                self.l1_ratio == 0 and not self.alphas
-            ),
-            "--poly takes 2. No coreset holds the moments for a higher power.": self.poly
-            not in (1, 2),
-            "Give --pooled or --fixed-effects, not both.": self.pooled and self.fixed_effects,
-            "--fixed-effects are intercepts, so --no-intercept does not go with them.": (
-                self.fixed_effects and not self.intercept
-            ),
-            "--cluster needs --pooled or --fixed-effects.": self.cluster and not self.is_joint,
-            "Give --robust or --cluster: clustered errors are robust too.": self.robust
-            and self.cluster,
-        }
-        for message, applicable in refusals.items():
-            if applicable:
-                raise UsageError(message)
+        if not all(0 <= alpha < math.inf for alpha in self.alphas):
+            raise UsageError("`alpha` must be zero or more.")
+        if not 0 <= self.l1_share <= 1:
+            raise UsageError("`l1_ratio` must be from 0 to 1.")
+        if self.l1_ratio == 0 and not self.alphas:
+            raise UsageError(
+                "With `l1_ratio=0` there is no path to search. Give `alpha`, or use `model='ridge'`."
+            )
+        if self.poly not in (1, 2):
+            raise UsageError("`poly` takes 2. No coreset holds the moments for a higher power.")
+        if self.pooled and self.fixed_effects:
+            raise UsageError("Give `pooled` or `fixed_effects`, not both.")
+        if self.fixed_effects and not self.intercept:
+            raise UsageError("`fixed_effects` are intercepts, so `intercept=False` cannot be.")
+        if self.cluster and not self.is_joint:
+            raise UsageError("`cluster` needs `pooled=True` or `fixed_effects=True`.")
+        if self.robust and self.cluster:
+            raise UsageError("Give `robust` or `cluster`: clustered errors are robust too.")
 
     @property
     def is_joint(self) -> bool:
@@ -88,21 +92,19 @@ class Settings:
     def why_no_residual_moments(self, coreset: Coreset) -> str | None:
         """Robust errors and the residual tests need squared residuals times two columns."""
         if self.poly == 2:
-            return "For a quadratic model they need eighth moments, and no flag keeps those."
-        if coreset.summary.weighted:
-            return (
-                "With weights they need moments under the squared weights, and no flag keeps those."
-            )
+            return "For a quadratic model they need eighth moments, and no option keeps those."
+        if coreset.node.weighted:
+            return "With weights they need moments under the squared weights, and no option keeps those."
         if coreset.degree < 4:
-            return "They need fourth moments. Compress with --degree 4."
+            return "They need fourth moments. Compress with `degree=4`."
         return None
 
     def require_served_by(self, coreset: Coreset) -> None:
         if self.robust and (why := self.why_no_residual_moments(coreset)):
             raise NotExactError(f"Robust standard errors would not be exact. {why}")
         if self.poly == 2 and coreset.degree < 4:
-            raise NotExactError("A quadratic model needs fourth moments. Compress with --degree 4.")
+            raise NotExactError("A quadratic model needs fourth moments. Compress with `degree=4`.")
         if self.is_joint and not coreset.groups:
-            raise UsageError("The coreset has no groups to pool. Compress with --by COLUMN.")
+            raise UsageError("The coreset has no groups to pool. Compress with `by=COLUMN`.")
         if self.cluster and len(coreset.groups) < 2:
             raise UsageError("Clustered standard errors need at least two groups.")

@@ -1,4 +1,4 @@
-"""Distortion, by NumPy's QR of all the rows. Nothing here calls the kernel."""
+"""The reducer that `verify` uses: NumPy's QR of all the rows. It shares no sums with the kernel."""
 
 import dataclasses
 import itertools
@@ -8,15 +8,24 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from lmsstream.arrays import Floats
-from lmsstream.coreset.parts import Part, PartKey, RowsPart
+from lmsstream.coreset.compressor import rows_per_leaf
+from lmsstream.coreset.node import Node
+from lmsstream.coreset.parts import Parts
+from lmsstream.coreset.reducer import Reducer
+from lmsstream.kernel.sizes import feature_count
+from lmsstream.table.columns import indicator_name
+from lmsstream.table.prepare import Batch
+from lmsstream.table.spec import Spec
+from lmsstream.table.splitting import PartKey
 
+_LEAF_NUMBERS = 1 << 19
 _SHORT = 256
 _NEGLIGIBLE = 1e-12
 
 
 @dataclass(frozen=True)
 class Audit:
-    """Of a run of the source's rows."""
+    """What some consecutive rows of the sources hold, for each part."""
 
     n_read: int = 0
     counts: Mapping[PartKey, int] = field(default_factory=dict)
@@ -46,8 +55,45 @@ class Audit:
         )
 
 
+class Auditor(Reducer[Audit]):
+    """`offset` is the position in the coreset of the first row that is read."""
+
+    empty = Audit()
+    needs_positions = True
+
+    def __init__(self, node: Node, spec: Spec, offset: int) -> None:
+        self.spec = spec
+        self.partition_rows = rows_per_leaf(spec, len(spec.columns))
+        width = feature_count(len(node.columns), spec.degree) + 1
+        self.leaf_rows = max(_LEAF_NUMBERS // width, 4 * width)
+        self._levels = node.levels
+        self._offset = offset
+        self._parts = dict(node.parts)
+        self._scalings = {key: Scaling.of(part, spec.degree) for key, part in self._parts.items()}
+
+    def leaf(self, batch: Batch) -> Audit:
+        table = batch.expanded(self._levels)
+        counts, triangles = {}, {}
+        matched = 0
+        for key, rows in batch.split().members():
+            counts[key] = len(rows)
+            if part := self._parts.get(key):
+                with np.errstate(all="ignore"):
+                    triangles[key] = self._scalings[key].triangle(table[rows], batch.weights(rows))
+                places = part.index - self._offset - batch.position.row
+                here = (places >= 0) & (places < len(batch))
+                here[here] = np.isin(places[here], rows)
+                matched += int((table[places[here]] == part.rows[here]).all(axis=1).sum())
+        strange = frozenset(
+            indicator_name(name, level)
+            for name, found in batch.levels().items()
+            for level in set(found) - set(self._levels[name])
+        )
+        return Audit(len(batch), counts, triangles, matched, strange)
+
+
 @dataclass(frozen=True)
-class Frame:
+class Scaling:
     """A shift and a scale, the same for the source and the coreset, so that no digits are lost."""
 
     origin: Floats
@@ -55,12 +101,10 @@ class Frame:
     degree: int
 
     @classmethod
-    def of(cls, part: Part, degree: int) -> "Frame":
+    def of(cls, part: Parts, degree: int) -> "Scaling":
         rows, shares = part.rows, part.weights / part.weights.sum()
         anchor = rows[shares.argmax()]
-        origin = (
-            anchor + shares @ (rows - anchor) if isinstance(part, RowsPart) else part.factor.origin
-        )
+        origin = anchor + shares @ (rows - anchor) if part.has_real_rows else part.factor.origin
         return cls(origin, np.ldexp(1.0, np.frexp(np.abs(rows - origin).max(axis=0))[1]), degree)
 
     def design(self, rows: Floats, weights: Floats | None) -> Floats:
@@ -79,9 +123,9 @@ class Frame:
             stack = np.asarray(np.linalg.qr(blocks, mode="r")).reshape(-1, width)
         return _upper(stack[:0], stack)
 
-    def kept(self, part: Part) -> Floats:
+    def kept(self, part: Parts) -> Floats:
         """For a sketch the promise is about its factor and mean, not its rounded rows."""
-        if isinstance(part, RowsPart):
+        if part.has_real_rows:
             return self.design(part.rows, part.weights)
         factor = part.factor
         mean = np.sqrt(factor.weight) * np.r_[1.0, factor.remainder / self.scale]

@@ -1,109 +1,99 @@
-"""A run's tree, saved beside its output, from which the same command carries on."""
+"""A pass's tree, saved beside its output, from which the same command carries on."""
 
 import contextlib
 import dataclasses
-import hashlib
-import json
 import logging
 import os
 from typing import Any
 
-from lmsstream.coreset.packing import (
-    Arrays,
-    pack,
-    read_npz,
-    trace_from,
-    unpack,
-    write_npz,
-)
-from lmsstream.coreset.recipe import Recipe
-from lmsstream.coreset.summary import Summary
+from lmsstream.coreset.compressor import Compressor
+from lmsstream.coreset.node import Node
+from lmsstream.coreset.packing import pack, read_npz, unpack, write_npz
+from lmsstream.coreset.parts import Arrays
 from lmsstream.coreset.tree import Tree
 from lmsstream.errors import DataError
 from lmsstream.files import PathLike, is_our_archive, sweep
+from lmsstream.pipeline.inputs import Inputs
+from lmsstream.pipeline.keeping import Saver
+from lmsstream.table.identity import Trace, digest_of
 from lmsstream.table.marks import only_settles_a_mark
+from lmsstream.table.options import Options
 from lmsstream.version import __version__
 
 _log = logging.getLogger("lmsstream")
 
 
-def path_beside(out: PathLike) -> str | None:
-    """None where a file of the user's has that name."""
-    path = f"{os.path.expanduser(out)}.checkpoint"
-    if os.path.lexists(path) and not is_our_archive(path):
-        _log.warning("%s is not a checkpoint. It is left alone, and this run saves none.", path)
-        return None
-    return path
+class Checkpoint(Saver):
+    def __init__(
+        self,
+        interval: float,
+        compressor: Compressor,
+        out: PathLike,
+        inputs: Inputs,
+        stamps: list[str | None],
+        options: Options,
+    ) -> None:
+        super().__init__(interval)
+        self._empty = compressor.empty
+        self._path = f"{os.path.expanduser(out)}.checkpoint"
+        # Settling a gap mark as data changes no row, so the pass need not start again for it.
+        kept = [token for token in inputs.spec.keep_values if not only_settles_a_mark(token)]
+        spec = dataclasses.replace(inputs.spec, keep_values=tuple(kept))
+        options = dataclasses.replace(options, spec=spec)
+        keys = [source.identity.key for source in inputs.sources]
+        self._fingerprint = digest_of(__version__, options, compressor.leaf_rows, keys, stamps)
+        self._is_ours = not os.path.lexists(self._path) or is_our_archive(self._path)
+        if not self._is_ours:
+            notice = "%s is not a checkpoint. It is left alone, and this run saves none."
+            _log.warning(notice, self._path)
+        elif os.path.exists(self._path):
+            self._resume()
+        self._saved_leaves = self.tree.leaves
 
-
-class Checkpoint:
-    def __init__(self, path: str, recipe: Recipe, facts: Any) -> None:
-        """`facts` is whatever else must be the same for the saved tree to be this run's."""
-        self.path, self._recipe = path, recipe
-        # Settling a gap mark as data changes no row, so the run need not start again for it.
-        kept = [token for token in recipe.schema.keep_values if not only_settles_a_mark(token)]
-        described = json.dumps(
-            [
-                __version__,
-                repr(recipe.with_schema(keep_values=tuple(kept))),
-                recipe.leaf_rows,
-                facts,
-            ]
-        )
-        self._fingerprint = hashlib.sha256(described.encode()).hexdigest()
-
-    def load(self) -> Tree[Summary]:
-        """The saved tree, or an empty one if there is none that may be trusted."""
-        if not os.path.exists(self.path):
-            return Tree()
+    def _resume(self) -> None:
         try:
-            with read_npz(self.path) as (meta, arrays):
+            with read_npz(self._path) as (meta, arrays):
                 if meta["fingerprint"] != self._fingerprint:
-                    raise DataError(f"{self.path} is from other data, options or version.")
-                nodes = tuple(self._node(k, node, arrays) for k, node in enumerate(meta["nodes"]))
-                tree = Tree(int(meta["leaves"]), nodes)
+                    raise DataError(f"{self._path} is from other data, options or version.")
+                nodes = [self._node(own, arrays, f"{k}/") for k, own in enumerate(meta["nodes"])]
+                self.tree = Tree(int(meta["leaves"]), tuple(nodes))
         except DataError as error:
             _log.warning("%s Starting afresh.", error)
-            return Tree()
-        _log.warning("Resuming from %s, after %s rows.", self.path, f"{tree.n_read:,}")
-        return tree
+        else:
+            _log.warning("Resuming from %s, after %s rows.", self._path, f"{self.tree.n_read:,}")
 
-    def _node(self, number: int, meta: dict[str, Any], arrays: Arrays) -> Summary:
-        prefix = f"{number}/"
-        own = {
-            key.removeprefix(prefix): array
-            for key, array in arrays.items()
-            if key.startswith(prefix)
-        }
-        recipe = self._recipe.for_width(self._recipe.width(meta["levels"]))
-        traces = {int(source): trace_from(trace) for source, trace in meta["traces"].items()}
+    def _node(self, meta: dict[str, Any], arrays: Arrays, prefix: str) -> Node:
+        own = {key.removeprefix(prefix): arrays[key] for key in arrays if key.startswith(prefix)}
+        traces = {int(source): Trace.from_json(trace) for source, trace in meta["traces"].items()}
         fractions = {
             int(source): {tuple(key): text for key, text in items}
             for source, items in meta["fractions"].items()
         }
-        return dataclasses.replace(unpack(meta, own, recipe), traces=traces, fractions=fractions)
+        node = unpack(meta, own, self._empty.spec)
+        return dataclasses.replace(node, traces=traces, fractions=fractions, room=self._empty.room)
 
-    def save(self, tree: Tree[Summary]) -> None:
-        packed = [pack(node) for node in tree.nodes]
-        for node, (entry, _) in zip(tree.nodes, packed, strict=True):
+    def save(self) -> None:
+        if not self._is_ours or self.tree.leaves == self._saved_leaves:
+            return
+        entries = []
+        arrays: Arrays = {}
+        for number, node in enumerate(self.tree.nodes):
+            entry, own = pack(node)
             entry["traces"] = {k: dataclasses.asdict(trace) for k, trace in node.traces.items()}
-            entry["fractions"] = {k: list(own.items()) for k, own in node.fractions.items()}
-        meta = {
-            "fingerprint": self._fingerprint,
-            "leaves": tree.leaves,
-            "nodes": [node for node, _ in packed],
-        }
-        write_npz(
-            self.path,
-            meta,
-            {
-                f"{k}/{key}": value
-                for k, (_, arrays) in enumerate(packed)
-                for key, value in arrays.items()
-            },
-        )
+            entry["fractions"] = {k: list(seen.items()) for k, seen in node.fractions.items()}
+            entries.append(entry)
+            arrays |= {f"{number}/{key}": array for key, array in own.items()}
+        self._saved_leaves = self.tree.leaves
+        meta = {"fingerprint": self._fingerprint, "leaves": self.tree.leaves, "nodes": entries}
+        write_npz(self._path, meta, arrays)
 
-    def remove(self) -> None:
-        with contextlib.suppress(FileNotFoundError):
-            os.remove(self.path)
-        sweep(self.path)
+    def rescue(self, error: BaseException) -> None:
+        """Bad data in a file must be mended, which makes a checkpoint useless."""
+        if not isinstance(error, DataError):
+            self._try_to_save()
+
+    def finish(self) -> None:
+        if self._is_ours:
+            with contextlib.suppress(FileNotFoundError):
+                os.remove(self._path)
+            sweep(self._path)

@@ -3,7 +3,7 @@
 import contextlib
 import pkgutil
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
 from typing import Any
 
@@ -12,7 +12,7 @@ import distributed
 
 from lmsstream.errors import RunError
 from lmsstream.pipeline.executors import Executor, Task
-from lmsstream.pipeline.memory import Room, Workload
+from lmsstream.pipeline.memory import Budget, Workload
 from lmsstream.version import __version__
 
 _LOST = (OSError, CancelledError, distributed.KilledWorker, distributed.client.ClosedClientError)
@@ -46,9 +46,9 @@ class Cluster(Executor):
         with _reported():
             self._survey()
 
-    def fit(self, growth: Callable[[int, int], Workload]) -> Room | None:
+    def limit_to(self, work: Workload) -> Budget | None:
         """A cluster's size is its owner's choice, so this refuses only what no worker can do."""
-        return None if self.budget is None else Room(growth, 1, self.budget)
+        return None if self.memory is None else Budget(work, 1, self.memory)
 
     def _survey(self) -> None:
         """Wait for a worker, and check the version of each new one."""
@@ -78,7 +78,9 @@ class Cluster(Executor):
                     )
                 self._checked.add(address)
 
-    def run(self, tasks: Sequence[Task]) -> list[Any]:
+    def compute(self, tasks: Sequence[Task]) -> list[Any]:
+        if not tasks:
+            return []
         with _reported():
             futures = self._client.compute([task.delayed() for task in tasks])
             while not all(future.done() for future in futures):

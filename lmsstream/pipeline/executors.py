@@ -11,11 +11,11 @@ from typing import Any
 
 from lmsstream.errors import UsageError
 from lmsstream.pipeline.memory import (
+    Budget,
     CrowdedError,
-    Room,
     Workload,
-    budget_of,
     core_count,
+    limit_of,
     parse_size,
 )
 
@@ -27,10 +27,10 @@ class Task:
     function: Callable[..., Any]
     needs: Sequence[Any] = ()
 
-    def run(self) -> Any:
-        return self.function(
-            *(need.run() if isinstance(need, Task) else need for need in self.needs)
-        )
+    def compute(self) -> Any:
+        """Compute it in this thread. A `Delayed` is left for its partition to compute."""
+        needs = [need.compute() if isinstance(need, Task) else None for need in self.needs]
+        return self.function(*needs)
 
     @property
     def is_self_contained(self) -> bool:
@@ -74,34 +74,34 @@ class Executor:
 
     def __init__(self, workers: int | None, memory: str | int | None) -> None:
         if workers is not None and workers < 1:
-            raise UsageError("--workers must be at least 1.")
+            raise UsageError("`workers` must be at least 1.")
         self.workers = workers or core_count()
-        self.budget = None if memory is None else parse_size(memory)
-        self._room: Room | None = None
+        self.memory = None if memory is None else parse_size(memory)
+        self._budget: Budget | None = None
 
-    def fit(self, growth: Callable[[int, int], Workload]) -> Room | None:
-        """Use no more workers than the memory allows, now and as the `Room` is told of growth."""
-        self._room = Room(growth, self.workers, budget_of(self.budget))
-        self.workers = self._room.workers
-        return self._room
+    def limit_to(self, work: Workload) -> Budget | None:
+        """Use no more workers than the memory allows, now and as the budget is told of growth."""
+        self._budget = Budget(work, self.workers, limit_of(self.memory))
+        self.workers = self._budget.workers
+        return self._budget
 
-    def run(self, tasks: Sequence[Task]) -> list[Any]:
-        """Tasks that outgrow the memory of so many workers are run again on fewer."""
-        room = self._room
-        while room:
-            self.workers = room.running = room.workers
+    def compute(self, tasks: Sequence[Task]) -> list[Any]:
+        """Tasks that outgrow the memory of so many workers are computed again on fewer."""
+        budget = self._budget
+        while budget:
+            self.workers = budget.running = budget.workers
             try:
                 with contextlib.suppress(CrowdedError):
-                    return self._run(tasks)
+                    return self._compute(tasks)
             finally:
-                room.running = 0
-        return self._run(tasks)
+                budget.running = 0
+        return self._compute(tasks)
 
-    def _run(self, tasks: Sequence[Task]) -> list[Any]:
-        alone = len(tasks) == 1 and all(need is None for need in tasks[0].needs)
+    def _compute(self, tasks: Sequence[Task]) -> list[Any]:
+        alone = len(tasks) <= 1 and all(need is None for task in tasks for need in task.needs)
         contained = all(task.is_self_contained for task in tasks)
         if contained and (self.workers == 1 or alone):
-            return [task.run() for task in tasks]
+            return [task.compute() for task in tasks]
         import dask.threaded
 
         # Dask keeps its own pool between calls, and a forked child would lack its threads.
@@ -118,6 +118,16 @@ class Executor:
             raise
         finally:
             pool.shutdown(wait=not is_interrupted, cancel_futures=True)
+
+
+class InOrder(Executor):
+    """It computes one task after another, in the caller's thread."""
+
+    def __init__(self) -> None:
+        super().__init__(workers=1, memory=None)
+
+    def compute(self, tasks: Sequence[Task]) -> list[Any]:
+        return [task.compute() for task in tasks]
 
 
 @contextlib.contextmanager

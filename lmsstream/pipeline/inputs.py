@@ -2,47 +2,56 @@
 
 import dataclasses
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from lmsstream.errors import DataError, UsageError, listed
 from lmsstream.sources.opening import open_sources
 from lmsstream.sources.protocol import Partition, Source
+from lmsstream.table.choosing import choose_columns, common_kinds
+from lmsstream.table.identity import SourceId, Trace
 from lmsstream.table.options import Options
-from lmsstream.table.schema import Schema, choose_schema, common_kinds, require_same_units
+from lmsstream.table.spec import Spec
 from lmsstream.table.spelling import units_of
+from lmsstream.table.units import require_same_units
 
 
 @dataclass(frozen=True)
 class Inputs:
     sources: Sequence[Source]
-    schema: Schema
+    spec: Spec
 
     @classmethod
     def open(cls, given: Any, options: Options, stop: threading.Event | None = None) -> "Inputs":
+        """Open the sources, and settle the specification against them."""
         sources = open_sources(given, options, stop)
-        kinds = common_kinds([(source.name, source.kinds) for source in sources], options)
-        schema = choose_schema(kinds, sources[0].with_targets(options))
-        return cls.holding(sources, dataclasses.replace(schema, targets=sources[0].targets))
+        kinds = common_kinds([(source.name, source.kinds) for source in sources], options.spec)
+        spec = choose_columns(sources[0].with_targets(options.spec), kinds)
+        return cls._with_units(sources, dataclasses.replace(spec, targets=sources[0].targets))
 
     @classmethod
-    def holding(cls, sources: Sequence[Source], schema: Schema) -> "Inputs":
-        """With the units that the sources write, which must be those that the schema has."""
-        units, needed = (
-            dict(schema.units),
-            [name for name in schema.needed if name not in schema.empty],
-        )
+    def replaying(cls, spec: Spec, given: Any, options: Options) -> "Inputs":
+        """Open the sources for a stored specification. The options may add tokens to it."""
+        spec = spec.with_tokens(options.spec.na_values, options.spec.keep_values)
+        asked = options.spec.with_tokens(spec.na_values, spec.keep_values)
+        return cls._with_units(open_sources(given, dataclasses.replace(options, spec=asked)), spec)
+
+    @classmethod
+    def _with_units(cls, sources: Sequence[Source], spec: Spec) -> "Inputs":
+        """The units that the sources write must be those that the specification has."""
+        units = dict(spec.units)
+        needed = [name for name in spec.needed if name not in spec.empty]
         for source in sources:
             if absent := [name for name in needed if name not in source.kinds]:
                 raise DataError(
                     f"{source.name} lacks the columns {listed(absent)}. It has "
                     f"{listed(source.kinds)}."
                 )
-            written = units_of(source.spellings, source.kinds, schema)
+            written = units_of(source.spellings, source.kinds, (*spec.numbers, spec.weights))
             require_same_units(units, written, source.name)
             units |= {name: unit for name, unit in written.items() if not units.get(name)}
-        return cls(sources, dataclasses.replace(schema, units=units))
+        return cls(sources, dataclasses.replace(spec, units=units))
 
     @property
     def live(self) -> bool:
@@ -51,6 +60,25 @@ class Inputs:
     @property
     def is_counted(self) -> bool:
         return all(source.n_rows is not None for source in self.sources)
+
+    @property
+    def is_in_place(self) -> bool:
+        """The kernel can take the rows where they lie."""
+        spec = self.spec
+        return spec.degree == 2 and not spec.folds and self.sources[0].lies_ready(spec)
+
+    @property
+    def suits_long_leaves(self) -> bool:
+        return self.is_in_place or (self.sources[0].in_memory and self.spec.by is not None)
+
+    def identities(self, traces: Mapping[int, Trace]) -> tuple[SourceId, ...]:
+        """Give each source's identity, with the trace of its rows if it can be met again."""
+        return tuple(
+            dataclasses.replace(source.identity, trace=traces.get(number))
+            if source.identity.place
+            else source.identity
+            for number, source in enumerate(self.sources)
+        )
 
     def estimated_rows(self) -> int | None:
         counts = [source.estimated_rows() for source in self.sources]
@@ -70,7 +98,7 @@ class Inputs:
         total = sum(sizes)
         for number, (source, size) in enumerate(zip(self.sources, sizes, strict=True)):
             is_opening = source.identity.place is not None  # no other can be met again
-            for partition in source.partitions(self.schema, leaf_rows):
+            for partition in source.partitions(self.spec, leaf_rows):
                 partition.share *= size / total
                 partition.source, partition.is_opening = number, is_opening
                 is_opening = False

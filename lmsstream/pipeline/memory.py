@@ -1,127 +1,167 @@
 """The peak memory of a run, projected before it starts, and how many workers that allows."""
 
 import contextlib
+import dataclasses
 import os
-import re
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from lmsstream.coreset.compressor import rows_per_leaf
 from lmsstream.errors import RunError, UsageError
 from lmsstream.forks import Lock
 from lmsstream.kernel.sizes import MAX_BOOSTED_WIDTH, coreset_size, feature_count, node_size
+from lmsstream.pipeline.inputs import Inputs
+from lmsstream.table.spec import Spec
 
 _MB = 10**6
 PROCESS_BYTES = 300 * _MB  # Python with its libraries loaded, and the compiler on a first run
 _PART_BYTES = 1500  # of objects and of JSON, besides its numbers
 _COPIES = 3  # of the root, as it is reduced, stacked and written
-_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 
 
 @dataclass(frozen=True)
 class Workload:
+    """The sizes of a pass. It pickles without the sources."""
+
+    spec: Spec
     width: int
     leaf_rows: int
-    reading_bytes: int
-    method: str = "rows"
-    degree: int = 2
+    reading_bytes: int  # for each worker
     parts: int = 1
     leaves: int = 1 << 20
-    in_place: bool = False  # the leaves are the caller's memory
-    screened: bool = False  # rows are weighted, labelled or split, which takes lists of them
     rows: int = 1 << 60  # in the input, at most
+    in_place: bool = False  # the leaves are the caller's memory
+    long_leaves: bool = False
 
+    @classmethod
+    def of(cls, inputs: Inputs, long_leaves: bool = False, earlier_rows: int = 0) -> "Workload":
+        """`earlier_rows` are those of a coreset that is appended to."""
+        spec = inputs.spec
+        width = len(spec.columns)
+        leaf_rows = rows_per_leaf(spec, width, long_leaves)
+        reading = max(source.reading_bytes(spec, leaf_rows) for source in inputs.sources)
+        leaves, rows = cls.leaves, cls.rows
+        if (estimate := inputs.estimated_rows()) is not None:
+            leaves = 2 * estimate // leaf_rows + len(inputs.sources)
+            rows = estimate if inputs.is_counted else 2 * estimate + 1
+            leaf_rows = min(leaf_rows, 2 * estimate + 1)
+        leaves += -(-earlier_rows // leaf_rows)
+        sizes = width, leaf_rows, reading, spec.folds or 1, leaves, rows + earlier_rows
+        return cls(spec, *sizes, inputs.is_in_place, long_leaves)
 
-def project(work: Workload, workers: int) -> int:
-    """Bytes at the peak: the process, each worker's leaf and scratch, and the tree's nodes."""
-    features = feature_count(work.width, work.degree)
-    rows = min(work.rows, work.leaf_rows * work.leaves)
-    parts = min(work.parts, rows)
-    leaf = work.leaf_rows * (
-        (2 if work.in_place else 8) * work.width + (96 if work.screened else 24)
-    )
-    if work.method == "sketch":
-        kept = min((work.width + 1) * parts, rows) + 2 * parts  # and each part's mean
-        side = min(work.width + 1, rows)
-        stacked = min(17 * (work.width + 1), work.leaf_rows + side)  # what one QR is given
-        scratch = 16 * _MB + 8 * (work.width + 1) * (stacked + 4 * side)
-    else:
-        kept = min(node_size(work.width, work.degree, parts) * parts, rows)
-        size = min(coreset_size(features), rows)
-        scratch = 12 * _MB + 4 * 8 * size**2
-        if features > MAX_BOOSTED_WIDTH:
-            scratch += min(8 * size, rows) * 8 * features * 4
-        if work.degree == 4:
-            leaf += work.leaf_rows * 8 * (features + 3 * work.width)
-    row_bytes = 8 * (work.width + 2)
-    node = kept * row_bytes + _PART_BYTES * parts
-    workers = min(workers, work.leaves)
-    # The nodes of the tree share no row, so together they are no larger than the table.
-    everything = rows * row_bytes + (_PART_BYTES + 2 * row_bytes) * min(parts * work.leaves, rows)
-    nodes = min((work.leaves.bit_length() + 3 * workers) * node, 2 * everything)
-    return PROCESS_BYTES + workers * (work.reading_bytes + leaf + scratch) + nodes + _COPIES * node
+    def grown(self, width: int, parts: int) -> "Workload":
+        """Give the workload once levels have made it so wide, and groups have made such parts."""
+        work = dataclasses.replace(self, parts=max(self.parts, parts))
+        if width <= self.width:
+            return work
+        rows = min(self.leaf_rows, rows_per_leaf(self.spec, width, self.long_leaves))
+        return dataclasses.replace(
+            work,
+            width=width,
+            leaf_rows=rows,
+            leaves=self.leaves * -(-self.leaf_rows // rows),
+            in_place=False,
+            reading_bytes=self.reading_bytes + (8 * self.width + 96) * self.leaf_rows,  # unexpanded
+        )
 
+    def peak_bytes(self, workers: int) -> int:
+        """Add up the process, each worker's leaf and scratch, and the tree's nodes."""
+        spec, width = self.spec, self.width
+        features = feature_count(width, spec.degree)
+        rows = min(self.rows, self.leaf_rows * self.leaves)
+        parts = min(self.parts, rows)
+        lists_rows = spec.labels or spec.weights or spec.na_values or spec.folds
+        leaf = self.leaf_rows * ((2 if self.in_place else 8) * width + (96 if lists_rows else 24))
+        if spec.method_for(width) == "sketch":
+            kept = min((width + 1) * parts, rows) + 2 * parts  # and each part's mean
+            side = min(width + 1, rows)
+            stacked = min(17 * (width + 1), self.leaf_rows + side)  # what one QR is given
+            scratch = 16 * _MB + 8 * (width + 1) * (stacked + 4 * side)
+        else:
+            kept = min(node_size(width, spec.degree, parts) * parts, rows)
+            size = min(coreset_size(features), rows)
+            scratch = 12 * _MB + 4 * 8 * size**2
+            if features > MAX_BOOSTED_WIDTH:
+                scratch += min(8 * size, rows) * 8 * features * 4
+            if spec.degree == 4:
+                leaf += self.leaf_rows * 8 * (features + 3 * width)
+        row_bytes = 8 * (width + 2)
+        node = kept * row_bytes + _PART_BYTES * parts
+        workers = min(workers, self.leaves)
+        # The nodes of the tree share no row, so together they are no larger than the table.
+        table = rows * row_bytes + (_PART_BYTES + 2 * row_bytes) * min(parts * self.leaves, rows)
+        nodes = min((self.leaves.bit_length() + 3 * workers) * node, 2 * table)
+        each = self.reading_bytes + leaf + scratch
+        return PROCESS_BYTES + workers * each + nodes + _COPIES * node
 
-def workers_that_fit(work: Workload, most: int, budget: int) -> int:
-    for workers in range(most, 0, -1):
-        if project(work, workers) <= budget:
-            return workers
-    raise RunError(
-        f"This needs about {format_size(project(work, 1))} of memory with one worker, and more if "
-        f"further groups or levels appear, but the limit is {format_size(budget)}. Raise "
-        "--memory; or use fewer columns, levels, groups or folds; or store the data in chunks "
-        "of fewer rows."
-    )
+    def workers_that_fit(self, most: int, budget: int) -> int:
+        for workers in range(most, 0, -1):
+            if self.peak_bytes(workers) <= budget:
+                return workers
+        raise RunError(
+            f"This needs about {format_size(self.peak_bytes(1))} of memory with one worker, and "
+            f"more if further groups or levels appear, but the limit is {format_size(budget)}. "
+            "Raise `memory`; or use fewer columns, levels, groups or folds; or store the data in "
+            "chunks of fewer rows."
+        )
 
 
 def require_room_to_load(file_bytes: int, memory: str | int | None) -> None:
     """A coreset that is appended to is loaded and checked before anything can be projected."""
     needed = PROCESS_BYTES + (_COPIES + 1) * file_bytes
-    if needed > (budget := budget_of(memory)):
+    if needed > (budget := limit_of(memory)):
         raise RunError(
             f"Appending to this coreset needs at least {format_size(needed)} of memory, but the "
-            f"limit is {format_size(budget)}. Raise --memory."
+            f"limit is {format_size(budget)}. Raise `memory`."
         )
 
 
-def budget_of(memory: str | int | None) -> int:
-    return default_budget() if memory is None else parse_size(memory)
+def limit_of(memory: str | int | None) -> int:
+    """The default is half of the machine's memory, or of the container's."""
+    if memory is not None:
+        return parse_size(memory)
+    import psutil
+
+    limits = _container_limits("memory.max", "memory/memory.limit_in_bytes")
+    return min([int(psutil.virtual_memory().total), *limits]) // 2
 
 
 class CrowdedError(Exception):
     """The table has grown too large for the workers that are running, but not for fewer."""
 
 
-class Room:
+class Budget:
     """A memory limit, held as levels and groups show themselves.
 
     A leaf or a join calls it with its width and its count of parts, before it takes their memory.
     """
 
-    def __init__(self, growth: Callable[[int, int], Workload], workers: int, budget: int) -> None:
-        self._growth, self._budget, self._lock = growth, budget, Lock()
+    def __init__(self, work: Workload, workers: int, limit: int) -> None:
+        self._work = work
+        self._limit = limit
+        self._lock = Lock()
         self._width = self._parts = 0
-        self.workers = workers_that_fit(growth(0, 0), workers, budget)
+        self.workers = work.workers_that_fit(workers, limit)
         self.running = 0  # workers that are at work now
 
     def __call__(self, width: int, parts: int) -> None:
         with self._lock.held:
             if width > self._width or parts > self._parts:
                 width, parts = max(width, self._width), max(parts, self._parts)
-                self.workers = workers_that_fit(
-                    self._growth(width, parts), self.workers, self._budget
-                )
+                work = self._work.grown(width, parts)
+                self.workers = work.workers_that_fit(self.workers, self._limit)
                 self._width, self._parts = width, parts
             if self.running > self.workers:
                 raise CrowdedError
 
 
 def parse_size(size: str | int) -> int:
-    found = re.fullmatch(r"\s*(\d+\.?\d*)\s*([kmgt]?)(i?)b?\s*", str(size).lower())
-    if not found:
-        raise UsageError(f"--memory takes a size such as 512MB or 2GiB, not {size!r}.")
-    unit = 1024 ** list(_UNITS).index(found[2]) if found[3] else _UNITS[found[2]]
-    return int(float(found[1]) * unit)
+    from dask.utils import parse_bytes
+
+    try:
+        return parse_bytes(str(size))
+    except (ValueError, OverflowError):
+        raise UsageError(f"`memory` takes a size such as 512MB or 2GiB, not {size!r}.") from None
 
 
 def format_size(size: float) -> str:
@@ -130,21 +170,6 @@ def format_size(size: float) -> str:
             return f"{size:.3g} {unit}"
         size /= 1000
     return f"{size:,.1f} TB"
-
-
-def default_budget() -> int:
-    """Half of the machine's memory, or of the container's."""
-    import psutil
-
-    return (
-        min(
-            [
-                int(psutil.virtual_memory().total),
-                *_container_limits("memory.max", "memory/memory.limit_in_bytes"),
-            ]
-        )
-        // 2
-    )
 
 
 def core_count() -> int:
@@ -156,7 +181,10 @@ def core_count() -> int:
 
 
 def _container_limits(name: str, older: str, root: Path = Path("/sys/fs/cgroup")) -> list[int]:
-    """The limits on this process's control group and on those above it."""
+    """Read the limits on this process's control group and on those above it.
+
+    Dask's helpers for this pass over the groups above, and importing them takes up to 0.4 s.
+    """
     paths = [root / name, root / older]
     with contextlib.suppress(OSError):
         own = Path(Path("/proc/self/cgroup").read_text().strip().rpartition(":")[2].lstrip("/"))

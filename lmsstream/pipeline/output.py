@@ -5,15 +5,9 @@ import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from lmsstream.coreset.merging import (
-    joined,
-    merge,
-    require_alike,
-    require_unaffected,
-    runs_of,
-    sources_of,
-)
-from lmsstream.coreset.recipe import Recipe
+from lmsstream.coreset import merging
+from lmsstream.coreset.merging import runs_of, sources_of
+from lmsstream.coreset.node import Node
 from lmsstream.coreset.repeats import Ledger, require_distinct
 from lmsstream.coreset.value import Coreset, load
 from lmsstream.errors import DataError, UsageError
@@ -21,11 +15,11 @@ from lmsstream.files import PathLike, check_output, exclusive, holds_something
 from lmsstream.pipeline.replacing import Reach, require_replaceable
 from lmsstream.sources.location import Location
 from lmsstream.table.identity import SourceId
-from lmsstream.table.options import Options
+from lmsstream.table.spec import Spec
 from lmsstream.table.tokens import names_a_column
 
 _NEW = "The new data"
-_WAYS_ON = "Pass --append to add new sources to it, or --overwrite to replace it."
+_WAYS_ON = "Pass `append=True` to add new sources to it, or `overwrite=True` to replace it."
 
 
 @contextlib.contextmanager
@@ -38,7 +32,7 @@ def open_output(
 ) -> Iterator["Output"]:
     """Entered before any source is opened, so that a refusal takes nothing from a pipe."""
     if append and overwrite:
-        raise UsageError("Give --append or --overwrite, not both.")
+        raise UsageError("Give `append=True` or `overwrite=True`, not both.")
     if path is None:
         if append:
             raise UsageError("append needs out.")
@@ -70,7 +64,7 @@ def _require_not_grown(inputs: Sequence[Location], counted: Iterable[SourceId]) 
             ):
                 raise DataError(
                     f"{location.name} begins with the same rows as {old.name}, so rows would be "
-                    "counted twice. If they are meant to count again, pass --allow-repeats."
+                    "counted twice. If they are meant to count again, pass `allow_repeats=True`."
                 )
 
 
@@ -80,33 +74,32 @@ class Output:
     base: Coreset | None  # that is appended to
     allow_repeats: bool
 
-    def inherited(self, options: Options) -> Options:
+    def inherited(self, spec: Spec) -> Spec:
         """What was settled for the earlier rows holds for the new ones."""
         if self.base is None:
-            return options
-        schema = self.base.summary.recipe.schema
-        known = (*schema.columns, *schema.labels, str(schema.weights))
-
-        def both(stored: Sequence[str], given: Sequence[str]) -> tuple[str, ...]:
-            used = [
-                t
-                for t in stored
-                if not names_a_column(t) or t.startswith(tuple(f"{name}=" for name in known))
-            ]
-            return tuple(dict.fromkeys((*used, *given)))
-
-        return dataclasses.replace(
-            options,
-            na_values=both(schema.na_values, options.na_values),
-            keep_values=both(schema.keep_values, options.keep_values),
+            return spec
+        old = self.base.node.spec
+        prefixes = tuple(f"{name}=" for name in (*old.columns, *old.roles.values()))
+        na_values, keep_values = (
+            tuple(own for own in tokens if not names_a_column(own) or own.startswith(prefixes))
+            for tokens in (old.na_values, old.keep_values)
         )
+        stored = dataclasses.replace(spec, na_values=na_values, keep_values=keep_values)
+        return stored.with_tokens(spec.na_values, spec.keep_values)
 
-    def require_compatible(self, recipe: Recipe, sources: Sequence[SourceId]) -> None:
-        """What can be refused before the rows are read."""
+    def require_room(self, node: Node) -> None:
+        """The memory must hold the node together with the coreset that it is appended to."""
+        if self.base is not None:
+            old = self.base.node
+            levels = {name: {*own, *node.levels.get(name, ())} for name, own in old.levels.items()}
+            node.require_room(old.spec.width(levels), len({*old.parts, *node.parts}))
+
+    def require_compatible(self, spec: Spec, sources: Sequence[SourceId]) -> None:
+        """Refuse what can be refused before the rows are read."""
         if self.base is None:
             return
-        require_alike(self.base.summary.recipe, recipe, _NEW)
-        require_unaffected(self.base.summary, recipe, _NEW)
+        merging.spec_of_both(self.base.node, Node.empty(spec), _NEW)
+        merging.require_unaffected(self.base.node, spec, _NEW)
         if not self.allow_repeats:
             ledger = Ledger(runs_of(self.base))
             for source in sources:
@@ -118,8 +111,8 @@ class Output:
         if self.base is not None:
             runs = tuple(dataclasses.replace(run, appended=True) for run in coreset.runs)
             named = [(str(self.path), self.base), (_NEW, dataclasses.replace(coreset, runs=runs))]
-            coreset = joined(named, self.allow_repeats)
-        coreset.summary.require_no_marks()
+            coreset = merging.joined(named, self.allow_repeats)
+        coreset.node.require_no_marks()
         if self.path is not None:
             coreset.save(self.path)
         return coreset
@@ -131,9 +124,9 @@ def merge_into(
     """The output may be one of the inputs, so it is locked before they are read."""
     check_output(out)
     with exclusive(out):
-        merged = merge(paths, **options)
+        merged = merging.merge(paths, **options)
         if not overwrite:
-            advice = "Name it among the inputs to keep its rows, or pass --overwrite."
+            advice = "Name it among the inputs to keep its rows, or pass `overwrite=True`."
             require_replaceable(out, Reach(runs=runs_of(merged)), advice)
         merged.save(out)
     return merged

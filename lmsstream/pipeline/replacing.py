@@ -69,7 +69,7 @@ def require_replaceable(path: PathLike, reach: Reach, advice: str) -> None:
     try:
         runs = read_runs(path)
     except DataError as error:
-        raise UsageError(f"{error} Pass --overwrite to replace it.") from None
+        raise UsageError(f"{error} Pass `overwrite=True` to replace it.") from None
     if why := _why_irreplaceable(runs, reach, os.path.dirname(path)):
         raise UsageError(f"{path} {why}, so it could not be made again. {advice}")
 

@@ -6,37 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from lmsstream.coreset.leaf import expand, levels_in, split
 from lmsstream.coreset.merging import runs_of
-from lmsstream.coreset.recipe import Recipe
-from lmsstream.coreset.tree import Tree
 from lmsstream.coreset.value import Coreset, as_coreset
-from lmsstream.errors import DataError, UsageError, listed
+from lmsstream.errors import UsageError, listed
 from lmsstream.files import PathLike
 from lmsstream.kernel.factor import distortion_bound
-from lmsstream.kernel.sizes import feature_count
-from lmsstream.pipeline.audit import Audit, Frame, distortion
-from lmsstream.pipeline.compression import Progress, count_rows
-from lmsstream.pipeline.executors import Executor, open_executor
+from lmsstream.pipeline.audit import Audit, Auditor, Scaling, distortion
+from lmsstream.pipeline.executors import open_executor
 from lmsstream.pipeline.inputs import Inputs
-from lmsstream.pipeline.plan import Plan
-from lmsstream.pipeline.waves import Outcome, Waves
+from lmsstream.pipeline.memory import Workload
+from lmsstream.pipeline.scan import Progress, scan
 from lmsstream.sources.listing import locations_of
-from lmsstream.sources.opening import open_sources
-from lmsstream.sources.protocol import Partition
-from lmsstream.table.blocks import to_block
-from lmsstream.table.chunks import Chunk
-from lmsstream.table.gaps import screen
-from lmsstream.table.labels import indicator_name
 from lmsstream.table.options import Options
-from lmsstream.table.schema import FOLD_ARGUMENT, WEIGHT_ARGUMENT
-
-_STEP_NUMBERS = 1 << 19
+from lmsstream.table.spec import FOLD_ARGUMENT, WEIGHT_ARGUMENT, Spec
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """True where the coreset is right. The figures are those of the part nearest its bound."""
+    """It is true where the coreset is right. The figures are of the part nearest its bound."""
 
     ok: bool
     distortion: float
@@ -65,157 +52,80 @@ def verify(
     another format. For a merged coreset, give the sources of all its inputs, in order.
     """
     coreset = as_coreset(coreset)
-    recipe, audit = _recipe(coreset), Audit()
-    given = Options.of({name: options.get(name) for name in ("na_values", "keep_values")})
-    recipe = recipe.with_schema(
-        na_values=(*recipe.schema.na_values, *given.na_values),
-        keep_values=(*recipe.schema.keep_values, *given.keep_values),
-    )
+    spec = _spec_to_replay(coreset)
+    overrides = {name: value for name, value in options.items() if value is not None}
+    audit = Audit()
+
+    def report(rows: int, share: float) -> None:
+        if progress:
+            progress(audit.n_read + rows, share)
+
     with open_executor(workers, memory, scheduler) as executor:
         shares = _shares(coreset, source)
-        overrides = {name: value for name, value in options.items() if value is not None}
         for run, share in zip(runs_of(coreset), shares, strict=False):
-            sources = open_sources(share, Options.of({**run.options, **overrides}))
-            plan = Plan.of(Inputs.holding(sources, recipe.schema), recipe)
-            found = _audit(coreset, plan, audit.n_read, executor, progress)
+            inputs = Inputs.replaying(spec, share, Options.of({**run.options, **overrides}))
+            work = Workload.of(inputs).grown(len(coreset.columns), len(coreset.parts))
+            as_sketch = dataclasses.replace(spec, method="sketch")  # an audit holds QR factors too
+            executor.limit_to(dataclasses.replace(work, spec=as_sketch))
+            found = scan(inputs, Auditor(coreset.node, inputs.spec, audit.n_read), executor, report)
             if run.groups is not None and len(shares) == len(coreset.runs):
                 found = found.of_groups(set(run.groups))
             audit = audit.join(found)
     return _judge(coreset, audit)
 
 
-def _recipe(coreset: Coreset) -> Recipe:
-    recipe = coreset.summary.recipe
-    schema = dataclasses.replace(recipe.schema, left_out={})
-    if schema.fold_by == FOLD_ARGUMENT or (
-        schema.weights == WEIGHT_ARGUMENT and coreset.summary.weighted
-    ):
+def _spec_to_replay(coreset: Coreset) -> Spec:
+    spec = coreset.node.spec
+    has_no_column = spec.weights == WEIGHT_ARGUMENT
+    if spec.fold_by == FOLD_ARGUMENT or (has_no_column and coreset.node.weighted):
         raise UsageError(
             "Its weights or folds were passed to update as arguments, so no source holds them."
         )
-    if schema.weights == WEIGHT_ARGUMENT:
-        schema = dataclasses.replace(schema, weights=None)
-    return dataclasses.replace(recipe, schema=schema, total_rows=None, long_leaves=False)
+    return dataclasses.replace(spec, left_out={}, weights=None if has_no_column else spec.weights)
 
 
 def _shares(coreset: Coreset, source: Any) -> list[Any]:
-    """The sources of each run, which had its own options and counted its folds from zero."""
-    given, runs = locations_of(source, allow_repeats=True), coreset.runs
-    if given is None and isinstance(source, list) and len(source) == len(runs) > 1:
-        shares = list(source)
-    elif given and len(given) == sum(len(run.sources) for run in runs):
+    """Give the sources of each run, which had its own options and counted its folds from zero."""
+    given = locations_of(source, allow_repeats=True)
+    runs = coreset.runs
+    if given is None and isinstance(source, list) and len(runs) > 1 and len(source) == len(runs):
+        return list(source)
+    if given and len(given) == sum(len(run.sources) for run in runs):
         rest = iter(given)
-        shares = [[next(rest) for _ in run.sources] for run in runs]
-    elif len(runs) > 1 and coreset.summary.recipe.positional_folds:
+        return [[next(rest) for _ in run.sources] for run in runs]
+    if len(runs) > 1 and coreset.node.spec.has_positional_folds:
         raise UsageError(
             f"The coreset was merged from {len(runs)} runs with folds. Give the sources of each, "
             "in order."
         )
-    else:
-        shares = [given or source]
-    return shares
-
-
-def _audit(
-    coreset: Coreset, plan: Plan, offset: int, executor: Executor, progress: Progress | None
-) -> Audit:
-    recipe = plan.recipe
-    work = plan.growth(len(coreset.columns), len(coreset.parts))
-    executor.fit(lambda width, parts: dataclasses.replace(work, method="sketch"))
-    if recipe.fold_rule == "blocks":
-        recipe = dataclasses.replace(recipe, total_rows=count_rows(plan.inputs, recipe, executor))
-    tree: Tree[Audit] = Tree()
-    waves = Waves(executor, _Auditor(coreset, recipe, offset), positions=True)
-    for wave in waves.fold(plan.inputs.partitions(recipe.leaf_rows), tree):
-        if wave.error:
-            raise wave.error
-        tree = wave.tree
-        if progress:
-            progress(offset + tree.n_read, wave.share)
-    return tree.root(Audit())
-
-
-class _Auditor:
-    def __init__(self, coreset: Coreset, recipe: Recipe, offset: int) -> None:
-        self._parts, self._levels = coreset.parts, coreset.summary.levels
-        self._recipe, self._offset = recipe, offset
-        self._frames = {key: Frame.of(part, recipe.degree) for key, part in coreset.parts.items()}
-        width = feature_count(len(coreset.columns), recipe.degree) + 1
-        self._step = max(_STEP_NUMBERS // width, 4 * width)
-
-    def __call__(self, partition: Partition, start: int) -> Outcome[Audit]:
-        tree: Tree[Audit] = Tree()
-
-        def take(chunk: Chunk, done: int) -> None:
-            nonlocal tree
-            tree = tree.push(self._audit(chunk, start + done))
-
-        try:
-            partition.feed(take, self._step)
-        except DataError as error:
-            return Outcome(Audit(), error)
-        return Outcome(tree.root(Audit()))
-
-    def _audit(self, chunk: Chunk, start: int) -> Audit:
-        recipe = self._recipe
-        block = to_block(chunk, recipe.schema)
-        used, _ = screen(block, recipe.schema, recipe.missing == "error")
-        table, counts, triangles, matched = expand(block, recipe, self._levels), {}, {}, 0
-        keys, members, edges = split(block, recipe, start, used)
-        ordered = np.arange(len(block)) if members is None else members
-        for key, rows in zip(keys, np.split(ordered, edges[1:-1]), strict=False):
-            counts[key] = len(rows)
-            if part := self._parts.get(key):
-                with np.errstate(all="ignore"):
-                    triangles[key] = self._frames[key].triangle(
-                        table[rows], None if block.weights is None else block.weights[rows]
-                    )
-                places = part.index - self._offset - start
-                here = (places >= 0) & (places < len(block))
-                here[here] = np.isin(places[here], rows)
-                matched += int((table[places[here]] == part.rows[here]).all(axis=1).sum())
-        strange = frozenset(
-            indicator_name(name, level)
-            for name, known in self._levels.items()
-            for level in set(levels_in(block.labels[name], used)) - set(known)
-        )
-        return Audit(len(block), counts, triangles, matched, strange)
+    return [given or source]
 
 
 def _judge(coreset: Coreset, audit: Audit) -> Verdict:
-    parts, groups, problems = coreset.parts, set(coreset.groups), []
-    counts = {
-        key: count
-        for key, count in audit.counts.items()
-        if not coreset.selected or key.group in groups
-    }
+    parts = coreset.parts
+    problems = []
+    counts = audit.of_groups(set(coreset.groups)).counts if coreset.selected else audit.counts
     n_rows = sum(counts.values())
     if n_rows != coreset.n_rows:
         problems.append(
             f"The sources give {n_rows:,} rows, but the coreset stands for {coreset.n_rows:,}."
         )
-    elif counts != {key: part.n_rows for key, part in parts.items()}:
+    elif counts != dict(zip(parts, parts.counts.tolist(), strict=True)):
         problems.append("The rows are divided otherwise among the folds or groups.")
-    if coreset.method == "rows" and audit.matched != len(coreset):
+    if unmatched := int((coreset.index >= 0).sum()) - audit.matched:
         problems.append(
-            f"{len(coreset) - audit.matched:,} of the {len(coreset):,} kept rows differ from the "
-            "sources' rows at their positions."
+            f"{unmatched:,} of the {len(coreset):,} kept rows differ from the sources' rows at "
+            "their positions."
         )
     if audit.strange:
         problems.append(
             f"The sources have levels that the coreset lacks: {listed(sorted(audit.strange))}."
         )
+    figures = [(float("inf"), 1.0) for key in parts if key not in audit.triangles]
     with np.errstate(all="ignore"):
-        figures = [
-            distortion(
-                audit.triangles[key],
-                Frame.of(part, coreset.degree).kept(part),
-                len(coreset.columns),
-            )
-            if key in audit.triangles
-            else (float("inf"), 1.0)
-            for key, part in parts.items()
-        ]
+        for key in filter(audit.triangles.__contains__, parts):
+            kept = Scaling.of(parts[key], coreset.degree).kept(parts[key])
+            figures.append(distortion(audit.triangles[key], kept, len(coreset.columns)))
     worst, condition = max(figures, key=lambda pair: pair[0] / distortion_bound(pair[1]))
     bound = distortion_bound(condition)
     if worst > bound:

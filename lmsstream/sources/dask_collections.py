@@ -11,25 +11,26 @@ from lmsstream.sources.objects import HeldRows, ObjectSource
 from lmsstream.sources.pairs import Pair, require_same_rows, split
 from lmsstream.sources.protocol import Partition
 from lmsstream.table.chunks import Chunk
-from lmsstream.table.frames import FrameReader
+from lmsstream.table.frames import ChunkReader
 from lmsstream.table.options import Options
-from lmsstream.table.schema import Schema
+from lmsstream.table.spec import Spec
 
 
 class _Block(Partition):
     """One block of a Dask collection, computed by the worker that reduces it."""
 
     def __init__(
-        self, number: int, reader: FrameReader, pending: Any, n_rows: int | None, share: float
+        self, number: int, reader: ChunkReader, pending: Any, n_rows: int | None, share: float
     ) -> None:
         self.name, self._reader = f"Block {number} of the Dask collection", reader
         self.pending, self.n_rows, self.share = pending, n_rows, share
 
     def given(self, computed: Any) -> Partition:
+        computed = _computed(self.pending) if computed is None else computed
         return HeldRows(self.name, 0, [self._reader.read(*split(computed))])
 
     def chunks(self) -> Iterator[Chunk]:
-        return self.given(_computed(self.pending)).chunks()
+        return self.given(None).chunks()
 
 
 def _computed(delayed: Any) -> Any:
@@ -76,8 +77,9 @@ class DaskSource(ObjectSource):
         if _is_array(collection) and (target is None or _is_array(target)):
             first = Pair(_one_row(collection), _one_row(target))
         else:
-            computed = (split(_computed(block)) for block in self._blocks)
-            first = next((pair for pair in computed if len(pair.table)), Pair(collection._meta))
+            for block in self._blocks:  # an empty one may not show the kinds of its columns
+                if len((first := split(_computed(block))).table):
+                    break
         super().__init__("The Dask collection", first, options)
         self._block_rows = max(size or len(first.table) for size in self._sizes)
 
@@ -100,9 +102,9 @@ class DaskSource(ObjectSource):
             )
         self._blocks = list(map(dask.delayed(_paired), self._blocks, targets))
 
-    def partitions(self, schema: Schema, leaf_rows: int) -> Iterator[Partition]:
+    def partitions(self, spec: Spec, leaf_rows: int) -> Iterator[Partition]:
         for number, (block, size) in enumerate(zip(self._blocks, self._sizes, strict=True)):
             yield _Block(number, self._reader, block, size, 1 / len(self._blocks))
 
-    def reading_bytes(self, schema: Schema, leaf_rows: int) -> int:
+    def reading_bytes(self, spec: Spec, leaf_rows: int) -> int:
         return 3 * 8 * len(self.kinds) * self._block_rows

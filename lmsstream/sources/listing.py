@@ -183,7 +183,7 @@ def _require_one_format(paths: Sequence[str]) -> None:
         if (twin := first.setdefault(SUFFIXES.sub("", path), path)) != path:
             raise DataError(
                 f"{shown(twin)} and {shown(path)} look like one table in two formats, whose rows "
-                "would be counted twice. Name one format with a glob, or pass --allow-repeats."
+                "would be counted twice. Name one format with a glob, or pass `allow_repeats=True`."
             )
 
 

@@ -14,10 +14,10 @@ from lmsstream.sources.location import place_of
 from lmsstream.sources.pairs import Pair, is_row, require_same_rows, shape, split
 from lmsstream.sources.protocol import CHUNK_BYTES, Partition, Source
 from lmsstream.table.chunks import Chunk, ColumnChunk, MatrixChunk, as_arrow
-from lmsstream.table.frames import FrameReader, is_empty, is_frame
+from lmsstream.table.frames import ChunkReader, is_empty, is_frame
 from lmsstream.table.identity import CHUNKS_NAME, SourceId
 from lmsstream.table.options import Options
-from lmsstream.table.schema import Schema
+from lmsstream.table.spec import Spec
 
 _MOST_CHUNKS = 4096  # in a partition; each is an object, however few its rows
 
@@ -39,12 +39,12 @@ class ObjectSource(Source):
             SourceId.random(name),
         )
         table, target = split(first)
-        self._reader = FrameReader(table, options, target, whole)
+        self._reader = ChunkReader(table, options, target, whole)
         self.kinds, self.spellings = self._reader.kinds, self._reader.spellings
         self.targets = self._reader.targets
 
-    def with_targets(self, options: Options) -> Options:
-        return self._reader.with_targets(options)
+    def with_targets(self, spec: Spec) -> Spec:
+        return self._reader.with_targets(spec)
 
 
 class TableSource(ObjectSource):
@@ -57,17 +57,17 @@ class TableSource(ObjectSource):
         self._chunk = self._reader.read(*split(table))
         self.n_rows = len(self._chunk)
 
-    def lies_ready(self, schema: Schema) -> bool:
+    def lies_ready(self, spec: Spec) -> bool:
         chunk = self._chunk
         if (
             not isinstance(chunk, MatrixChunk)
-            or schema.na_values
-            or not chunk.names == schema.numbers == schema.needed
+            or spec.na_values
+            or not chunk.names == spec.numbers == spec.needed
         ):
             return False
         return bool(chunk.values.dtype == np.float64 and chunk.values.flags.c_contiguous)
 
-    def partitions(self, schema: Schema, leaf_rows: int) -> Iterator[Partition]:
+    def partitions(self, spec: Spec, leaf_rows: int) -> Iterator[Partition]:
         for start in range(0, len(self._chunk), leaf_rows):
             rows = self._chunk[start : start + leaf_rows]
             yield HeldRows(self.name, start, [rows], len(rows) / len(self._chunk))
@@ -87,22 +87,22 @@ class ChunkSource(ObjectSource):
         self.repeatable = not isinstance(chunks, Iterator)
         self._chunks = chunks if self.repeatable else itertools.chain([first], rest)
 
-    def partitions(self, schema: Schema, leaf_rows: int) -> Iterator[Partition]:
+    def partitions(self, spec: Spec, leaf_rows: int) -> Iterator[Partition]:
         gathered: list[Chunk] = []
         start = rows = 0
         for chunk in self._read():
             while len(chunk):
-                gathered.append(_copied(chunk[: leaf_rows - rows], schema))
+                gathered.append(_copied(chunk[: leaf_rows - rows], spec))
                 chunk, rows = chunk[len(gathered[-1]) :], rows + len(gathered[-1])
                 if rows == leaf_rows or len(gathered) == _MOST_CHUNKS:
-                    yield self._partition(start, gathered, schema)
+                    yield self._partition(start, gathered, spec)
                     gathered, start, rows = [], start + rows, 0
         if gathered:
-            yield self._partition(start, gathered, schema)
+            yield self._partition(start, gathered, spec)
 
-    def _partition(self, start: int, chunks: list[Chunk], schema: Schema) -> Partition:
+    def _partition(self, start: int, chunks: list[Chunk], spec: Spec) -> Partition:
         partition = HeldRows(self.name, start, chunks)
-        partition.held_bytes = 8 * len(schema.needed) * partition.count()
+        partition.held_bytes = 8 * len(spec.needed) * partition.count()
         return partition
 
     def _read(self) -> Iterator[Chunk]:
@@ -114,8 +114,8 @@ class ChunkSource(ObjectSource):
             except DataError as error:
                 raise DataError(f"Chunk {number}: {error}") from None
 
-    def reading_bytes(self, schema: Schema, leaf_rows: int) -> int:
-        return 2 * 8 * len(schema.needed) * leaf_rows + CHUNK_BYTES
+    def reading_bytes(self, spec: Spec, leaf_rows: int) -> int:
+        return 2 * 8 * len(spec.needed) * leaf_rows + CHUNK_BYTES
 
 
 class _Slices:
@@ -170,10 +170,10 @@ def open_object(given: Any, options: Options) -> Source:
     )
 
 
-def _copied(chunk: Chunk, schema: Schema) -> Chunk:
+def _copied(chunk: Chunk, spec: Spec) -> Chunk:
     if isinstance(chunk, MatrixChunk):
         return MatrixChunk(chunk.values.copy(), chunk.names)
-    columns = {name: _own(chunk.columns[name]) for name in schema.needed if name in chunk.columns}
+    columns = {name: _own(chunk.columns[name]) for name in spec.needed if name in chunk.columns}
     return ColumnChunk(columns, len(chunk), chunk.spellings)
 
 

@@ -1,5 +1,6 @@
 """From what the user names to sources. A file's format is told by its first bytes."""
 
+import dataclasses
 import logging
 import os
 import threading
@@ -31,8 +32,8 @@ _UNREAD = {
 def open_sources(given: Any, options: Options, stop: threading.Event | None = None) -> list[Source]:
     """Setting `stop` ends a pipe with the rows that have arrived."""
     if _is_readable_hdf5(given):
-        chosen = {"dataset": options.dataset or (None if given.name == "/" else given.name)}
-        return open_sources(given.file.filename, Options.of(options.changed() | chosen))
+        dataset = options.dataset or (() if given.name == "/" else (given.name,))
+        return open_sources(given.file.filename, dataclasses.replace(options, dataset=dataset))
     locations = locations_of(given)
     if locations is None:
         from lmsstream.sources.dask_collections import DaskSource
@@ -66,7 +67,7 @@ def _open_location(location: Location, options: Options, stop: threading.Event |
     with reading(location.name):
         form = _format(location)
         if options.dataset and form in ("text", "parquet"):
-            raise UsageError(f"--dataset chooses among arrays, but {location.name} is one table.")
+            raise UsageError(f"`dataset` chooses among arrays, but {location.name} is one table.")
         if form == "text":
             from lmsstream.sources.text.source import TextSource
 

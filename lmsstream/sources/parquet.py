@@ -13,8 +13,9 @@ from lmsstream.sources.location import Location
 from lmsstream.sources.protocol import CHUNK_BYTES, Partition, Source, reading
 from lmsstream.sources.sampling import judge_samples, spread
 from lmsstream.table.chunks import SAMPLE_ROWS, Chunk, ColumnChunk, kind_of_arrow
+from lmsstream.table.columns import Kind, check_count, own_names
 from lmsstream.table.options import Options
-from lmsstream.table.schema import Kind, Schema, check_count, own_names
+from lmsstream.table.spec import Spec
 
 _BUFFER_BYTES = 1 << 14  # without one, a column's whole row group is read at once
 _COLUMN_BYTES = 4 << 20  # a page and a dictionary, packed and unpacked, as writers size them
@@ -30,7 +31,7 @@ class ParquetSource(Source):
         self.n_rows = sum(self._sizes)
         self.layout = f"Parquet, {len(self._sizes):,} row group{'s' * (len(self._sizes) != 1)}"
         self._stored = dict(
-            zip(own_names(fields.names, len(fields), options), fields.names, strict=True)
+            zip(own_names(fields.names, len(fields), options.names), fields.names, strict=True)
         )
         kinds = _declared_kinds(fields)
         declared = {name: kinds[stored] for name, stored in self._stored.items()}
@@ -62,22 +63,22 @@ class ParquetSource(Source):
             batch_rows,
         )
 
-    def partitions(self, schema: Schema, leaf_rows: int) -> Iterator[Partition]:
-        batch_rows = max(CHUNK_BYTES // (16 * len(schema.needed)), 1024)
+    def partitions(self, spec: Spec, leaf_rows: int) -> Iterator[Partition]:
+        batch_rows = max(CHUNK_BYTES // (16 * len(spec.needed)), 1024)
         groups: list[int] = []
         start = rows = 0
         for k, size in enumerate(self._sizes):
             if rows and rows + size > leaf_rows:
-                yield self._partition(groups, start, schema.needed, batch_rows)
+                yield self._partition(groups, start, spec.needed, batch_rows)
                 groups, start, rows = [], start + rows, 0
             groups.append(k)
             rows += size
         if rows:
-            yield self._partition(groups, start, schema.needed, batch_rows)
+            yield self._partition(groups, start, spec.needed, batch_rows)
 
-    def reading_bytes(self, schema: Schema, leaf_rows: int) -> int:
+    def reading_bytes(self, spec: Spec, leaf_rows: int) -> int:
         column = min(_COLUMN_BYTES, 40 * max(self._sizes, default=0)) + 32 * 1024
-        return 6 * CHUNK_BYTES + len(schema.needed) * column
+        return 6 * CHUNK_BYTES + len(spec.needed) * column
 
     def stamp(self) -> str | None:
         return self._location.stamp()

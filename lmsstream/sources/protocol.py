@@ -2,17 +2,17 @@
 
 import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from types import MappingProxyType
 from typing import Any
 
-from lmsstream.errors import DataError, LmsstreamError, RowError
+from lmsstream.errors import DataError, LmsstreamError
 from lmsstream.files import is_url
 from lmsstream.sources.remote import first_cause, status_of
 from lmsstream.table.chunks import Chunk
+from lmsstream.table.columns import Kinds
 from lmsstream.table.identity import SourceId
-from lmsstream.table.options import Options
-from lmsstream.table.schema import Kinds, Schema
+from lmsstream.table.spec import Spec
 from lmsstream.table.spelling import Spelling
 
 CHUNK_BYTES = 4 << 20  # read at a time, where the format leaves the choice
@@ -34,21 +34,6 @@ class Partition(ABC):
     @abstractmethod
     def chunks(self) -> Iterator[Chunk]:
         """A fault in a row is a `RowError`, raised after the rows before it."""
-
-    def feed(self, take: Callable[[Chunk, int], None], most_rows: int = 1 << 62) -> None:
-        """Call `take` with each chunk and the count of rows before it, and place any fault."""
-        done = 0
-        try:
-            for chunk in self.chunks():
-                for first in range(0, len(chunk), most_rows):
-                    piece = chunk[first : first + most_rows] if len(chunk) > most_rows else chunk
-                    try:
-                        take(piece, done)
-                    except RowError as error:
-                        raise error.moved(done) from None
-                    done += len(piece)
-        except RowError as error:
-            raise error.at(self.locate(error.row)) from None
 
     def given(self, computed: Any) -> "Partition":
         return self
@@ -74,14 +59,14 @@ class Source(ABC):
     carries_rows: bool = False  # its partitions have `held_bytes`
 
     @abstractmethod
-    def partitions(self, schema: Schema, leaf_rows: int) -> Iterator[Partition]:
+    def partitions(self, spec: Spec, leaf_rows: int) -> Iterator[Partition]:
         """In order. Where they are cut depends on the source and these arguments alone."""
 
-    def reading_bytes(self, schema: Schema, leaf_rows: int) -> int:
+    def reading_bytes(self, spec: Spec, leaf_rows: int) -> int:
         """The memory that one worker needs to read, besides its leaf."""
         return 6 * CHUNK_BYTES
 
-    def lies_ready(self, schema: Schema) -> bool:
+    def lies_ready(self, spec: Spec) -> bool:
         """Whether the kernel can take its rows where they lie, with no copy."""
         return False
 
@@ -92,9 +77,9 @@ class Source(ABC):
         """Changes when the source does; None if no later run could read it again."""
         return None
 
-    def with_targets(self, options: Options) -> Options:
-        """The options, with any `y` that was passed beside the table among the columns."""
-        return options
+    def with_targets(self, spec: Spec) -> Spec:
+        """Add to the chosen columns any `y` that was passed beside the table."""
+        return spec
 
 
 @contextlib.contextmanager

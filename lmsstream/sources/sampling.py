@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from lmsstream.table.chunks import Chunk, is_blank, judge_chunk
+from lmsstream.table.columns import SAVED_INDEX_NAMES, Kind, Kinds
 from lmsstream.table.options import Options
-from lmsstream.table.schema import SAVED_INDEX_NAMES, Kind, Kinds
 from lmsstream.table.spelling import Spelling
 
 PROBES = 8
@@ -23,7 +23,7 @@ def judge_samples(
     spellings: dict[str, Spelling] = {}
     blank = {name for name, kind in declared.items() if kind in (Kind.NUMBER, Kind.TEXT)}
     for sample in samples:
-        judged, spelled = judge_chunk(sample, options.na_values, options.decimal)
+        judged, spelled = judge_chunk(sample, options.spec.na_values, options.decimal)
         columns = sample.columns
         for name in list(blank):
             if judged[name] != Kind.EMPTY and not is_blank(columns[name]):

@@ -20,8 +20,9 @@ from lmsstream.table.chunks import (
     kind_of_arrow,
     kind_of_dtype,
 )
+from lmsstream.table.columns import Kind
 from lmsstream.table.labels import Fractions, Labels, to_labels
-from lmsstream.table.schema import Kind, Schema
+from lmsstream.table.spec import Spec
 from lmsstream.table.spelling import Spelling
 from lmsstream.table.tokens import numbers_for, tokens_for
 
@@ -30,7 +31,7 @@ _CACHED_NUMBERS = 1 << 16
 
 @dataclass(frozen=True)
 class Block:
-    values: Floats  # C-contiguous, the schema's numeric columns
+    values: Floats  # C-contiguous, the spec's numeric columns
     weights: Floats | None = None
     labels: Mapping[str, Labels] = field(default_factory=dict)
     float32: frozenset[str] = frozenset()  # the columns that came in that precision
@@ -51,41 +52,41 @@ class Block:
         )
 
 
-def to_block(chunk: Chunk, schema: Schema) -> Block:
+def to_block(chunk: Chunk, spec: Spec) -> Block:
     """The values may share the chunk's memory. Raises `RowError` for a cell that cannot be read."""
-    if isinstance(chunk, MatrixChunk) and chunk.names == schema.numbers == schema.needed:
-        values = _blank_marked(np.ascontiguousarray(chunk.values, np.float64), chunk.names, schema)
+    if isinstance(chunk, MatrixChunk) and chunk.names == spec.numbers == spec.needed:
+        values = _blank_marked(np.ascontiguousarray(chunk.values, np.float64), chunk.names, spec)
         return Block(values, float32=frozenset(chunk.names if is_float32(chunk.values) else ()))
     columns = chunk.columns
 
     def numbers(name: str) -> Floats:
-        return _numbers(columns[name], name, chunk.spellings.get(name, Spelling()), schema)
+        return _numbers(columns[name], name, chunk.spellings.get(name, Spelling()), spec)
 
-    for name in schema.empty:
+    for name in spec.empty:
         if name in columns:
-            _require_blank(columns[name], name, schema)
-    values = _side_by_side([numbers(name) for name in schema.numbers], len(chunk))
+            _require_blank(columns[name], name, spec)
+    values = _side_by_side([numbers(name) for name in spec.numbers], len(chunk))
     weights = None
-    if schema.weights is not None and schema.weights in columns:
-        weights = np.ascontiguousarray(numbers(schema.weights), np.float64)
-        weights = _blank_marked(weights[:, None], [schema.weights], schema)[:, 0]
+    if spec.weights is not None and spec.weights in columns:
+        weights = np.ascontiguousarray(numbers(spec.weights), np.float64)
+        weights = _blank_marked(weights[:, None], [spec.weights], spec)[:, 0]
     labels: dict[str, Labels] = {}
     fractions: dict[tuple[str, str], str] = {}
-    for name in schema.labels:
+    for name in spec.labels:
         labels[name], own = to_labels(
             as_arrow(columns[name]),
             name,
             chunk.spellings.get(name, Spelling()),
-            tokens_for(schema.na_values, name),
-            tokens_for(schema.keep_values, name),
+            tokens_for(spec.na_values, name),
+            tokens_for(spec.keep_values, name),
             chunk.from_text,
         )
         fractions.update(own)
-    float32 = frozenset(name for name in schema.numbers if is_float32(columns[name]))
-    return Block(_blank_marked(values, schema.numbers, schema), weights, labels, float32, fractions)
+    float32 = frozenset(name for name in spec.numbers if is_float32(columns[name]))
+    return Block(_blank_marked(values, spec.numbers, spec), weights, labels, float32, fractions)
 
 
-def _numbers(column: Column, name: str, spelling: Spelling, schema: Schema) -> Floats:
+def _numbers(column: Column, name: str, spelling: Spelling, spec: Spec) -> Floats:
     if is_real(column):
         return column
     if isinstance(column, np.ndarray) and (kind := kind_of_dtype(column.dtype)) != Kind.TEXT:
@@ -95,7 +96,7 @@ def _numbers(column: Column, name: str, spelling: Spelling, schema: Schema) -> F
         from lmsstream.table.text import parse_numbers
 
         return parse_numbers(
-            column.cast("string"), name, spelling, tokens_for(schema.na_values, name)
+            column.cast("string"), name, spelling, tokens_for(spec.na_values, name)
         )
     if kind not in (Kind.NUMBER, Kind.EMPTY):
         raise DataError(f"Column {name!r} should hold real numbers, but its kind is: {kind}.")
@@ -106,12 +107,12 @@ def _numbers(column: Column, name: str, spelling: Spelling, schema: Schema) -> F
     return as_numpy(column)
 
 
-def _require_blank(column: Column, name: str, schema: Schema) -> None:
+def _require_blank(column: Column, name: str, spec: Spec) -> None:
     from lmsstream.table.text import present
 
     cells = as_arrow(column)
     if is_text(cells.type):
-        cells = present(cells, tokens_for(schema.na_values, name))
+        cells = present(cells, tokens_for(spec.na_values, name))
     filled = ~np.asarray(cells.is_null(nan_is_null=True))
     if filled.any():
         row = int(filled.argmax())
@@ -119,7 +120,7 @@ def _require_blank(column: Column, name: str, schema: Schema) -> None:
             row,
             name,
             f"the column was empty in the first rows, but holds {cells[row].as_py()!r} here. "
-            "Name it in --columns to use it, or in --exclude to leave it out.",
+            "Name it in `columns` to use it, or in `exclude` to leave it out.",
         )
 
 
@@ -133,12 +134,12 @@ def _side_by_side(columns: Sequence[Floats], length: int) -> Floats:
     return values
 
 
-def _blank_marked(values: Floats, names: Sequence[str], schema: Schema) -> Floats:
-    if not schema.na_values:
+def _blank_marked(values: Floats, names: Sequence[str], spec: Spec) -> Floats:
+    if not spec.na_values:
         return values
     marked: dict[float, Mask] = defaultdict(lambda: np.zeros(len(names), bool))
     for j, name in enumerate(names):
-        for mark in numbers_for(schema.na_values, name):
+        for mark in numbers_for(spec.na_values, name):
             marked[mark][j] = True
     for mark, columns in marked.items():
         if (found := values == np.where(columns, mark, np.nan)).any():

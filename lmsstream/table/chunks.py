@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lmsstream.table.schema import Kind
+from lmsstream.table.columns import Kind
 from lmsstream.table.spelling import Spelling, judge_columns
 
 SAMPLE_ROWS = 1000

@@ -8,8 +8,7 @@ import numpy as np
 
 from lmsstream.errors import DataError
 from lmsstream.table.chunks import Chunk, Column, ColumnChunk, MatrixChunk, is_real, judge_chunk
-from lmsstream.table.options import Options
-from lmsstream.table.schema import (
+from lmsstream.table.columns import (
     SAVED_INDEX_NAMES,
     Kind,
     Kinds,
@@ -17,6 +16,8 @@ from lmsstream.table.schema import (
     default_names,
     own_names,
 )
+from lmsstream.table.options import Options
+from lmsstream.table.spec import Spec
 
 
 def _library(data: Any) -> str:
@@ -94,7 +95,7 @@ def named_columns(data: Any) -> dict[str, Column] | None:
     return None
 
 
-class FrameReader:
+class ChunkReader:
     """Turns a caller's chunks into ours. The first one settles the names and kinds of columns."""
 
     def __init__(
@@ -109,19 +110,19 @@ class FrameReader:
         else:
             self._own = tuple(named)
             self.names = own_names(
-                (*named, *self._targets), len(named) + len(self._targets), options
+                (*named, *self._targets), len(named) + len(self._targets), options.names
             )
         self.spellings: Mapping[str, Any] = {}
         kinds, self.spellings = judge_chunk(
-            self.read(first, target), options.na_values, options.decimal, whole
+            self.read(first, target), options.spec.na_values, options.decimal, whole
         )
         self.kinds: Kinds = kinds | {
             name: Kind.INDEX for name in SAVED_INDEX_NAMES if name in kinds
         }
         self._optional = {
-            name for name, kind in self.kinds.items() if _is_unused(name, kind, options)
+            name for name, kind in self.kinds.items() if _is_unused(name, kind, options.spec)
         }
-        self._closed = not options.columns
+        self._closed = not options.spec.columns
 
     def read(self, data: Any, target: Any = None) -> Chunk:
         named, targets = named_columns(data), _target_columns(target)
@@ -147,12 +148,12 @@ class FrameReader:
         """The names of the columns that came as `y`."""
         return self.names[len(self.names) - len(self._targets) :]
 
-    def with_targets(self, options: Options) -> Options:
+    def with_targets(self, spec: Spec) -> Spec:
         """`y` is a column whether or not `columns` lists it."""
-        if not options.columns or not self._targets:
-            return options
-        columns = (*options.columns, *self.targets)
-        return dataclasses.replace(options, columns=tuple(dict.fromkeys(columns)))
+        if not spec.columns or not self._targets:
+            return spec
+        columns = tuple(dict.fromkeys((*spec.columns, *self.targets)))
+        return dataclasses.replace(spec, columns=columns)
 
     def _matched(self, named: dict[str, Column], targets: dict[str, Column]) -> dict[str, Column]:
         renamed = dict(zip((*self._own, *self._targets), self.names, strict=False))
@@ -168,26 +169,23 @@ class FrameReader:
         return columns
 
 
-def _is_unused(name: str, kind: Kind, options: Options) -> bool:
-    if name in (*options.categorical, options.weights, options.by, options.fold_by):
+def _is_unused(name: str, kind: Kind, spec: Spec) -> bool:
+    if name in (*spec.categorical, *spec.roles.values()):
         return False
-    return (
-        name not in options.columns
-        if options.columns
-        else name in options.exclude or kind != Kind.NUMBER
-    )
+    if spec.columns:
+        return name not in spec.columns
+    return name in spec.exclude or kind != Kind.NUMBER
 
 
 def _names_for(width: int, targets: tuple[str, ...], options: Options) -> tuple[str, ...]:
     """An array has no names to choose among, so there `columns` may give them."""
     plain = (*default_names(width), *targets)
-    if not options.names and not set(options.columns) <= set(plain):
-        if len(options.columns) not in (width, len(plain)):
-            raise DataError(
-                f"The chunk has {len(plain)} columns, but {len(options.columns)} are named."
-            )
-        plain = (*options.columns, *plain[len(options.columns) :])
-    return own_names(plain, len(plain), options)
+    given = options.spec.columns
+    if not options.names and not set(given) <= set(plain):
+        if len(given) not in (width, len(plain)):
+            raise DataError(f"The chunk has {len(plain)} columns, but {len(given)} are named.")
+        plain = (*given, *plain[len(given) :])
+    return own_names(plain, len(plain), options.names)
 
 
 def _matrix(data: Any) -> Any:

@@ -3,14 +3,17 @@
 import hashlib
 import secrets
 import zlib
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lmsstream.arrays import Ints
 from lmsstream.table.blocks import Block
-from lmsstream.table.schema import Schema
+from lmsstream.table.columns import texts
+from lmsstream.table.spec import Spec
 
 STREAM_NAME, CHUNKS_NAME = "stream", "The chunks"
 _SHORTEST_OPENING = 8  # distinct, complete rows; fewer may agree by chance
@@ -41,6 +44,10 @@ class Trace:
     def __add__(self, later: "Trace") -> "Trace":
         checksum = (self.checksum + later.checksum) % 2**64
         return Trace(self.n_read + later.n_read, checksum, self.opening or later.opening)
+
+    @classmethod
+    def from_json(cls, entry: Mapping[str, Any]) -> "Trace":
+        return cls(int(entry["n_read"]), int(entry["checksum"]), texts(entry["opening"]))
 
 
 @dataclass(frozen=True)
@@ -76,10 +83,10 @@ def _odd(text: str) -> int:
     return zlib.crc32(text.encode(errors="replace")) * 0x9E3779B97F4A7C15 % 2**64 | 1
 
 
-def checksum_of(block: Block, schema: Schema, used: Ints | None, bits: NDArray[np.uint64]) -> int:
+def checksum_of(block: Block, spec: Spec, used: Ints | None, bits: NDArray[np.uint64]) -> int:
     """`bits` has the sum of each numeric column's bit patterns over the `used` rows."""
     rows = slice(None) if used is None else used
-    total = sum(_odd(name) * own for name, own in zip(schema.numbers, bits.tolist(), strict=True))
+    total = sum(_odd(name) * own for name, own in zip(spec.numbers, bits.tolist(), strict=True))
     if block.weights is not None:
         total += int(block.weights[rows].view(np.uint64).sum())
     for codes, levels in block.labels.values():
@@ -88,15 +95,15 @@ def checksum_of(block: Block, schema: Schema, used: Ints | None, bits: NDArray[n
     return total % 2**64
 
 
-def opening_of(block: Block, schema: Schema) -> tuple[str, ...]:
+def opening_of(block: Block, spec: Spec) -> tuple[str, ...]:
     """Values count to float32's precision, as a copy in another format may differ beyond it."""
-    most = min(_LONGEST_OPENING, _OPENING_NUMBERS // len(schema.columns))
+    most = min(_LONGEST_OPENING, _OPENING_NUMBERS // len(spec.columns))
     block = block[: 1 << min(len(block), most).bit_length() >> 1]
     with np.errstate(over="ignore", invalid="ignore"):
         values = block.values.astype(np.float32) + np.float32(0)  # which makes -0 into 0
     gaps = np.isnan(values)
     values[gaps] = np.inf  # NaN has many bit patterns
-    hashes = values.view(np.uint32) @ np.array(list(map(_odd, schema.numbers)), np.uint64)
+    hashes = values.view(np.uint32) @ np.array(list(map(_odd, spec.numbers)), np.uint64)
     for codes, levels in block.labels.values():
         hashes += np.array([*map(_odd, levels), 0], np.uint64)[codes]
     complete = ~gaps.any(axis=1) if gaps.any() else np.ones(len(block), bool)

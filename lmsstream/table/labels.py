@@ -1,7 +1,6 @@
 """Columns whose values are names: categories, groups and folds."""
 
 import re
-import shlex
 from collections.abc import Collection, Iterable, Mapping
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -9,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lmsstream.errors import DataError, RowError
+from lmsstream.errors import DataError, RowError, keyword
 from lmsstream.table.spelling import FALSE, MISSING_LABELS, TRUE, Spelling
 from lmsstream.table.tokens import numeric_tokens
 
@@ -123,9 +122,5 @@ def _clash(name: str, text: str, other: str) -> str | None:
         return None
     return (
         f"{text!r} and {other!r} may be one number or two codes. Spell them alike, or "
-        f"keep them apart with --keep-values {shlex.quote(f'{name}={max(text, other)}')}"
+        f"keep them apart with {keyword('keep_values', f'{name}={max(text, other)}')}"
     )
-
-
-def indicator_name(column: str, level: str) -> str:
-    return f"{column}={level}"

@@ -6,15 +6,16 @@ These add up over any runs of rows, so the verdict is on the whole table, howeve
 
 import dataclasses
 import math
-import shlex
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from lmsstream.arrays import Floats, Ints
-from lmsstream.errors import DataError
+from lmsstream.errors import DataError, keyword, plural
+from lmsstream.frozen import Frozen
 from lmsstream.table.labels import label_text
 from lmsstream.table.tokens import as_stored, numbers_for, numeric_tokens
 
@@ -72,7 +73,7 @@ _GLANCE = 2048  # rows in which a near neighbour is sought, before the whole col
 
 
 @dataclass(frozen=True)
-class Extent:
+class Extent(Frozen):
     """Of one column's values in a run of rows."""
 
     low: float = math.inf  # of the ordinary values
@@ -89,6 +90,16 @@ class Extent:
         counts = Counter(self.marks) + Counter(other.marks)
         marks = {mark: count for mark, count in counts.items() if not low <= mark <= high}
         return Extent(low, high, marks, self.priced + other.priced, is_whole)
+
+    def to_json(self) -> list[Any]:
+        ends = [self.low, self.high] if self.low <= self.high else [None, None]
+        return [*ends, sorted(self.marks.items()), self.priced, self.is_whole]
+
+    @classmethod
+    def from_json(cls, low: Any, high: Any, marks: Any, priced: Any, is_whole: Any) -> "Extent":
+        ends = (math.inf, -math.inf) if low is None else (float(low), float(high))
+        counts = {float(mark): int(count) for mark, count in marks}
+        return cls(*ends, counts, int(priced), bool(is_whole))
 
     def may_hold(self, value: float) -> bool:
         return self.low <= value <= self.high or value in self.marks
@@ -195,27 +206,23 @@ def require_no_marks(extents: Extents, keep_values: Collection[str], advice: str
     found = list(standing_apart(extents, keep_values))
     if not found:
         return
-    lines, tokens = [], []
+    lines = []
     for name, held in found:
-        extent, token = extents[name], repr(_MARKS.get(held, held)).removesuffix(".0")
-        count = extent.marks[held]
+        extent = extents[name]
         lines.append(
-            f"Column {name!r} holds {token} in {count:,} row{'' if count == 1 else 's'}, apart "
-            f"from its other values, which run from {extent.low:.6g} to {extent.high:.6g}."
+            f"Column {name!r} holds {_as_written(held)} in {plural(extent.marks[held], 'row')}, "
+            f"apart from its other values, which run from {extent.low:.6g} to {extent.high:.6g}."
         )
-        tokens.append(shlex.quote(f"{name}={token}"))
+    tokens = [f"{name}={_as_written(held)}" for name, held in found]
     if len(lines) > 20:
         lines[20:] = [f"There are {len(lines) - 20:,} more such columns."]
-        tokens = sorted({repr(_MARKS.get(held, held)).removesuffix(".0") for _, held in found})
-    error = GapMarkError(
-        "\n".join(
-            [
-                *lines,
-                "If that marks gaps, pass " + " ".join(f"--na-values {token}" for token in tokens),
-                "If it is data, pass " + " ".join(f"--keep-values {token}" for token in tokens),
-                *filter(None, [advice]),
-            ]
-        )
-    )
+        tokens = sorted({_as_written(held) for _, held in found})
+    lines.append(f"If that marks gaps, pass {keyword('na_values', tokens)}")
+    lines.append(f"If it is data, pass {keyword('keep_values', tokens)}")
+    error = GapMarkError("\n".join([*lines, advice]).rstrip())
     error.marks = found
     raise error
+
+
+def _as_written(held: float) -> str:
+    return repr(_MARKS.get(held, held)).removesuffix(".0")

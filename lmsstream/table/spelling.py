@@ -7,8 +7,9 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from lmsstream.table.schema import SCALING_UNITS, Kind, Kinds, Schema
+from lmsstream.table.columns import Kind, Kinds
 from lmsstream.table.tokens import tokens_for
+from lmsstream.table.units import SCALING_UNITS
 
 MISSING_LABELS = ("", "NA", "NaN", "nan", "?", "<NA>", "\\N")
 MISSING_NUMBERS = (
@@ -80,18 +81,18 @@ class Spelling:
     """`decimal` is None where nothing has shown which mark it is: `1,234` is then refused."""
 
     decimal: str | None = None
-    sign: str = ""  # a unit or "%", which every value must carry, or a currency, which it may
+    unit: str = ""  # a unit or "%", which every value must carry, or a currency, which it may
     point_is_decimal: bool = True  # `1.234` needs no more evidence
     plain: bool = True  # a parser of bare numbers reads the sample
 
     @property
-    def sign_is_optional(self) -> bool:
-        return not self.sign or re.fullmatch(_CURRENCY, self.sign) is not None
+    def unit_is_optional(self) -> bool:
+        return not self.unit or re.fullmatch(_CURRENCY, self.unit) is not None
 
 
 class Number(NamedTuple):
     digits: str
-    sign: str
+    unit: str
     decimals: str  # the marks under which it is a number
 
 
@@ -114,8 +115,8 @@ def as_number(text: str) -> Number | None:
     decimals = "".join(
         mark for mark, number in _PATTERNS.items() if number.fullmatch(found["digits"])
     )
-    sign = (found["prefix"] or "") + (found["suffix"] or "")
-    return Number(found["digits"], sign, decimals) if decimals else None
+    unit = (found["prefix"] or "") + (found["suffix"] or "")
+    return Number(found["digits"], unit, decimals) if decimals else None
 
 
 def is_date(text: str) -> bool:
@@ -132,10 +133,10 @@ def clean(cell: str) -> str:
     )
 
 
-def _are_codes(signs: set[str]) -> bool:
+def _are_codes(units: set[str]) -> bool:
     """Seats such as `12A`, and addresses such as `12 High Street`, have no unit."""
-    lettered = {sign for sign in signs if len(sign) == 1 and sign in "ABCDEF"}
-    return len(lettered) > 1 or sum(" " in sign for sign in signs) > 2 or len(signs) > 12
+    lettered = {unit for unit in units if len(unit) == 1 and unit in "ABCDEF"}
+    return len(lettered) > 1 or sum(" " in unit for unit in units) > 2 or len(units) > 12
 
 
 class Sample:
@@ -146,9 +147,9 @@ class Sample:
         for token in (*MISSING_NUMBERS, *na_values):
             counts.pop(token, None)
         self.numbers = {text: number for text in counts if (number := as_number(text))}
-        if _are_codes({number.sign for number in self.numbers.values()}):
+        if _are_codes({number.unit for number in self.numbers.values()}):
             self.numbers = {
-                text: number for text, number in self.numbers.items() if not number.sign
+                text: number for text, number in self.numbers.items() if not number.unit
             }
         if 2 * sum(_IP_ADDRESS.fullmatch(text) is not None for text in counts) > len(counts):
             self.numbers = {}  # `192.168.100.101` would pass for thousands
@@ -181,14 +182,14 @@ class Sample:
         return short and any(mark in text and text.endswith("0") for text in digits)
 
     def spelling(self, decimal: str | None, point_is_decimal: bool) -> Spelling:
-        signs = Counter(number.sign for number in self.numbers.values())
-        sign = max(
-            signs,
-            key=lambda s: (bool(s) and Spelling(sign=s).sign_is_optional, signs[s]),
+        units = Counter(number.unit for number in self.numbers.values())
+        unit = max(
+            units,
+            key=lambda s: (bool(s) and Spelling(unit=s).unit_is_optional, units[s]),
             default="",
         )
         plain = all(_PLAIN[decimal or "."].fullmatch(text) for text in self.numbers)
-        return Spelling(decimal, sign, point_is_decimal and not self._grouped_by("."), plain)
+        return Spelling(decimal, unit, point_is_decimal and not self._grouped_by("."), plain)
 
 
 def judge_columns(
@@ -212,10 +213,9 @@ def judge_columns(
     return {name: sample.kind for name, sample in samples.items()}, spellings
 
 
-def units_of(spellings: Mapping[str, Spelling], kinds: Kinds, schema: Schema) -> dict[str, str]:
-    """What the schema's numbers are written with, for those that are written as text."""
-    return {
-        name: spellings[name].sign
-        for name in (*schema.numbers, schema.weights)
-        if name is not None and name in spellings and kinds[name] == Kind.NUMBER
-    }
+def units_of(
+    spellings: Mapping[str, Spelling], kinds: Kinds, names: Iterable[str | None]
+) -> dict[str, str]:
+    """Give the unit of each named column that holds numbers written as text."""
+    written = (name for name in names if name is not None and name in spellings)
+    return {name: spellings[name].unit for name in written if kinds[name] == Kind.NUMBER}

@@ -10,7 +10,6 @@ import pyarrow.compute as pc
 
 from lmsstream.arrays import Floats
 from lmsstream.errors import RowError
-from lmsstream.table.schema import SCALING_UNITS
 from lmsstream.table.spelling import (
     FALSE,
     FULL_WIDTH,
@@ -22,6 +21,7 @@ from lmsstream.table.spelling import (
     as_number,
     pattern,
 )
+from lmsstream.table.units import SCALING_UNITS
 
 _GAP = f"[{SPACES}]*"
 
@@ -38,9 +38,9 @@ def present(cells: Any, na_values: Collection[str]) -> Any:
 
 
 def parse_numbers(cells: Any, name: str, spelling: Spelling, na_values: Collection[str]) -> Floats:
-    signed_marks = [f"{mark}{gap}{spelling.sign}" for mark in na_values for gap in ("", " ")]
-    original = present(cells, [*na_values, *signed_marks])
-    text, signed = _undress(original, spelling)
+    marks_with_unit = [f"{mark}{gap}{spelling.unit}" for mark in na_values for gap in ("", " ")]
+    original = present(cells, [*na_values, *marks_with_unit])
+    text, has_unit = _undress(original, spelling)
     point, comma = (_matches(text, f"[-+]?{pattern(mark)}") for mark in ".,")
     if spelling.decimal is None:
         either = (
@@ -50,7 +50,7 @@ def parse_numbers(cells: Any, name: str, spelling: Spelling, na_values: Collecti
     else:
         point, comma = point & (spelling.decimal == "."), comma & (spelling.decimal == ",")
     infinite = _matches(text, "(?i:[-+]?inf(inity)?)")
-    bad = ~((point | comma) & signed | infinite) & np.asarray(pc.is_valid(text))
+    bad = ~((point | comma) & has_unit | infinite) & np.asarray(pc.is_valid(text))
     if bad.any():
         row = int(bad.argmax())
         raise RowError(row, name, _why_not(original[row].as_py(), spelling))
@@ -60,7 +60,7 @@ def parse_numbers(cells: Any, name: str, spelling: Spelling, na_values: Collecti
         pc.replace_substring_regex(text, f"[,{GROUPERS}]", ""),
     )
     text = pc.replace_substring_regex(text, "[dD]", "e")
-    if exponent := SCALING_UNITS.get(spelling.sign):  # in the text, so that it is rounded once
+    if exponent := SCALING_UNITS.get(spelling.unit):  # in the text, so that it is rounded once
         text = pc.replace_substring_regex(text, "^([-+0-9.]+)$", rf"\1e{exponent}")
     values: Floats = pc.cast(text, pa.float64()).to_numpy(zero_copy_only=False)
     return values
@@ -71,46 +71,46 @@ def _matches(text: Any, expression: str) -> Any:
 
 
 def _undress(text: Any, spelling: Spelling) -> tuple[Any, Any]:
-    """Bare numbers, and which of them carried the sign that they had to."""
+    """Bare numbers, and which of them carried the unit that they had to."""
     for words, digit in ((TRUE, "1"), (FALSE, "0")):
         text = pc.if_else(pc.is_in(text, pa.array(words, text.type)), digit, text)
-    signed: Any = True
-    if spelling.sign:
-        sign = re.escape(spelling.sign).replace("\\ ", " ")
+    has_unit: Any = True
+    if spelling.unit:
+        unit = re.escape(spelling.unit).replace("\\ ", " ")
         # An accountant writes zero as a dash.
-        text = pc.replace_substring_regex(text, f"^{sign}{_GAP}-$|^-{_GAP}{sign}$", "0")
-        signed = spelling.sign_is_optional or _matches(text, f"[-+−(0-9.,{GROUPERS}]+{sign}\\)?")
+        text = pc.replace_substring_regex(text, f"^{unit}{_GAP}-$|^-{_GAP}{unit}$", "0")
+        has_unit = spelling.unit_is_optional or _matches(text, f"[-+−(0-9.,{GROUPERS}]+{unit}\\)?")
         text = pc.replace_substring_regex(
-            text, f"^([-+−(]?){_GAP}{sign}{_GAP}|{_GAP}{sign}(\\)?)$", r"\1\2"
+            text, f"^([-+−(]?){_GAP}{unit}{_GAP}|{_GAP}{unit}(\\)?)$", r"\1\2"
         )
     text = pc.replace_substring(text, "−", "-")
-    return pc.replace_substring_regex(text, r"^\((.*)\)$|^(.*[0-9])-$", r"-\1\2"), signed
+    return pc.replace_substring_regex(text, r"^\((.*)\)$|^(.*[0-9])-$", r"-\1\2"), has_unit
 
 
 def _why_not(cell: str, spelling: Spelling) -> str:
     number, shown = as_number(cell), repr(cell[:40])
     if number is None:
         return (
-            f"{shown} is not a number. If it marks a gap, pass it to --na-values; if the column "
-            "is not numeric, use --exclude or --categorical."
+            f"{shown} is not a number. If it marks a gap, pass it to `na_values`; if the column "
+            "is not numeric, use `exclude` or `categorical`."
         )
     if (
-        spelling.sign
-        and number.sign == spelling.sign
-        and spelling.sign not in cell.replace(number.digits, "\0")
+        spelling.unit
+        and number.unit == spelling.unit
+        and spelling.unit not in cell.replace(number.digits, "\0")
     ):
-        return f"{shown} has both a currency and a unit. Remove one, or use --exclude."
-    if number.sign != spelling.sign and (number.sign or not spelling.sign_is_optional):
-        others = f"are in {spelling.sign!r}" if spelling.sign else "are bare numbers"
+        return f"{shown} has both a currency and a unit. Remove one, or use `exclude`."
+    if number.unit != spelling.unit and (number.unit or not spelling.unit_is_optional):
+        others = f"are in {spelling.unit!r}" if spelling.unit else "are bare numbers"
         return (
             f"{shown} does not match the column's other values, which {others}. "
-            "Bring them to one unit, or use --exclude or --categorical."
+            "Bring them to one unit, or use `exclude` or `categorical`."
         )
     if spelling.decimal is None:
         return (
-            f"{shown} may have a decimal mark or a thousands separator. Pass --decimal . or "
-            "--decimal ,"
+            f"{shown} may have a decimal mark or a thousands separator. Pass `decimal='.'` or "
+            "`decimal=','`"
         )
     return (
-        f"{shown} is not a number with {spelling.decimal!r} as its decimal mark. Check --decimal."
+        f"{shown} is not a number with {spelling.decimal!r} as its decimal mark. Check `decimal`."
     )

@@ -1,10 +1,19 @@
 """What `na_values` and `keep_values` hold: `TOKEN` for every column, or `COLUMN=TOKEN`."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
 
 import numpy as np
 
 from lmsstream.errors import unknown
+from lmsstream.table.columns import as_names
+
+
+def as_tokens(value: Any) -> tuple[str, ...]:
+    """A caller may give no token, one, several, or a mapping from columns to theirs."""
+    if not isinstance(value, Mapping):
+        return () if value is None else as_names(value)
+    return tuple(f"{column}={token}" for column, own in value.items() for token in as_names(own))
 
 
 def tokens_for(tokens: Iterable[str], column: str) -> list[str]:

@@ -14,8 +14,8 @@ from lmsstream.coreset.value import Coreset, as_coreset
 from lmsstream.errors import NotExactError, UsageError
 from lmsstream.files import PathLike
 from lmsstream.models.bridge.rules import fit_exactly
-from lmsstream.models.bridge.samples import Rows, Samples, Split, leaving_each_out
-from lmsstream.table import folds as rules
+from lmsstream.models.bridge.samples import Samples, Split, Xy, leaving_each_out
+from lmsstream.table.splitting import folds_of
 
 _MOST_COMPARED = 50_000_000  # rows for which a splitter is run, to compare it with the stored folds
 
@@ -38,7 +38,7 @@ def fit_estimator(
         raise UsageError(f"Pass an estimator, not its class: {estimator.__name__}().")
     if not len(target) and sklearn.base.is_regressor(estimator):
         raise UsageError("Name the column to predict as the target.")
-    rows = Rows.of(coreset, target, features, complete_cases)
+    rows = Xy.of(coreset, target, features, complete_cases)
     fitted = fitted_copy(
         estimator, Samples.of(coreset, rows, functools.partial(_stored_splits, coreset))
     )
@@ -64,12 +64,12 @@ def fitted_copy(estimator: Any, samples: Samples) -> Any:
 
 
 def _stored_splits(coreset: Coreset, cv: Any) -> Sequence[Split]:
-    labels = coreset.summary.fold_labels
+    labels = coreset.node.fold_labels
     if not labels:
         raise NotExactError(
-            "Cross-validation needs a coreset for each fold. Compress with --folds K."
+            "Cross-validation needs a coreset for each fold. Compress with `folds=K`."
         )
-    coreset.summary.require_folds(labels)
+    coreset.node.require_folds(labels)
     if not (
         cv is None
         or (cv == len(labels) if isinstance(cv, numbers.Integral) else _is_stored(coreset, cv))
@@ -83,21 +83,18 @@ def _stored_splits(coreset: Coreset, cv: Any) -> Sequence[Split]:
 
 def _is_stored(coreset: Coreset, cv: Any) -> bool:
     """Folds from a column are not stored row by row, so no splitter can be shown to match them."""
-    recipe, n = coreset.summary.recipe, coreset.summary.n_read
+    spec, n = coreset.node.spec, coreset.node.n_read
     if type(cv) is PredefinedSplit and np.array_equal(cv.test_fold, np.asarray(coreset.fold)):
         return True
-    if not (recipe.folds and recipe.positional_folds and len(coreset.runs) == 1):
+    if not (spec.folds and spec.has_positional_folds and len(coreset.runs) == 1):
         return False
-    if type(cv) is not PredefinedSplit and (coreset.summary.gaps.incomplete or coreset.selected):
+    if type(cv) is not PredefinedSplit and (coreset.node.dropped.incomplete or coreset.selected):
         return False  # it would split the rows that are left, but the folds were cut among all
     if type(cv) is KFold and not cv.shuffle:
-        return recipe.fold_rule == "blocks" and cv.n_splits == recipe.folds
+        return spec.fold_rule == "blocks" and cv.n_splits == spec.folds
     if n > _MOST_COMPARED:
         return False
-    blocks = recipe.fold_rule == "blocks"
-    stored = (
-        rules.in_blocks(0, n, recipe.folds, n) if blocks else rules.interleaved(0, n, recipe.folds)
-    )
+    stored = folds_of(0, n, spec.folds, n if spec.fold_rule == "blocks" else None)
     return bool(np.array_equal(_fold_of_each_row(cv, n), stored))
 
 

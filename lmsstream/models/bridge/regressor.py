@@ -17,9 +17,9 @@ from lmsstream.coreset.value import Coreset
 from lmsstream.errors import DataError, NotExactError
 from lmsstream.models.bridge.estimator import fitted_copy
 from lmsstream.models.bridge.rules import powers_of
-from lmsstream.models.bridge.samples import Rows, Samples, Split, leaving_each_out
-from lmsstream.table.folds import interleaved
+from lmsstream.models.bridge.samples import Samples, Split, Xy, leaving_each_out
 from lmsstream.table.limits import MAX_FOLDS
+from lmsstream.table.splitting import folds_of
 
 
 class CoresetRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
@@ -52,16 +52,14 @@ class CoresetRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
                 raise NotExactError(
                     "partial_fit makes its own folds, so cv must be a number of them."
                 )
-            pieces = interleaved(earlier.summary.n_read if earlier else 0, len(X), int(cv))
+            pieces = folds_of(earlier.node.n_read if earlier else 0, len(X), int(cv))
             splits = leaving_each_out([str(fold) for fold in range(cv)])
         coreset = self._compressed(X, y, sample_weight, pieces)
         if earlier:
             if coreset.columns != earlier.columns:
                 raise NotExactError("y has other columns than before.")
-            summary = earlier.summary.join(coreset.summary)
-            coreset = Coreset.of(
-                summary, [dataclasses.replace(earlier.runs[0], n_read=summary.n_read)]
-            )
+            node = earlier.node.join(coreset.node)
+            coreset = Coreset.of(node, [dataclasses.replace(earlier.runs[0], n_read=node.n_read)])
         if splits and len(coreset.parts) < len(splits):  # fitted once every fold has a row
             self.coreset_ = coreset
             return self
@@ -94,7 +92,7 @@ class CoresetRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         if any(held.isdisjoint(side) for split in splits or () for side in split):
             raise DataError("A split is empty: all of its rows have a weight of zero.")
         targets = coreset.columns[self.n_features_in_ :]
-        rows = Rows.of(coreset, targets[0] if target_dims == 1 else targets)
+        rows = Xy.of(coreset, targets[0] if target_dims == 1 else targets)
         self.estimator_ = fitted_copy(
             self._inner, Samples.of(coreset, rows, lambda cv: splits or ())
         )

@@ -22,8 +22,8 @@ from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
-from lmsstream.coreset.variables import require_faithful
 from lmsstream.errors import NotExactError
+from lmsstream.kernel.factor import require_faithful
 from lmsstream.models.bridge.samples import Samples
 from lmsstream.models.bridge.scoring import Echo, exact_scorer
 from lmsstream.models.least_squares import Solver
@@ -93,12 +93,8 @@ def _ridge(estimator: Any, samples: Samples) -> None:
 
 def _solve_again(estimator: Any, samples: Samples, alpha: Any) -> None:
     features, targets, mean = samples.rows.reduced(estimator.fit_intercept)
-    alphas = np.broadcast_to(alpha, targets.shape[1])
-    slopes = [
-        ridge_path(features, target, [own])[0]
-        for target, own in zip(targets.T, alphas, strict=True)
-    ]
-    estimator.coef_ = np.reshape(slopes, estimator.coef_.shape)
+    slopes = ridge_path(features, targets, np.array(alpha, float).reshape(1, -1))[0]
+    estimator.coef_ = slopes[0].T.reshape(estimator.coef_.shape)
     if estimator.fit_intercept:
         _set_intercept(estimator, mean)
 
@@ -114,7 +110,7 @@ def _ridge_cv(estimator: Any, samples: Samples) -> None:
     scores = []
     for train, test in samples.splits(estimator.cv):
         features, targets, mean = samples.only(train).rows.reduced(estimator.fit_intercept)
-        paths = np.stack([ridge_path(features, target, alphas)[0] for target in targets.T], axis=-1)
+        paths = ridge_path(features, targets, alphas[:, None].astype(float))[0]
         held, count = samples.only(test).rows, features.shape[1]
         predictions = (held.features - mean[:count]) @ paths + mean[count:]
         scores.append(
@@ -154,7 +150,7 @@ def _stand_ins(samples: Samples, centred: bool, lost_degree: int = 0) -> tuple[A
     )
     size = len(factor.origin) + 1
     if not centred:
-        require_faithful(shown.stand_ins(), np.full(size, factor.weight / size), shown)
+        require_faithful(shown.stand_ins(), shown)
     if lost_degree and not factor.has_variance:
         raise NotExactError(
             "Variances divide by the sum of the weights less one, so that sum must exceed one."
@@ -212,12 +208,14 @@ def powers_of(step: Any) -> int:
 
 
 def _polynomial(estimator: Any, samples: Samples) -> None:
-    _refuse_if(powers_of(estimator) > 2, estimator, "no flag keeps the moments for a power above 2")
+    _refuse_if(
+        powers_of(estimator) > 2, estimator, "no option keeps the moments for a power above 2"
+    )
     squares = powers_of(estimator) == 2
     _refuse_if(
         squares and not samples.spare_degree,
         estimator,
-        "one quadratic step needs --degree 4, and no flag allows two",
+        "one quadratic step needs `degree=4`, and no option allows two",
     )
     factor, count = samples.rows.factor(), samples.rows.features.shape[1]
     spreads = factor.norms()[:count] / math.sqrt(factor.weight)

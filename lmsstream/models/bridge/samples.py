@@ -1,7 +1,6 @@
 """A coreset's rows as scikit-learn takes them, in pieces that splits are made of."""
 
 import dataclasses
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -18,7 +17,7 @@ Split = tuple[Sequence[str], Sequence[str]]  # the pieces to train on, and to te
 
 
 @dataclass(frozen=True)
-class Rows:
+class Xy:
     features: Floats
     target: Floats
     weights: Floats
@@ -39,12 +38,12 @@ class Rows:
         target: str | Sequence[str],
         features: Sequence[str] | None = None,
         complete_cases: bool = False,
-    ) -> "Rows":
+    ) -> "Xy":
         X, y, weights = coreset.xy(target, features, complete_cases=complete_cases)
         places = coreset.variables(target, features, complete_cases, False).places[: X.shape[1]]
         return cls(X, y, weights, noise_of(coreset, places)).without_rounding()
 
-    def without_rounding(self) -> "Rows":
+    def without_rounding(self) -> "Xy":
         """A scaler would make a column of it."""
         features = np.ascontiguousarray(self.features, np.float64)
         factor, count = Factor.of(Selection(features, None, self.weights)), features.shape[1]
@@ -55,15 +54,15 @@ class Rows:
             else self
         )
 
-    def transformed(self, transformer: Any) -> "Rows":
+    def transformed(self, transformer: Any) -> "Xy":
         """The noise is carried through by trying the transformer on rows that are shaken by it."""
         shake = np.random.default_rng(0).choice([-1, 1], self.features.shape) * self.noise
         plain, shaken = (np.asarray(transformer.transform(self.features + by)) for by in (0, shake))
         noise = column_norms(shaken - plain) / np.sqrt(len(plain))
         return dataclasses.replace(self, features=plain, noise=noise).without_rounding()
 
-    def __getitem__(self, places: Any) -> "Rows":
-        return Rows(self.features[places], self.target[places], self.weights[places], self.noise)
+    def __getitem__(self, places: Any) -> "Xy":
+        return Xy(self.features[places], self.target[places], self.weights[places], self.noise)
 
     def reduced(self, intercept: bool) -> tuple[Floats, Floats, Floats]:
         """Unweighted features and targets with the same slopes, and a point on every fit."""
@@ -74,32 +73,24 @@ class Rows:
 
 @dataclass(frozen=True)
 class Samples:
-    pieces: Mapping[str, Rows]
-    splits: Callable[
-        [Any], Sequence[Split]
-    ]  # for an estimator's `cv`; it refuses what is not exact
+    pieces: Mapping[str, Xy]
+    splits: Callable[[Any], Sequence[Split]]  # for a `cv`; it refuses what is not exact
     spare_degree: bool  # the features may still be squared
 
     @classmethod
-    def of(
-        cls, coreset: Coreset, rows: Rows, splits: Callable[[Any], Sequence[Split]]
-    ) -> "Samples":
-        places: dict[str, list[int]] = defaultdict(list)
-        start = 0
-        for key, part in coreset.parts.items():
-            places[key.fold] += range(start, start := start + len(part.weights))
-        pieces = {fold: rows[own] for fold, own in places.items()}
+    def of(cls, coreset: Coreset, rows: Xy, splits: Callable[[Any], Sequence[Split]]) -> "Samples":
+        parts = coreset.parts
+        folds = np.repeat([key.fold for key in parts], np.diff(parts.edges))
+        pieces = {fold: rows[folds == fold] for fold in dict.fromkeys(key.fold for key in parts)}
         return cls(pieces, splits, coreset.degree == 4)
 
     @property
-    def rows(self) -> Rows:
+    def rows(self) -> Xy:
         pieces = list(self.pieces.values())
-        stacked = (
-            np.concatenate([getattr(rows, name) for rows in pieces])
-            for name in ("features", "target", "weights")
-        )
-        features, target, weights = stacked
-        return Rows(features, target, weights, pieces[0].noise)
+        features = np.concatenate([own.features for own in pieces])
+        target = np.concatenate([own.target for own in pieces])
+        weights = np.concatenate([own.weights for own in pieces])
+        return Xy(features, target, weights, pieces[0].noise)
 
     def only(self, names: Sequence[str]) -> "Samples":
         return dataclasses.replace(

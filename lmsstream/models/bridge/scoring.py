@@ -25,10 +25,11 @@ class Echo(RegressorMixin, BaseEstimator):
 def exact_scorer(scoring: Any) -> Any:
     """None stands for a regressor's own score, R²."""
     scorer = metrics.get_scorer("r2" if scoring is None else scoring)
-    if getattr(scorer, "_score_func", None) not in _EXACT:
+    # scikit-learn has no public name for a scorer's metric, so it is sought among its attributes.
+    held = vars(scorer).values() if type(scorer) is type(metrics.get_scorer("r2")) else ()
+    if not any(value is metric for value in held for metric in _EXACT):
         raise NotExactError(
             f"The scoring {scoring!r} needs every row's error. A coreset gives squared error, its "
-            "root, "
-            "R² and explained variance exactly."
+            "root, R² and explained variance exactly."
         )
     return scorer

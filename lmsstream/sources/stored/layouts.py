@@ -14,7 +14,7 @@ from lmsstream.sources.stored.pandas_layouts import pandas_table
 from lmsstream.sources.stored.store import Array, Catalogue, declared_gaps, text_of
 from lmsstream.sources.stored.table import ACROSS, Coding, Table, Variable
 from lmsstream.table.chunks import kind_of_dtype
-from lmsstream.table.schema import Kind, check_count
+from lmsstream.table.columns import Kind, check_count
 
 _NAME_KEYS = ("columns", "column_names", "colnames", "feature_names", "names", "features", "header")
 RowKey = tuple[int, str]  # a count of rows, and their dimension if it is named
@@ -31,7 +31,7 @@ def choose_table(catalogue: Catalogue, datasets: Sequence[str], name: str) -> Ta
         if path not in catalogue.arrays and path not in catalogue.groups:
             raise unknown("dataset", path, catalogue.arrays)
     if len(set(paths)) < len(paths):
-        raise UsageError("--dataset names an array twice.")
+        raise UsageError("`dataset` names an array twice.")
     if paths and all(path in catalogue.arrays for path in paths):
         arrays = [catalogue.arrays[path] for path in paths]
         frame = (
@@ -43,7 +43,7 @@ def choose_table(catalogue: Catalogue, datasets: Sequence[str], name: str) -> Ta
             _grid(catalogue, arrays) if _are_grids(arrays) else _beside(catalogue, arrays)
         )
     if len(paths) > 1:
-        raise UsageError("Give --dataset one group, or several arrays.")
+        raise UsageError("Give `dataset` one group, or several arrays.")
     tables = list(_candidates(catalogue, paths[0] if paths else None))
     tables = [table for table in tables if len(table.variables) > 1] or tables
     if not tables:
@@ -248,7 +248,7 @@ def _beside(catalogue: Catalogue, arrays: list[Array]) -> Table:
         or len({_rows_and_width(a)[0] for a in arrays}) > 1
     ):
         shapes = ", ".join(f"{array.path} {array.shape}" for array in arrays)
-        raise DataError(f"The arrays differ in their rows: {shapes}. Choose with --dataset.")
+        raise DataError(f"The arrays differ in their rows: {shapes}. Choose with `dataset`.")
     variables = [variable for array in arrays for variable in _variables(catalogue, array)]
     if len(arrays) > 1:
         what = "arrays as columns" if all(map(_is_vector, arrays)) else "arrays side by side"

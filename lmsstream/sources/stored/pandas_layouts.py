@@ -8,7 +8,7 @@ from lmsstream.errors import DataError
 from lmsstream.sources.stored.store import Array, Catalogue, text_of
 from lmsstream.sources.stored.table import ACROSS, Coding, Table, Variable
 from lmsstream.table.chunks import kind_of_dtype
-from lmsstream.table.schema import SAVED_INDEX_NAMES, Kind
+from lmsstream.table.columns import SAVED_INDEX_NAMES, Kind
 
 _LITERALS = ("UNICODE", "STRING", "INT", "LONG", "FLOAT")
 

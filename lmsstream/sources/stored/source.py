@@ -17,8 +17,9 @@ from lmsstream.sources.stored.store import Box, Reader, Store, extent
 from lmsstream.sources.stored.table import ACROSS, Coding, Variable
 from lmsstream.sources.stored.view import Boxes, View
 from lmsstream.table.chunks import SAMPLE_ROWS, Chunk
+from lmsstream.table.columns import Kind, own_names
 from lmsstream.table.options import Options
-from lmsstream.table.schema import Kind, Schema, own_names
+from lmsstream.table.spec import Spec
 from lmsstream.table.tokens import numbers_for
 
 _BAND_BYTES = 256 << 20  # the most that is read at once, where a chunk can be read in part
@@ -42,9 +43,9 @@ class StoredSource(Source):
             unnamed = itertools.count()
             found = [variable.name or f"x{next(unnamed)}" for variable in table.variables]
             self._variables = {
-                name: _keeping(variable, numbers_for(options.keep_values, name))
+                name: _keeping(variable, numbers_for(options.spec.keep_values, name))
                 for name, variable in zip(
-                    own_names(found, len(found), options), table.variables, strict=True
+                    own_names(found, len(found), options.names), table.variables, strict=True
                 )
             }
             self.targets = tuple(
@@ -92,7 +93,7 @@ class StoredSource(Source):
         if fill.shape or fill.dtype.kind not in "iuf":
             return True
         return not (
-            variable.coding.is_gap(fill) or float(fill) in numbers_for(options.na_values, name)
+            variable.coding.is_gap(fill) or float(fill) in numbers_for(options.spec.na_values, name)
         )
 
     def _view(self, names: Sequence[str]) -> View:
@@ -114,7 +115,7 @@ class StoredSource(Source):
             arrays, self._table.axes, variables, names if matrix else (), watched, self.spellings
         )
 
-    def _steps(self, view: View, schema: Schema, leaf_rows: int) -> tuple[int, int]:
+    def _steps(self, view: View, spec: Spec, leaf_rows: int) -> tuple[int, int]:
         """The rows in one read and in one partition: whole bands of chunks.
 
         So no chunk is decoded more than twice, and a band that does not fit in memory is refused.
@@ -129,14 +130,14 @@ class StoredSource(Source):
                 )
         largest = max((array.chunk_bytes for array in view.arrays.values()), default=0)
         rows = max(leaf_rows // band, 1) * band
-        direct = view.matrix_names == schema.needed and view.row_bytes == 8 * len(schema.needed)
+        direct = view.matrix_names == spec.needed and view.row_bytes == 8 * len(spec.needed)
         if direct and not largest and ACROSS not in next(iter(view.axes.values()))[:1]:
             return rows, rows  # the bytes as read are the leaf
         return min(max(CHUNK_BYTES // view.row_bytes // band, 1) * band, rows), rows
 
-    def partitions(self, schema: Schema, leaf_rows: int) -> Iterator[Partition]:
-        view, start = self._view(schema.needed), 0
-        for name in set(schema.labels) & view.variables.keys():
+    def partitions(self, spec: Spec, leaf_rows: int) -> Iterator[Partition]:
+        view, start = self._view(spec.needed), 0
+        for name in set(spec.labels) & view.variables.keys():
             variable = view.variables[name]
             is_native = view.arrays[variable.path].dtype.kind == "M"
             is_decoded = is_native or variable.coding.clock or variable.coding.viewed_as
@@ -149,16 +150,16 @@ class StoredSource(Source):
             if view.arrays[variable.path].is_partly_mapped and self._unfilled_reads_as_data(name):
                 raise DataError(
                     f"{variable.path} in {self.name} is virtual, and part of it has no source. If "
-                    "that part is meant to hold the fill value, pass --allow-absent."
+                    "that part is meant to hold the fill value, pass `allow_absent=True`."
                 )
-        step, rows = self._steps(view, schema, leaf_rows)
+        step, rows = self._steps(view, spec, leaf_rows)
         for box in Boxes(self._table.shape, rows) if self.n_rows else ():
             yield (partition := _Slab(self._store, view, box, step, start, self._table.n_rows))
             start += partition.count()
 
-    def reading_bytes(self, schema: Schema, leaf_rows: int) -> int:
-        view = self._view(schema.needed)
-        step, _ = self._steps(view, schema, leaf_rows)
+    def reading_bytes(self, spec: Spec, leaf_rows: int) -> int:
+        view = self._view(spec.needed)
+        step, _ = self._steps(view, spec, leaf_rows)
         largest = max((array.chunk_bytes for array in view.arrays.values()), default=0)
         if not largest:
             return 6 * CHUNK_BYTES

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from lmsstream.errors import keyword
 from lmsstream.sources.stored.store import Array, Attributes, text_of
 from lmsstream.table.chunks import is_float32
-from lmsstream.table.schema import Kind
+from lmsstream.table.columns import Kind
 from lmsstream.table.tokens import numeric_tokens
 
 Limits = tuple[float, float]
@@ -153,7 +154,7 @@ class Variable:
 
 @dataclass(frozen=True)
 class Table:
-    datasets: tuple[str, ...]  # what --dataset takes to choose it
+    datasets: tuple[str, ...]  # what `dataset` takes to choose it
     description: str
     shape: tuple[int, ...]  # flattened in C order, it gives the rows
     axes: Mapping[
@@ -167,5 +168,5 @@ class Table:
         return math.prod(self.shape)
 
     def __str__(self) -> str:
-        flags = " ".join(f"--dataset {name or '/'}" for name in self.datasets)
-        return f"{flags}  ({self.description}, {self.n_rows:,} × {len(self.variables):,})"
+        choice = keyword("dataset", [name or "/" for name in self.datasets])
+        return f"{choice}  ({self.description}, {self.n_rows:,} × {len(self.variables):,})"

@@ -12,7 +12,7 @@ from lmsstream.sources.stored.absence import Hole, Holes, damaged_rows
 from lmsstream.sources.stored.store import Array, Box, Reader, extent
 from lmsstream.sources.stored.table import ACROSS, Coding, Variable
 from lmsstream.table.chunks import Chunk, ColumnChunk, MatrixChunk
-from lmsstream.table.schema import Kind
+from lmsstream.table.columns import Kind
 from lmsstream.table.spelling import Spelling
 
 
@@ -118,7 +118,7 @@ class View:
                 done + row,
                 None,
                 f"the chunks of {listed(lacking, 5)} were never written here, as in a half-copied "
-                "store. If such rows are meant to hold the fill value, pass --allow-absent.",
+                "store. If such rows are meant to hold the fill value, pass `allow_absent=True`.",
             )
 
 

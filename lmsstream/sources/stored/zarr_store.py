@@ -82,7 +82,7 @@ class ZarrStore(Store):
         if not any(isinstance(node, zarr.Array) for node in members.values()):
             raise DataError(
                 f"The server lists no array in {self.location.name}. Name each array with "
-                "--dataset, or run zarr.consolidate_metadata on the store."
+                "`dataset`, or run zarr.consolidate_metadata on the store."
             )
         return members
 

@@ -2,18 +2,24 @@
 
 import codecs
 import re
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
 
 from lmsstream.errors import DataError
 from lmsstream.table.options import Options
+from lmsstream.table.spelling import MISSING_NUMBERS, as_number, clean, is_date
 
 COMMENT = re.compile(r'\s*"?(#(?![A-Z/0]+[!?]|N/A)|%|//)')  # `#DIV/0!` is a value
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-_SPACED_DECIMAL_COMMAS = re.compile(r"(?=.*,.*,)(?:(?:-?\d+(?:,\d+)?|\"[^\"]*\"|NA)(?: |$))+")
-_DELIMITERS = ",;\t| "
-_JUDGED_LINES, _JUDGED_CHARACTERS = 40, 8000
+NOT_TEXT = "it is not text, HDF5, Zarr, Parquet or .npy. If it is text, pass `encoding`."
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+# A delimiter such as Hive's 0x01, or DOS's closing 0x1A, would pass for a sign of binary data.
+_WITHOUT_CONTROLS = bytes.maketrans(bytes(range(1, 32)), b" " * 31)
+_DELIMITERS = "\t;|, "  # the less a mark is used within a field, the earlier it comes
+_QUOTED_FIELD = re.compile(r'(?<![^,;\t| \n])"(?:[^"\\]|""|\\.)*+"(?![^,;\t| \r\n])')
+_FIRST_LINES, _LAST_LINES = 5, 40  # a header may be in the first, and the last are past any title
+_JUDGED_CELLS = 2000
 
 
 @dataclass(frozen=True)
@@ -51,23 +57,15 @@ def _single_spaced(lines: bytes) -> bytes:
     return codes.tobytes()
 
 
-def detect_encoding(head: bytes, options: Options) -> str:
-    if options.encoding:
-        found = options.encoding
-    elif head.isascii() and b"\0" not in head[:64]:  # spares most files the detector's start-up
-        found = "utf-8"
-    else:
-        import chardet
+def detect_encoding(head: bytes) -> str:
+    """A file that begins in ASCII is read as UTF-8, which may follow."""
+    import chardet
 
-        found = (
-            chardet.detect(head, include_encodings=_ENCODINGS, max_bytes=len(head))["encoding"]
-            or ""
-        )
-    if not found:
-        raise DataError(
-            "it is not text, HDF5, Zarr, Parquet or .npy. If it is text, pass --encoding."
-        )
-    return codecs.lookup(found).name
+    sample = head.translate(_WITHOUT_CONTROLS)
+    found = chardet.detect(sample, include_encodings=_ENCODINGS, max_bytes=len(head) + 1)
+    if found["encoding"] is None:
+        raise DataError(NOT_TEXT)
+    return "utf-8" if found["encoding"] == "ascii" else found["encoding"]
 
 
 def detect_dialect(text: str, encoding: str, options: Options) -> Dialect:
@@ -85,30 +83,33 @@ def detect_dialect(text: str, encoding: str, options: Options) -> Dialect:
 
 
 def _detect_delimiter(lines: list[str]) -> str:
-    """Judged on the last lines, which are past any title, and without their padding."""
+    """Cut some rows at each mark, and take the first mark of most merit. One column gets a comma."""
     filled = [line for line in lines if line.strip(_DELIMITERS + "\r")]
-    filled = [line for line in filled if not COMMENT.match(line)] or filled
-    longest = max(map(len, filled[-_JUDGED_LINES:]), default=1)
-    judged = filled[-min(max(_JUDGED_CHARACTERS // longest, 3), _JUDGED_LINES) :]
-    text = "\n".join(
-        re.sub(" +", " ", line.strip(" \r")[: 8 * _JUDGED_CHARACTERS]) for line in judged
-    )
-    text = re.sub(" ?([,;\t|]) ?", r"\1", text)
-    offered = [
-        mark
+    text = "\n".join([line for line in filled if not COMMENT.match(line)] or filled)
+    rows = _QUOTED_FIELD.sub("0", text).split("\n")
+    rows = rows[:_FIRST_LINES] + rows[_FIRST_LINES:][-_LAST_LINES:]
+    rows = [re.sub(" ?([,;\t|]) ?", r"\1", re.sub(" +", " ", row.strip(" \r"))) for row in rows]
+    merits = {
+        mark: _merit([row.split(None if mark == " " else mark) for row in rows])
         for mark in _DELIMITERS
-        if 2 * sum(mark in line for line in text.split("\n")) > len(judged)
-    ]
-    if len(offered) == 1 and offered != [" "]:
-        return offered[0]
-    if not offered:
-        return ","
-    if offered == [",", " "] and _SPACED_DECIMAL_COMMAS.fullmatch(text.rpartition("\n")[2]):
-        return " "
+        if 2 * sum(mark in row for row in rows) > len(rows)
+    }
+    return max(merits, key=merits.__getitem__, default=",")
 
-    from clevercsv import Detector
 
-    found = Detector().detect(text, delimiters=offered)
-    if found is None:
-        raise DataError("its delimiter is unclear. Pass --delimiter.")
-    return found.delimiter or next((mark for mark in offered if mark != " "), ",")
+def _merit(rows: list[list[str]]) -> tuple[bool, bool, int]:
+    """Say whether any column holds values, whether all do, and how many rows share one width.
+
+    A wrong mark breaks values: `1,5;2,5` cut at commas has the cell `5;2`.
+    """
+    width, count = Counter(map(len, rows)).most_common(1)[0]
+    judged = [row for row in rows if len(row) == width][-max(_JUDGED_CELLS // width, 3) :]
+    columns = [2 * sum(map(_is_value, own)) >= len(own) for own in zip(*judged, strict=True)]
+    return any(columns), all(columns), count
+
+
+def _is_value(cell: str) -> bool:
+    cell = clean(cell)
+    if re.search("[;\t|]|,(?![0-9])", cell):
+        return False
+    return cell in MISSING_NUMBERS or bool(as_number(cell)) or (is_date(cell) and "," not in cell)

@@ -12,9 +12,9 @@ from typing import NamedTuple
 from lmsstream.errors import DataError, NoRowsError
 from lmsstream.sources.text.dialect import COMMENT
 from lmsstream.table.chunks import SAMPLE_ROWS
+from lmsstream.table.columns import SAVED_INDEX_NAMES, Kind, Kinds, check_count, own_names
 from lmsstream.table.limits import MAX_LINE_BYTES
 from lmsstream.table.options import Options
-from lmsstream.table.schema import SAVED_INDEX_NAMES, Kind, Kinds, check_count, own_names
 from lmsstream.table.spelling import (
     MISSING_NUMBERS,
     Sample,
@@ -37,7 +37,7 @@ _CODE_LABEL = re.compile(
 )
 _MOST_CODE_LINES = 3
 _SHAPE_ROWS = 200
-_SETTLE = "Pass --header if it names the columns, or --no-header if it is data."
+_SETTLE = "Pass `header=True` if it names the columns, or `header=False` if it is data."
 
 
 class Record(NamedTuple):
@@ -77,9 +77,9 @@ def find_table(text: str, delimiter: str, options: Options) -> Layout:
     if not any(record.line > skipped for record in rows):
         raise NoRowsError("there are no rows under its header.")
     found = None if header is None else _names(header, body, width)
-    names = own_names(found and _distinct(found), width, options)
+    names = own_names(found and _distinct(found), width, options.names)
     cells = {name: _sampled([row[j] for row in body]) for j, name in enumerate(names)}
-    kinds, spellings = judge_columns(cells, options.na_values, options.decimal, delimiter)
+    kinds, spellings = judge_columns(cells, options.spec.na_values, options.decimal, delimiter)
     unnamed = len(list(itertools.takewhile(operator.not_, () if options.names else found or ())))
     for j, name in enumerate(names):
         if (j < unnamed or name in SAVED_INDEX_NAMES) and kinds[name] != Kind.EMPTY:
@@ -148,7 +148,7 @@ def _unless_a_row(record: Record, width: int, delimiter: str) -> Record:
 
 def _is_bare_number(cell: str) -> bool:
     number = as_number(clean(cell))
-    return number is not None and not number.sign
+    return number is not None and not number.unit
 
 
 def _records(text: str, delimiter: str, skip: int) -> Iterator[Record]:
@@ -175,21 +175,24 @@ class _Finder:
         ]
         rows = [record.cells for record in self._full[-min(_SHAPE_ROWS, 20_000 // width + 4) :]]
         # The columns have no names yet, so here one column's token counts in all.
-        self._gaps = {*options.na_values, *(t.rpartition("=")[2] for t in options.na_values)}
+        self._gaps = {
+            *options.spec.na_values,
+            *(t.rpartition("=")[2] for t in options.spec.na_values),
+        }
         samples = [Sample(column, self._gaps) for column in zip(*rows, strict=True)]
-        self._signs = {
-            j: s.spelling(None, True).sign for j, s in enumerate(samples) if s.kind == Kind.NUMBER
+        self._units = {
+            j: s.spelling(None, True).unit for j, s in enumerate(samples) if s.kind == Kind.NUMBER
         }
 
     def _split(self, record: Record) -> tuple[list[str], list[str]]:
         """The numbers and the words that a record has in the numeric columns."""
         numbers: list[str] = []
         words: list[str] = []
-        for j, sign in self._signs.items():
+        for j, unit in self._units.items():
             cell = clean(record.cells[j]) if j < len(record.cells) else ""
             if cell not in MISSING_NUMBERS and cell not in self._gaps:
                 number = as_number(cell)
-                (numbers if number and number.sign in ("", sign) else words).append(cell)
+                (numbers if number and number.unit in ("", unit) else words).append(cell)
         return numbers, words
 
     def _is_data(self, record: Record) -> bool:
@@ -203,7 +206,7 @@ class _Finder:
 
     def find(self) -> tuple[Record | None, int]:
         """The header, and how many lines come before the first row."""
-        first = next(filter(self._is_data, self._full), None) if self._signs else None
+        first = next(filter(self._is_data, self._full), None) if self._units else None
         if first is None:  # nothing but words
             top = self._full[0]
             return (None, top.line - 1) if self._options.header is False else (top, top.last_line)
@@ -247,7 +250,7 @@ class _Finder:
                 or (
                     len(record.cells) == self._width > 1
                     and record in self._full
-                    and len(words) + len(numbers) == len(self._signs)
+                    and len(words) + len(numbers) == len(self._units)
                 )
             ):
                 return record
@@ -257,14 +260,14 @@ class _Finder:
         if len(self._split(record)[0]) * 2 <= len(record.cells):
             raise DataError(
                 f"line {record.line} has {len(record.cells)} fields and line {first.line} has "
-                f"{self._width}. If the first is a title, pass --no-header; if it is the header, "
-                "check --delimiter."
+                f"{self._width}. If the first is a title, pass `header=False`; if it is the header, "
+                "check `delimiter`."
             )
 
     def _fits(self, record: Record) -> bool:
         cells = record.cells
         named = sum(bool(cell.strip()) for cell in cells)
-        if named < min(2, len(self._signs)) and not (
+        if named < min(2, len(self._units)) and not (
             self._width == 2 == len(cells) and not cells[0]
         ):
             return False
@@ -288,8 +291,8 @@ class _Finder:
             if best[-2].last_line + 1 == best[-1].line:
                 raise DataError(
                     f"line {best[-2].line} or line {best[-1].line} may be its header. Pass "
-                    "--header "
-                    "to take the first, or --skip-rows to pass over it."
+                    "`header=True` "
+                    "to take the first, or `skip_rows` to pass over it."
                 )
             best = best[-1:]
         numbers, words = self._split(best[0])

@@ -13,24 +13,24 @@ from lmsstream.errors import RowError
 from lmsstream.sources.text import records
 from lmsstream.sources.text.header import FOOTER_LINES, TOTAL, Layout
 from lmsstream.table.chunks import ColumnChunk
-from lmsstream.table.schema import Schema
+from lmsstream.table.spec import Spec
 from lmsstream.table.spelling import MISSING_NUMBERS
 
-OTHER_ENCODING = "it is not in the encoding that the file began in. Pass --encoding."
+OTHER_ENCODING = "it is not in the encoding that the file began in. Pass `encoding`."
 
 
 class Parser:
-    def __init__(self, layout: Layout, delimiter: str, schema: Schema) -> None:
+    def __init__(self, layout: Layout, delimiter: str, spec: Spec, every_row: bool) -> None:
         self.delimiter, self._names = delimiter, layout.names
-        self._refuse_totals = not (layout.has_totals or schema.every_row)
-        self._needed = [name for name in schema.needed if name in layout.kinds]
+        self._refuse_totals = not (layout.has_totals or every_row)
+        self._needed = [name for name in spec.needed if name in layout.kinds]
         self._spellings = {name: layout.spellings[name] for name in self._needed}
-        self._empty, self._gaps = set(schema.empty), [*MISSING_NUMBERS, *schema.na_values]
-        self._met_gaps = bool(schema.na_values)
+        self._empty, self._gaps = set(spec.empty), [*MISSING_NUMBERS, *spec.na_values]
+        self._met_gaps = bool(spec.na_values)
         bare = {
             name: spelling
             for name, spelling in self._spellings.items()
-            if spelling.plain and not spelling.sign and name not in (*schema.labels, *schema.empty)
+            if spelling.plain and not spelling.unit and name not in (*spec.labels, *spec.empty)
         }
         marks = Counter(spelling.decimal for spelling in bare.values() if spelling.decimal)
         self._decimal = marks.most_common(1)[0][0] if marks else "."

@@ -16,8 +16,8 @@ from lmsstream.table.limits import MAX_LINE_BYTES
 _QUOTE, _NEWLINE = ord('"'), ord("\n")
 _NONE = np.empty(0, np.int64)
 TOO_LONG = (
-    f"the line is longer than the limit of {MAX_LINE_BYTES:,} bytes. Check --delimiter and "
-    "--encoding."
+    f"the line is longer than the limit of {MAX_LINE_BYTES:,} bytes. Check `delimiter` and "
+    "`encoding`."
 )
 UNCLOSED = "a quote is opened and never closed."
 

@@ -11,15 +11,16 @@ from lmsstream.errors import DataError, LmsstreamError, NoRowsError
 from lmsstream.sources.location import Location
 from lmsstream.sources.protocol import Partition, Source, reading
 from lmsstream.sources.text import records
-from lmsstream.sources.text.dialect import detect_dialect, detect_encoding
+from lmsstream.sources.text.dialect import NOT_TEXT, detect_dialect, detect_encoding
 from lmsstream.sources.text.feed import TICK, FileFeed, PipeFeed, compression_of
 from lmsstream.sources.text.header import find_table
 from lmsstream.sources.text.parsing import OTHER_ENCODING, Parser
 from lmsstream.sources.text.partitions import BLOCK_BYTES, Piece, Range
+from lmsstream.table.columns import Kind
 from lmsstream.table.identity import SourceId
 from lmsstream.table.limits import MAX_LINE_BYTES
 from lmsstream.table.options import Options
-from lmsstream.table.schema import Kind, Schema
+from lmsstream.table.spec import Spec
 
 PIECE_BYTES = 8 << 20
 _HEAD_BYTES, _HEAD_LINES, _MOST_HEAD_BYTES = 1 << 18, 50, 4 * MAX_LINE_BYTES
@@ -78,16 +79,14 @@ class TextSource(Source):
         return self._understand(whole=True)
 
     def _understand(self, whole: bool) -> None:
-        encoding = detect_encoding(self._head, self._options)
+        encoding = codecs.lookup(self._options.encoding or detect_encoding(self._head)).name
         text = (
             codecs.getincrementaldecoder(encoding)("replace")
             .decode(self._head)
             .removeprefix("\ufeff")
         )
         if text.count("\0") > 1 + len(text) // 500:
-            raise DataError(
-                "it is not text, HDF5, Zarr, Parquet or .npy. If it is text, pass --encoding."
-            )
+            raise DataError(NOT_TEXT)
         for number, line in enumerate(
             text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1
         ):
@@ -112,14 +111,14 @@ class TextSource(Source):
             facts.append(f"rows from line {table.skipped_lines + 1}")
         return ", ".join(facts)
 
-    def partitions(self, schema: Schema, leaf_rows: int) -> Iterator[Partition]:
-        parser = Parser(self._table, self._dialect.delimiter, schema)
+    def partitions(self, spec: Spec, leaf_rows: int) -> Iterator[Partition]:
+        parser = Parser(self._table, self._dialect.delimiter, spec, self._options.every_row)
         with reading(self.name):
             if self.carries_rows:
-                yield from self._pieces(parser, schema.every_row)
+                yield from self._pieces(parser, self._options.every_row)
             else:
                 yield from self._ranges(
-                    parser, max(int(0.9 * leaf_rows * self._row_bytes), 1), schema.every_row
+                    parser, max(int(0.9 * leaf_rows * self._row_bytes), 1), self._options.every_row
                 )
 
     def _ranges(self, parser: Parser, step: int, every_row: bool) -> Iterator[Partition]:
@@ -218,7 +217,7 @@ class TextSource(Source):
         last.is_last, last.share = True, 1 - share
         yield last
 
-    def reading_bytes(self, schema: Schema, leaf_rows: int) -> int:
+    def reading_bytes(self, spec: Spec, leaf_rows: int) -> int:
         return 24 * BLOCK_BYTES + (5 * PIECE_BYTES if self.carries_rows else 0)
 
     def estimated_rows(self) -> int | None:

@@ -1,0 +1,108 @@
+"""The reducer that makes coresets."""
+
+import contextlib
+import dataclasses
+
+from lmsstream.coreset.node import Node, Room
+from lmsstream.coreset.parts import METHODS
+from lmsstream.coreset.reducer import Reducer
+from lmsstream.coreset.tree import Tree
+from lmsstream.kernel.bounds import Bounds
+from lmsstream.kernel.selection import NotFiniteError, Selection
+from lmsstream.kernel.sizes import feature_count, node_size
+from lmsstream.table.identity import Trace, checksum_of, opening_of
+from lmsstream.table.marks import extents_of
+from lmsstream.table.prepare import Batch
+from lmsstream.table.spec import WEIGHT_ARGUMENT, Levels, Spec
+
+LEAF_ROWS = 7 << 16  # eight halvings from 9 columns' node size, and six from 21 columns'
+LEAF_BYTES = 256 << 20
+_GROUPED_LEAF_BYTES = 128 << 20  # each group pays for its own eliminations in each leaf
+_LONGER = 4
+_HALVED_WIDTHS = range(13, 25)  # so that two workers stay well under 500 MB
+_PINNING_WEIGHT = 1e20  # it forces the fit through a row, and marks no gap
+
+
+def rows_per_leaf(spec: Spec, width: int, long_leaves: bool = False) -> int:
+    """`long_leaves`, which need fewer eliminations, are for a table that is in memory already."""
+    row_bytes = 8 * feature_count(width, spec.degree)
+    rows = max(LEAF_ROWS, _GROUPED_LEAF_BYTES // (row_bytes + 32) if spec.by else 0)
+    rows = min(rows, LEAF_BYTES // row_bytes)
+    if long_leaves:
+        return _LONGER * rows
+    if spec.folds and not spec.by and spec.degree == 2 and width < _HALVED_WIDTHS.start:
+        return 2 * rows  # each fold pays for its own eliminations
+    return rows // 2 if width in _HALVED_WIDTHS else rows
+
+
+class Compressor(Reducer[Node]):
+    gathers = True
+
+    def __init__(self, spec: Spec, long_leaves: bool = False, room: Room | None = None) -> None:
+        self.spec = spec
+        self.empty = Node.empty(spec, room)
+        self.leaf_rows = self.partition_rows = rows_per_leaf(spec, len(spec.columns), long_leaves)
+        self.needs_positions = spec.has_positional_folds
+        self._long_leaves = long_leaves
+
+    def leaf(self, batch: Batch) -> Node:
+        node = self._screened(batch)
+        source = batch.position.source
+        trace = node.traces[source]
+        if batch.position.opens_source:
+            trace = dataclasses.replace(trace, opening=opening_of(batch.block, self.spec))
+        fractions = {source: batch.block.fractions}
+        return dataclasses.replace(node, traces={source: trace}, fractions=fractions)
+
+    def _screened(self, batch: Batch) -> Node:
+        if batch.block.weights is None and not batch.block.labels:
+            with contextlib.suppress(NotFiniteError):  # clean rows need no pass to look for gaps
+                return self._reduced(dataclasses.replace(batch, is_trusted=True), {})
+        batch.check()
+        levels = batch.levels()
+        self.spec.check_levels(levels)
+        width = self.spec.width(levels)
+        self.empty.require_room(width, 0)
+        step = rows_per_leaf(self.spec, width, self._long_leaves)
+        if len(batch) <= step:
+            return self._reduced(batch, levels)
+        tree: Tree[Node] = Tree()  # its indicators would take more memory than a leaf may
+        for first in range(0, len(batch), step):
+            tree = tree.push(self._screened(batch[first : first + step]))
+        return tree.root(self.empty)
+
+    def _reduced(self, batch: Batch, levels: Levels) -> Node:
+        spec, block, used = self.spec, batch.block, batch.used
+        source = batch.position.source
+        node = dataclasses.replace(self.empty, n_read=len(batch), dropped=batch.dropped())
+        keys, rows, edges = batch.split()
+        if not keys:
+            return dataclasses.replace(node, levels=levels, traces={source: Trace(len(batch))})
+        node.require_room(0, len(keys))
+        table = batch.expanded(levels)
+        bounds = Bounds(len(spec.numbers))
+        if spec.categorical:
+            bounds.include(Selection(block.values, used))
+        parts = METHODS[spec.method_for(table.shape[1])].of(
+            keys,
+            Selection(table, rows, batch.weights(rows)),
+            edges,
+            spec.degree,
+            node_size(table.shape[1], spec.degree, len(keys)),
+            None if spec.categorical else bounds,
+        )
+        extents = extents_of(spec.numbers, block.values, used, bounds.low, bounds.high)
+        weights = batch.weights(used)
+        if weights is not None and spec.weights != WEIGHT_ARGUMENT:
+            low, high = weights.min(keepdims=True), weights.max(keepdims=True)
+            if high < _PINNING_WEIGHT:
+                extents |= extents_of([str(spec.weights)], weights[:, None], None, low, high)
+        return dataclasses.replace(
+            node,
+            parts=parts,
+            levels=levels,
+            weighted=weights is not None and bool((weights != 1).any()),
+            extents=extents,
+            float32=block.float32,
+            traces={source: Trace(len(batch), checksum_of(block, spec, used, bounds.bits))},
+        )

@@ -1,0 +1,94 @@
+"""Reducers, which say what a pass makes of the rows, and the loop that feeds chunks to one."""
+
+import copy
+import dataclasses
+from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Generic
+
+from lmsstream.coreset.tree import N, Tree
+from lmsstream.errors import RowError
+from lmsstream.table.buffer import Buffer
+from lmsstream.table.chunks import Chunk
+from lmsstream.table.prepare import Batch, Position, prepare
+from lmsstream.table.spec import Spec
+
+
+class Reducer(ABC, Generic[N]):
+    """It turns a batch into a leaf, and leaves `join` up a tree. It pickles, to reach workers."""
+
+    spec: Spec
+    empty: N  # the node of no rows
+    leaf_rows: int  # the most in one batch
+    partition_rows: int  # about as many go to one task
+    gathers = False  # short chunks wait for one another, as each leaf has a price
+    needs_positions = False  # else a batch's position counts from anywhere
+
+    @abstractmethod
+    def leaf(self, batch: Batch) -> N:
+        """Reduce the batch, or raise `RowError` for a row of it."""
+
+    def working(self) -> AbstractContextManager[None]:
+        """Give the context in which a task runs. By default it holds BLAS to one thread."""
+        from lmsstream.kernel.blas import single_thread
+
+        return single_thread()
+
+
+@dataclass
+class Accumulator(Generic[N]):
+    """It prepares the chunks of one partition or one stream, and pushes their leaves on a tree."""
+
+    reducer: Reducer[N]
+    start: Position
+    buffer: Buffer
+    tree: Tree[N]
+
+    @classmethod
+    def of(cls, reducer: Reducer[N], start: Position) -> "Accumulator[N]":
+        return cls(reducer, start, Buffer(reducer.spec, reducer.leaf_rows), Tree())
+
+    @property
+    def n_read(self) -> int:
+        return self.tree.n_read + self.buffer.filled
+
+    def add(self, chunk: Chunk, is_last: bool = False) -> None:
+        """Take the rows, or those before a bad one. Its `RowError` counts from our first row."""
+        done = 0
+        while done < len(chunk):
+            rows = chunk[done : done + self.reducer.leaf_rows - self.buffer.filled]
+            try:
+                self._add(prepare(rows, self.reducer.spec, self._next_position()), is_last)
+            except RowError as error:
+                self.add(rows[: error.row])  # which may hold a fault of another column
+                raise RowError(self.n_read, error.column, error.cause) from None
+            done += len(rows)
+
+    def _add(self, batch: Batch, is_last: bool) -> None:
+        reducer, buffer = self.reducer, self.buffer
+        if reducer.gathers:
+            batch = dataclasses.replace(batch, block=buffer.recoded(batch.block))
+        is_whole = not buffer.filled and (is_last or len(batch) == reducer.leaf_rows)
+        if is_whole or not reducer.gathers:
+            self.tree = self.tree.push(reducer.leaf(batch))
+            return
+        batch.check()  # now, while a bad row can still be refused
+        buffer.add(batch.block)
+        if buffer.filled == reducer.leaf_rows:
+            self.tree = self._with_buffer()
+            buffer.clear()
+
+    def _next_position(self) -> Position:
+        return self.start.after(self.tree.n_read)
+
+    def _with_buffer(self) -> Tree[N]:
+        batch = Batch(self.buffer.block(), self.reducer.spec, self._next_position())
+        return self.tree.push(self.reducer.leaf(batch))
+
+    def root(self) -> N:
+        """Give the node of every row so far. Asking changes nothing."""
+        return (self._with_buffer() if self.buffer.filled else self.tree).root(self.reducer.empty)
+
+    def snapshot(self) -> "Accumulator[N]":
+        return dataclasses.replace(self, buffer=copy.copy(self.buffer))

@@ -1,0 +1,100 @@
+"""The covariance of least-squares estimates: classical, robust or clustered.
+
+Every kind is one sandwich. Take a basis in which the design is orthonormal, with the constant
+first, and let L carry it to the intercept and the slopes. The estimates' error there is the sum of
+each row's residual times its place in that basis. So their covariance is Lᵀ·SᵀS·L, where the rows
+of S are the independent terms of that sum: single rows for HC1, and each group's total for
+clusters. Under equal variances SᵀS is σ² times the identity.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from lmsstream.arrays import Floats
+from lmsstream.coreset.parts import Parts
+from lmsstream.kernel.factor import column_norms, triangle
+from lmsstream.kernel.selection import edges_of
+from lmsstream.models.least_squares import Projection
+from lmsstream.models.results import Covariance
+
+
+class Scores(NamedTuple):
+    kind: str
+    freedom: int
+    rows: Floats  # S, of shape (any, 1 + rank), with its correction for small samples
+    blind: Floats  # (any, 1 + rank): directions along which S is zero whatever the data
+
+
+class Sandwich:
+    def __init__(self, fit: Projection) -> None:
+        problem, solver = fit.problem, fit.solver
+        mean, weight = problem.total.mean[: len(problem.terms)], problem.total.weight
+        self._freedom = fit.freedom
+        self.loadings = np.zeros((1 + solver.rank, 1 + len(mean)))  # L
+        self.loadings[0, 0] = weight**-0.5
+        self.loadings[1:, 0] = -mean @ solver.whitener
+        self.loadings[1:, 1:] = solver.whitener.T
+        is_tied = solver.null.size and solver.involves_constant(mean, weight).any()
+        has_intercept = problem.has_one_intercept and not is_tied
+        self._is_determined = np.append(has_intercept, solver.determined) & (fit.freedom > 0)
+        self._norms, self._root = self._errors_and_root(self.loadings)
+
+    def _errors_and_root(self, root: Floats) -> tuple[Floats, Floats]:
+        norms = column_norms(root)
+        return np.where(self._is_determined, norms, np.nan), root / np.where(norms, norms, 1.0)
+
+    def classical(self, sigma: float) -> Covariance:
+        return Covariance("classical", self._freedom, sigma * self._norms, self._root)
+
+    def of_scores(self, scores: Scores) -> Covariance:
+        errors, root = self._errors_and_root(triangle(scores.rows) @ self.loadings)
+        is_blind = column_norms(scores.blind @ self.loadings) > 1e-6 * column_norms(self.loadings)
+        errors[is_blind | (scores.freedom <= 0)] = np.nan
+        return Covariance(scores.kind, scores.freedom, errors, root)
+
+
+class Clusters:
+    """Scores by group, as pyfixest has them.
+
+    A group's score is Zᵀe, for its rows Z in the orthonormal basis and their residuals e. Both are
+    linear in `[1, row]`, so any rows with the group's second moments give the same: its factor does.
+    S is scaled by the root of G/(G - 1) · (n - 1)/(n - k). Fixed effects lie within the groups, so
+    they count as one in k; and they fit a group of one row exactly, so it counts in neither n nor G.
+
+    The residuals are orthogonal to the design. So along a direction that lies within one group,
+    where Z has a singular value of one, every score is zero and no error can be estimated.
+    """
+
+    def __init__(self, fit: Projection, parts: Parts) -> None:
+        self._fit = fit
+        problem, solver = fit.problem, fit.solver
+        sizes = {group: int(parts.counts.take(own).sum()) for group, own in parts.by_group.items()}
+        groups = [group for group, size in sizes.items() if size > 1 or not problem.fixed_effects]
+        whole = 1 - max(solver.noise, 1e-9)
+        deviations = [np.zeros((0, problem.matrix.shape[1]))]
+        designs = [np.zeros((0, 1 + solver.rank))]
+        blind = [designs[0]]
+        for group in groups:
+            factor = problem.by_group[group]
+            deviations.append(problem.deviations(factor, group))  # the first stands for the mean
+            design = fit.in_basis(deviations[-1], 0.0)
+            if problem.has_one_intercept:
+                design[0, 0] = math.sqrt(factor.weight / problem.total.weight)
+            designs.append(design)
+            if (design**2).sum() > whole:
+                _, singular, right = np.linalg.svd(design, full_matrices=False)
+                blind.append(right[singular**2 > whole])
+        self._deviations, self._design, self._blind = map(np.vstack, (deviations, designs, blind))
+        self._starts = edges_of([len(design) for design in designs[1:]])[:-1]
+        count = len(groups)
+        n = sum(sizes[group] for group in groups)
+        freedom = n - solver.rank - problem.intercept
+        is_enough = count > 1 and freedom > 0
+        self._scale = count / (count - 1) * (n - 1) / freedom if is_enough else math.nan
+
+    def scores(self, target: int) -> Scores:
+        residuals = self._fit.residuals_of(self._deviations, target) * math.sqrt(self._scale)
+        rows = np.add.reduceat(self._design * residuals[:, None], self._starts)
+        return Scores("clustered", max(len(rows) - 1, 0), rows, self._blind)

@@ -1,0 +1,265 @@
+"""Results to JSON and back. docs/file-format.md describes the keys."""
+
+import dataclasses
+import math
+import operator
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from lmsstream.arrays import Floats
+from lmsstream.errors import require
+from lmsstream.models.results import (
+    ByGroup,
+    ByTarget,
+    Covariance,
+    Dependency,
+    Design,
+    Inference,
+    Ols,
+    Path,
+    Pca,
+    Penalised,
+    Regression,
+    Result,
+    Unfitted,
+)
+from lmsstream.models.settings import CRITERIA, MODELS
+from lmsstream.plain import to_plain
+from lmsstream.table.columns import texts
+
+FORMAT_VERSION = 2
+Json = Mapping[str, Any]
+Entries = Iterator[tuple[str, Any]]
+_OUTERMOST = ("format_version", "na_values", "keep_values", "units")  # members do not repeat them
+_INFERENCE = ("std_error", "t_value", "p_value", "confidence_interval")
+_RESIDUAL_TESTS = ("breusch_pagan", "jarque_bera")
+_OLS_FIGURES = [own.name for own in dataclasses.fields(Ols) if own.type is float]
+_PCA_ARRAYS = ("mean", "scale", "components", "explained_variance", "explained_variance_ratio")
+
+
+def to_json(result: Result, is_member: bool = False) -> dict[str, Any]:
+    left_out = _OUTERMOST if is_member else ()
+    found = {key: to_plain(value) for key, value in entries(result) if key not in left_out}
+    if result.members:
+        members = {name: to_json(own, is_member=True) for name, own in result.members.items()}
+        found["groups" if isinstance(result, ByGroup) else "targets"] = members
+    return found
+
+
+def entries(result: Result) -> Entries:
+    """Yield each key but `groups` and `targets`, with its value. The dearest ones come last."""
+    design = result.design
+    yield from _named(result, "model", "target", "n_rows")
+    yield from _named(design, "features", "poly", "indicators", "levels", "na_values", "units")
+    optional = [*_named(design, "keep_values"), *_named(result, "by", "n_dropped")]
+    yield from ((key, value) for key, value in optional if value is not None)
+    yield "format_version", _format_version(result)
+    if isinstance(result, Unfitted):
+        yield from dict.fromkeys(("intercept", "coefficients", "r2")).items()
+        yield "problem", result.problem
+    if isinstance(result, Pca):
+        yield from _named(result, "terms", "standardize", *_PCA_ARRAYS)
+    if isinstance(result, Regression):
+        yield from _regression_entries(result)
+    if isinstance(result, Penalised):
+        yield from _named(result, "standardize", "alpha", "alpha_chosen_by")
+        if result.l1_ratio is not None:
+            yield "l1_ratio", result.l1_ratio
+        if result.path:
+            yield "path", {key: own for key, own in vars(result.path).items() if own is not None}
+    if isinstance(result, Ols):
+        yield from _ols_entries(result)
+
+
+def _named(owner: object, *names: str) -> Entries:
+    return ((name, getattr(owner, name)) for name in names)
+
+
+def _format_version(result: Result) -> int:
+    """In format 1 a quadratic model has every square and product."""
+    for own in result.singles() if result.design.poly == 2 else ():
+        if isinstance(own, Regression | Pca) and len(own.terms) < len(own.design.every_term):
+            return 2
+    return result.design.format_version
+
+
+def _regression_entries(result: Regression) -> Entries:
+    yield from _named(result, "intercept", "r2", "has_intercept", "origin")
+    yield "coefficients", dict(zip(result.terms, result.slopes.tolist(), strict=True))
+    if result.by is None:
+        yield "value_at_origin", result.values_at_origin[0]
+        return
+    yield "r2_within", result.r2_within
+    yield "fixed_effects", dict(zip(result.groups, result.intercepts, strict=True))
+    yield "value_at_origin", dict(zip(result.groups, result.values_at_origin, strict=True))
+
+
+def _ols_entries(result: Ols) -> Entries:
+    figures = (name for name in _OLS_FIGURES if name not in ("r2", "r2_within"))
+    yield from _named(result, "rank", "df_residual", *figures)
+    yield "errors", result.covariance.kind
+    yield "df_tests", result.covariance.freedom
+    yield "dependencies", [own._asdict() for own in result.dependencies]
+    yield from result.residual_tests.items()
+    yield from _by_term(result, "std_error", result.covariance.errors.tolist())
+    inference = result.inference
+    yield from _by_term(result, "t_value", inference.t_values.tolist())
+    yield from _by_term(result, "p_value", inference.p_values.tolist())
+    intervals = [ends if ends[0] <= ends[1] else None for ends in inference.intervals.tolist()]
+    yield from _by_term(result, "confidence_interval", intervals)
+
+
+def _by_term(result: Ols, key: str, values: list[Any]) -> Entries:
+    yield f"intercept_{key}", values[0]
+    yield f"{key}s", dict(zip(result.terms, values[1:], strict=True))
+
+
+def from_json(stored: Json, outer: Result | None = None) -> Result:
+    """Whatever is amiss raises one of `errors.MALFORMED`."""
+    require(stored["model"] in MODELS and stored["poly"] in (1, 2), "its kind is unknown")
+    target = stored["target"]
+    heading = Result(
+        model=stored["model"],
+        target=target if isinstance(target, str | None) else texts(target),
+        n_rows=operator.index(stored["n_rows"]),
+        design=_design(stored, outer),
+        by=None if stored.get("by") is None else texts([stored["by"]])[0],
+        n_dropped=stored.get("n_dropped"),
+    )
+    common = vars(heading)
+    if "groups" in stored:
+        groups = {name: from_json(own, heading) for name, own in stored["groups"].items()}
+        require(groups and heading.by and not outer, "it has no groups")
+        return ByGroup(**common, groups=groups)
+    if "problem" in stored:
+        return Unfitted(**common, problem=str(stored["problem"]))
+    if heading.model == "pca":
+        return _pca(stored, heading)
+    if "targets" in stored:
+        members = (stored["targets"][name] for name in texts(target))
+        targets = {own["target"]: from_json(own, heading) for own in members}
+        alike = {(own.by, getattr(own, "groups", None)) for own in targets.values()}
+        require(len(alike) == 1 and tuple(targets) == heading.target, "its targets differ")
+        lines = {name: own for name, own in targets.items() if isinstance(own, Regression)}
+        require(lines == targets and alike.pop()[0] == heading.by, "its targets differ")
+        return ByTarget(**common, targets=lines)
+    require(isinstance(target, str), "it names no target")
+    line = common | _line(stored, heading)
+    return _ols(stored, line) if heading.model == "ols" else _penalised(stored, line)
+
+
+def _design(stored: Json, outer: Result | None) -> Design:
+    features = texts(stored["features"])
+    levels = {name: texts(own) for name, own in stored["levels"].items()}
+    indicators = {name: texts(own) for name, own in stored["indicators"].items()}
+    for name, (column, level) in indicators.items():
+        require(name == f"{column}={level}" and column in levels, f"{name!r} is no indicator")
+    own = {"features": features, "poly": stored["poly"], "indicators": indicators, "levels": levels}
+    if outer:
+        is_within = {*features} <= {*outer.design.features} and {*levels} <= {*outer.design.levels}
+        require(is_within, "its members have other features")
+        return dataclasses.replace(outer.design, **own)
+    texts(list(stored["units"].values()))
+    return Design(
+        **own,
+        na_values=texts(stored["na_values"]),
+        keep_values=texts(stored["keep_values"]) if "keep_values" in stored else None,
+        units=stored["units"],
+        format_version=stored["format_version"],
+    )
+
+
+def _terms(names: Any, design: Design) -> tuple[str, ...]:
+    """Put the names in the design's order, which sorting a file's keys would have lost."""
+    terms = tuple(name for name in design.every_term if name in names)
+    is_whole = len(terms) == len(names) and {*design.features} <= {*terms}
+    require(is_whole, "its coefficients do not match its features")
+    return terms
+
+
+def _array(values: Any, *shape: int, finite: bool = True) -> Floats:
+    array = np.array(values, float)
+    require(array.shape == shape, "its coefficients do not match its features")
+    require(not finite or np.isfinite(array).all(), "it lacks a coefficient")
+    return array
+
+
+def _figure(value: Any) -> float:
+    return math.nan if value is None else float(value)
+
+
+def _line(stored: Json, heading: Result) -> dict[str, Any]:
+    terms = _terms(stored["coefficients"], heading.design)
+    intercepts = stored["fixed_effects"] if heading.by else {"": stored["intercept"]}
+    values = stored["value_at_origin"] if heading.by else {"": stored["value_at_origin"]}
+    groups = tuple(intercepts)
+    return {
+        "terms": terms,
+        "slopes": _array([stored["coefficients"][name] for name in terms], len(terms)),
+        "has_intercept": bool(stored["has_intercept"]),
+        "groups": groups,
+        "intercepts": _array(list(intercepts.values()), len(groups)),
+        "origin": _array(stored["origin"], len(heading.design.features)),
+        "values_at_origin": _array([values[group] for group in groups], len(groups)),
+        "r2": _figure(stored["r2"]),
+        "r2_within": _figure(stored.get("r2_within")),
+    }
+
+
+def _ols(stored: Json, line: dict[str, Any]) -> Ols:
+    *columns, ends = (
+        [stored[f"intercept_{key}"], *(stored[f"{key}s"][name] for name in line["terms"])]
+        for key in _INFERENCE
+    )
+    errors, t_values, p_values = (_array(own, len(own), finite=False) for own in columns)
+    intervals = _array([own or [None, None] for own in ends], len(ends), 2, finite=False)
+    tests = {key: stored[key] and dict(stored[key]) for key in _RESIDUAL_TESTS if key in stored}
+    for test in filter(None, tests.values()):
+        test |= {key: _figure(test[key]) for key in ("statistic", "p_value")}
+    found = stored["dependencies"]
+    line.update({name: _figure(stored.get(name)) for name in _OLS_FIGURES})
+    return Ols(
+        **line,
+        covariance=Covariance(str(stored["errors"]), operator.index(stored["df_tests"]), errors),
+        rank=operator.index(stored["rank"]),
+        df_residual=operator.index(stored["df_residual"]),
+        dependencies=tuple(Dependency(texts(own["columns"]), own["intercept"]) for own in found),
+        residual_tests=tests,
+        stored_inference=Inference(t_values, p_values, intervals),
+    )
+
+
+def _penalised(stored: Json, line: dict[str, Any]) -> Penalised:
+    path = None
+    if "path" in stored:
+        arrays = {key: np.array(own, float) for key, own in stored["path"].items()}
+        path = Path(**arrays)
+        is_aligned = {own.shape[:1] for own in arrays.values()} == {path.alphas.shape}
+        require(is_aligned and stored["alpha_chosen_by"] in CRITERIA, "its path is not whole")
+        require(path.fold_errors is None or path.fold_errors.ndim == 2, "its path is not whole")
+    return Penalised(
+        **line,
+        standardize=bool(stored["standardize"]),
+        alpha=float(stored["alpha"]),
+        l1_ratio=float(stored["l1_ratio"]) if "l1_ratio" in stored else None,
+        alpha_chosen_by=stored["alpha_chosen_by"],
+        path=path,
+    )
+
+
+def _pca(stored: Json, heading: Result) -> Pca:
+    terms = texts(stored["terms"])
+    require(terms == _terms(terms, heading.design), "its terms are out of order")
+    k, count = len(terms), len(stored["components"])
+    return Pca(
+        **vars(heading),
+        terms=terms,
+        standardize=bool(stored["standardize"]),
+        mean=_array(stored["mean"], k),
+        scale=_array(stored["scale"], k),
+        components=_array(stored["components"], count, k),
+        explained_variance=_array(stored["explained_variance"], count, finite=False),
+        explained_variance_ratio=_array(stored["explained_variance_ratio"], count),
+    )

@@ -1,0 +1,46 @@
+"""What every regression reports of its slopes: intercepts, R², and a point to predict from."""
+
+import dataclasses
+
+import numpy as np
+
+from lmsstream.arrays import Floats
+from lmsstream.errors import NumericalError
+from lmsstream.kernel.factor import column_norms
+from lmsstream.models.problem import Problem
+from lmsstream.models.results import Regression, Result
+
+
+def lines_of(heading: Result, problem: Problem, slopes: Floats) -> list[Regression]:
+    """Give a line for each column of `slopes` (terms, targets)."""
+    if not np.isfinite(slopes).all():
+        raise NumericalError("The coefficients overflow float64. Rescale the columns.")
+    k = len(problem.terms)
+    residuals = column_norms(problem.Y - problem.X @ slopes)
+    within = column_norms(problem.Y)
+    spreads = problem.total.norms()[k:] if problem.has_constant else within
+    r2, r2_within = (1 - (residuals / np.where(own, own, np.nan)) ** 2 for own in (spreads, within))
+    factors = problem.by_intercept.values()
+    origin = problem.origin if problem.intercept else np.zeros(len(problem.origin))
+    intercepts = values = np.zeros((1, len(problem.targets)))
+    if problem.intercept:
+        means = np.array([factor.mean for factor in factors])
+        offsets = [(own.origin[:k] - problem.term_origin) + own.remainder[:k] for own in factors]
+        intercepts = means[:, k:] - means[:, :k] @ slopes
+        values = means[:, k:] - np.array(offsets) @ slopes
+    groups = tuple(problem.by_intercept)
+    return [
+        Regression(
+            **vars(dataclasses.replace(heading, target=target)),
+            terms=problem.terms,
+            slopes=slopes[:, j],
+            has_intercept=bool(problem.intercept),
+            groups=groups,
+            intercepts=intercepts[:, j],
+            origin=origin,
+            values_at_origin=values[:, j],
+            r2=float(r2[j]),
+            r2_within=float(r2_within[j]),
+        )
+        for j, target in enumerate(problem.targets)
+    ]

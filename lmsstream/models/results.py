@@ -1,0 +1,199 @@
+"""What a fit gives: frozen, typed results. A figure that is undefined is NaN.
+
+In the shapes, k counts a model's terms, without its intercept.
+"""
+
+import functools
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from lmsstream.arrays import Floats
+from lmsstream.frozen import Frozen
+from lmsstream.kernel.polynomial import quadratic_names
+
+INTERCEPT = "(intercept)"
+_LEVEL = 0.95
+
+
+@dataclass(frozen=True)
+class Design(Frozen):
+    """What a model takes from a row."""
+
+    features: tuple[str, ...]
+    poly: int
+    indicators: Mapping[str, tuple[str, ...]]  # the column and level behind each, among features
+    levels: Mapping[str, tuple[str, ...]]  # that the model has seen
+    na_values: tuple[str, ...]
+    keep_values: tuple[str, ...] | None  # release 0.1 had none
+    units: Mapping[str, str]
+    format_version: int  # the lowest that reads rows in this way
+
+    @functools.cached_property
+    def every_term(self) -> tuple[str, ...]:
+        """A quadratic model may leave out some of these."""
+        return quadratic_names(self.features) if self.poly == 2 else self.features
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Result(Frozen):
+    model: str
+    target: str | tuple[str, ...] | None
+    n_rows: int
+    design: Design
+    by: str | None = None  # the column whose groups have an intercept each, or a model each
+    n_dropped: int | None = None  # of a whole fit, not of its groups and targets
+
+    @property
+    def members(self) -> Mapping[str, "Result"]:
+        """These are its groups' or its targets' own results, if it has any."""
+        return {}
+
+    def singles(self) -> Iterator["Result"]:
+        if not self.members:
+            yield self
+        for member in self.members.values():
+            yield from member.singles()
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Regression(Result):
+    terms: tuple[str, ...]
+    slopes: Floats  # (k,)
+    has_intercept: bool
+    groups: tuple[str, ...]  # with an intercept each; ("",) without fixed effects
+    intercepts: Floats  # (groups,)
+    origin: Floats  # (features,): a point among the data. Measured from it, predictions keep digits
+    values_at_origin: Floats  # (groups,)
+    r2: float
+    r2_within: float
+
+    @property
+    def has_one_intercept(self) -> bool:
+        return self.has_intercept and self.by is None
+
+    @property
+    def intercept(self) -> float:
+        return math.nan if self.by else float(self.intercepts[0])
+
+    @property
+    def estimates(self) -> Floats:
+        """They are (1 + k,), with the intercept first."""
+        return np.append(self.intercept, self.slopes)
+
+
+@dataclass(frozen=True, eq=False)
+class Covariance(Frozen):
+    """It is kept as errors and a root of the correlations, which cannot overflow as it could."""
+
+    kind: str  # classical, HC1 or clustered
+    freedom: int  # of the tests
+    errors: Floats  # (1 + k,), with the intercept first; NaN where undetermined
+    root: Floats | None = None  # (any, 1 + k), with columns of unit length. A file does not keep it
+
+    @property
+    def matrix(self) -> Floats | None:
+        if self.root is None:
+            return None
+        return self.root.T @ self.root * np.outer(self.errors, self.errors)
+
+
+@dataclass(frozen=True, eq=False)
+class Inference(Frozen):
+    t_values: Floats  # (1 + k,), with the intercept first
+    p_values: Floats  # (1 + k,)
+    intervals: Floats  # (1 + k, 2)
+
+    @classmethod
+    def of(cls, estimates: Floats, covariance: Covariance) -> "Inference":
+        from scipy import special
+
+        with np.errstate(divide="ignore", invalid="ignore"):
+            ratios = estimates / covariance.errors
+        reach = special.stdtrit(covariance.freedom, (1 + _LEVEL) / 2) * covariance.errors
+        p_values = 2 * special.stdtr(covariance.freedom, -np.abs(ratios))
+        return cls(ratios, p_values, np.column_stack([estimates - reach, estimates + reach]))
+
+
+class Dependency(NamedTuple):
+    columns: tuple[str, ...]
+    intercept: bool  # it takes part too
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Ols(Regression):
+    covariance: Covariance
+    rank: int
+    df_residual: int
+    adjusted_r2: float
+    f_statistic: float
+    f_p_value: float
+    residual_std_error: float
+    log_likelihood: float
+    aic: float
+    bic: float
+    condition_number: float
+    scaled_condition_number: float
+    dependencies: tuple[Dependency, ...]
+    residual_tests: Mapping[str, Mapping[str, float] | None]  # at degree 4, each one's figures
+    stored_inference: Inference | None = None  # as a file has it
+
+    @functools.cached_property
+    def inference(self) -> Inference:
+        return self.stored_inference or Inference.of(self.estimates, self.covariance)
+
+
+@dataclass(frozen=True, eq=False)
+class Path(Frozen):
+    alphas: Floats  # (a,), descending
+    coefficients: Floats  # (a, k)
+    scores: Floats  # (a,)
+    fold_errors: Floats | None = None  # (a, folds)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Penalised(Regression):
+    standardize: bool
+    alpha: float
+    l1_ratio: float | None  # of an elastic net
+    alpha_chosen_by: str | None = None  # cv, gcv or aic
+    path: Path | None = None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Pca(Result):
+    terms: tuple[str, ...]
+    standardize: bool
+    mean: Floats  # (k,)
+    scale: Floats  # (k,)
+    components: Floats  # (c, k)
+    explained_variance: Floats  # (c,)
+    explained_variance_ratio: Floats  # (c,)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Unfitted(Result):
+    """A group that could not be fitted."""
+
+    problem: str
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ByTarget(Result):
+    targets: Mapping[str, Regression]
+
+    @property
+    def members(self) -> Mapping[str, Result]:
+        return self.targets
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ByGroup(Result):
+    groups: Mapping[str, Result]
+
+    @property
+    def members(self) -> Mapping[str, Result]:
+        return self.groups

@@ -1,0 +1,142 @@
+"""Saving a pass's work between its waves, and when it is cut short."""
+
+import contextlib
+import functools
+import logging
+import time
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from lmsstream.coreset.compressor import Compressor
+from lmsstream.coreset.node import Node
+from lmsstream.coreset.tree import Tree
+from lmsstream.errors import LmsstreamError, RowError, RunError
+from lmsstream.pipeline.scan import WAVE_SECONDS, Keeper, Wave, reduce_partition
+from lmsstream.sources.protocol import Partition
+from lmsstream.table.marks import Extents, GapMarkError, added, standing_apart
+from lmsstream.table.prepare import Batch
+from lmsstream.table.spec import Spec
+
+
+class Saver(Keeper[Node]):
+    """It calls `save` every so many seconds. This one has nowhere to save."""
+
+    def __init__(self, interval: float) -> None:
+        self.seconds = min(WAVE_SECONDS, interval)
+        self._interval = interval
+        self._saved_at = time.monotonic()
+
+    def keep(self, tree: Tree[Node], wave: Wave) -> None:
+        if wave.error:
+            return  # a pass can carry on only after whole partitions
+        self.tree = tree
+        if time.monotonic() - self._saved_at >= self._interval:
+            self._try_to_save()
+
+    def _try_to_save(self) -> None:
+        """A full disk is no reason to lose the rows in hand: there may be room later."""
+        try:
+            self.save()
+        except RunError as error:
+            logging.getLogger("lmsstream").warning("%s", error)
+        self._saved_at = time.monotonic()
+
+    @contextlib.contextmanager
+    def rescuing(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            with contextlib.suppress(LmsstreamError):
+                self.rescue(error)
+            raise
+        self.finish()
+
+    def save(self) -> None:
+        pass
+
+    def rescue(self, error: BaseException) -> None:
+        pass
+
+    def finish(self) -> None:
+        pass
+
+
+class Publisher(Saver):
+    """A pipe cannot be read again, so what is saved is the coreset of its rows up to any fault."""
+
+    def __init__(
+        self, interval: float, compressor: Compressor, publish: Callable[[Node], object]
+    ) -> None:
+        super().__init__(interval)
+        self._compressor = compressor
+        self._publish = publish
+        self._provisional: Partition | None = None
+        self._saved_size = (0, 0)
+        self._published_rows = 0
+        # The last tree in which no gap mark stood apart, and the partitions that followed it.
+        self._unmarked: tuple[Tree[Node], Sequence[Partition]] = (self.tree, ())
+        self._is_marked = False
+
+    def keep(self, tree: Tree[Node], wave: Wave) -> None:
+        self.tree = tree
+        self._provisional = None if wave.error else wave.provisional
+        extents: Extents = functools.reduce(added, (node.extents for node in tree.nodes), {})
+        was_marked = self._is_marked
+        self._is_marked = any(standing_apart(extents, self._compressor.spec.keep_values))
+        if not self._is_marked:
+            self._unmarked = tree, [wave.provisional] if wave.provisional else []
+        elif not was_marked:
+            self._unmarked = self._unmarked[0], wave.partitions
+        super().keep(tree, wave)
+
+    def save(self) -> None:
+        pending = [self._provisional] if self._provisional else []
+        size = self.tree.leaves, sum(partition.held_bytes for partition in pending)
+        if size != self._saved_size:
+            fault = self._publish_with(self.tree, pending, self._compressor)
+            self._saved_size = size
+            if fault:
+                raise fault
+
+    def rescue(self, error: BaseException) -> None:
+        try:
+            self._try_to_save()
+        except GapMarkError as refusal:
+            error = refusal
+        except LmsstreamError:
+            pass
+        if isinstance(error, GapMarkError):
+            self._publish_with(*self._unmarked, _UntilMark(self._compressor.spec, error.marks))
+
+    def _publish_with(
+        self, tree: Tree[Node], partitions: Sequence[Partition], reducer: Compressor
+    ) -> LmsstreamError | None:
+        """Publish the tree with the partitions' rows up to their first fault, and give that."""
+        fault = None
+        for partition in partitions:
+            outcome = reduce_partition(reducer, partition, tree.n_read)
+            tree = tree.push(outcome.node)
+            if fault := outcome.error:
+                break
+        if tree.n_read > self._published_rows and any(node.parts for node in tree.nodes):
+            self._publish(tree.root(reducer.empty))
+            self._published_rows = tree.n_read
+        return fault
+
+
+class _UntilMark(Compressor):
+    """It takes the first row that holds one of the marks for a fault."""
+
+    gathers = False
+
+    def __init__(self, spec: Spec, marks: Sequence[tuple[str, float]]) -> None:
+        super().__init__(spec)
+        self._marks = marks
+
+    def leaf(self, batch: Batch) -> Node:
+        columns = dict(zip(self.spec.numbers, batch.block.values.T, strict=True))
+        masks = [columns.get(name, batch.block.weights) == mark for name, mark in self._marks]
+        if (marked := np.logical_or.reduce(masks)).any():
+            raise RowError(int(marked.argmax()), None, "it holds a gap mark.")
+        return super().leaf(batch)

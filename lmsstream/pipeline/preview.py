@@ -1,0 +1,52 @@
+"""What `compress` would do, known before it reads any rows."""
+
+import logging
+from typing import Any
+
+from lmsstream.kernel.sizes import coreset_size
+from lmsstream.pipeline.executors import Executor
+from lmsstream.pipeline.inputs import Inputs
+from lmsstream.pipeline.memory import Workload
+from lmsstream.table.limits import AUTO_ROWS_COLUMNS
+from lmsstream.table.options import Options
+
+
+def say_sketch() -> None:
+    logging.getLogger("lmsstream").warning(
+        "With more than %d columns, indicators included, the result is a sketch: made-up rows with "
+        "the same fits. `method='rows'` keeps real rows for up to 100 columns and a target.",
+        AUTO_ROWS_COLUMNS,
+    )
+
+
+def preview(
+    source: Any, workers: int | None = None, memory: str | int | None = None, **given: Any
+) -> dict[str, Any]:
+    """Give the JSON object that `info` prints, from the start of each source."""
+    inputs = Inputs.open(source, Options.of(given))
+    spec = inputs.spec
+    work = Workload.of(inputs, inputs.suits_long_leaves)
+    executor = Executor(workers, memory)
+    executor.limit_to(work)
+    method = spec.method_for(work.width)
+    if spec.method == "auto" and method == "sketch":
+        say_sketch()
+    rows = inputs.estimated_rows()
+    each = work.width + 1 if method == "sketch" else coreset_size(work.width, spec.degree)
+    size = work.parts * each if rows is None else min(work.parts * each, rows)
+    return {
+        "sources": [{"name": source.name, "layout": source.layout} for source in inputs.sources],
+        "columns": list(spec.columns),
+        "categorical": list(spec.categorical),
+        "left_out": dict(spec.left_out),
+        "n_rows": rows,
+        "n_rows_is_exact": inputs.is_counted,
+        "units": {name: unit for name, unit in spec.units.items() if unit},
+        "method": method,
+        "degree": spec.degree,
+        "by": spec.by or spec.fold_by,
+        "coreset_rows": size,
+        "coreset_bytes": 8 * size * (work.width + 2),
+        "workers": executor.workers,
+        "memory_bytes": work.peak_bytes(executor.workers),
+    }

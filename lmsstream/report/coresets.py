@@ -1,0 +1,81 @@
+"""The lines that the commands print about a coreset or a source, from their JSON objects."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from lmsstream.errors import plural
+from lmsstream.report.display import columns, figure
+
+Facts = Mapping[str, Any]
+_UNITS_APPLIED = {"%": "%, divided by 100", "‰": "‰, divided by 1,000"}
+_MOST_SOURCES = 10
+
+
+def _some(items: list[str], most: int = 30) -> str:
+    more = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(items[:most]) + more
+
+
+def _kept(facts: Facts, count: int) -> str:
+    return plural(count, "made-up row" if facts["method"] == "sketch" else "row")
+
+
+def _left_out(facts: Facts) -> Iterator[str]:
+    if facts["left_out"]:
+        yield "Left out: " + _some([f"{name} ({why})" for name, why in facts["left_out"].items()])
+    if facts["units"]:
+        units = (f"{name} ({_UNITS_APPLIED.get(own, own)})" for name, own in facts["units"].items())
+        yield "Units dropped: " + ", ".join(units)
+
+
+def coreset_lines(path: str, facts: Facts, names_columns: bool = True) -> Iterator[str]:
+    shown = {
+        plural(len(facts["columns"]), "column"): True,
+        plural(facts["folds"], "fold"): facts["folds"],
+        f"{plural(facts['n_groups'], 'group')} by {facts['by']}": facts["by"],
+        "degree 4": facts["degree"] == 4,
+        "a sketch": facts["method"] == "sketch",
+    }
+    details = ", ".join(text for text, applies in shown.items() if applies)
+    yield f"{path}: {_kept(facts, facts['n_kept'])} for {facts['n_rows']:,} ({details})"
+    if names_columns:
+        yield f"Columns: {_some(facts['columns'])}"
+    yield from _left_out(facts)
+    if gaps := facts["missing_by_column"]:
+        counts = [f"{name} {gaps[name]:,}" for name in sorted(gaps, key=lambda name: -gaps[name])]
+        rows = plural(facts["n_dropped"] - facts["n_zero_weight"], "incomplete row")
+        yield f"Dropped: {rows}. Missing: {_some(counts)}"
+    if facts["n_zero_weight"]:
+        yield f"Dropped: {plural(facts['n_zero_weight'], 'row')} of weight zero"
+
+
+def moment_lines(path: str, facts: Facts) -> Iterator[str]:
+    yield from coreset_lines(path, facts, names_columns=False)
+    yield f"From: {_some(facts['sources'], 5)}"
+    yield ""
+    keys = [key for key in ("mean", "std", "skewness", "excess_kurtosis") if key in facts]
+    rows = ((name, *(figure(facts[key][name], 8) for key in keys)) for name in facts["columns"])
+    yield from columns([("column", *(key.replace("_", " ") for key in keys)), *rows])
+
+
+def source_lines(facts: Facts) -> Iterator[str]:
+    from lmsstream.pipeline.memory import format_size
+
+    sources = facts["sources"]
+    yield from (f"{source['name']}: {source['layout']}" for source in sources[:_MOST_SOURCES])
+    if len(sources) > _MOST_SOURCES:
+        yield f"and {len(sources) - _MOST_SOURCES:,} more"
+    about = "" if facts["n_rows_is_exact"] else "about "
+    yield (
+        "Rows: unknown until read"
+        if facts["n_rows"] is None
+        else f"Rows: {about}{facts['n_rows']:,}"
+    )
+    yield f"Columns: {_some(facts['columns'], 200)}"
+    yield from _left_out(facts)
+    size = f"{_kept(facts, facts['coreset_rows'])}, {format_size(facts['coreset_bytes'])}"
+    each = f", for each value of {facts['by']}" if facts["by"] else ""
+    more = "; more with the levels of its categories" if facts["categorical"] else ""
+    yield f"Coreset: at most {size}{each}{more}"
+    workers = plural(facts["workers"], "worker")
+    yield f"Memory: at most {format_size(facts['memory_bytes'])} with {workers}"

@@ -1,0 +1,44 @@
+"""What a coreset says of its table: counts, and each column's moments."""
+
+import math
+from typing import Any
+
+from lmsstream.coreset.merging import sources_of
+from lmsstream.coreset.value import Coreset
+from lmsstream.plain import to_plain
+
+
+def counts(coreset: Coreset) -> dict[str, Any]:
+    node = coreset.node
+    return {
+        "n_rows": coreset.n_rows,
+        "n_kept": len(coreset),
+        "n_dropped": coreset.n_dropped,
+        "n_zero_weight": node.dropped.zero_weight,
+        "missing_by_column": node.dropped.by_column,
+        "columns": list(coreset.columns),
+        "left_out": dict(node.spec.left_out),
+        "units": {name: unit for name, unit in node.spec.units.items() if unit},
+        "method": coreset.method,
+        "degree": coreset.degree,
+        "folds": len(node.fold_labels),
+        "by": node.spec.by,
+        "n_groups": len(coreset.groups),
+        "sources": [source.name for source in sources_of(coreset)],
+    }
+
+
+def describe(coreset: Coreset) -> dict[str, Any]:
+    """Standard deviations divide by the sum of the weights less one, as PCA does."""
+    factor = coreset.factor
+    divisor = math.sqrt(factor.weight - 1) if factor.has_variance else math.nan
+    moments: dict[str, Any] = {"mean": factor.mean, "std": factor.norms() / divisor}
+    if coreset.degree == 4:
+        from lmsstream.models.residuals import shape_of
+
+        shapes = [shape_of(column, coreset.weights) for column in coreset.rows.T]
+        moments["skewness"], moments["excess_kurtosis"] = zip(*shapes, strict=True)
+    named = {
+        key: dict(zip(coreset.columns, values, strict=True)) for key, values in moments.items()
+    }
+    return dict(to_plain(counts(coreset) | named))

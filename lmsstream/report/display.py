@@ -1,0 +1,32 @@
+"""Figures and tables as plain text, in which users' names stay text."""
+
+import math
+import unicodedata
+from collections.abc import Sequence
+
+
+def printable(text: str) -> str:
+    """A control character in a name would be a command to the terminal."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
+def figure(value: float | None, digits: int = 6) -> str:
+    return f"{value + 0.0:.{digits}g}" if value is not None and math.isfinite(value) else "-"
+
+
+def _width(text: str) -> int:
+    return sum(1 + (unicodedata.east_asian_width(letter) in "WF") for letter in text)
+
+
+def columns(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Lines of a table: the first column to the left, and the others to the right."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+    lines = []
+    for name, *values in cells:
+        padded = (
+            " " * (width - _width(cell)) + cell
+            for cell, width in zip(values, widths[1:], strict=True)
+        )
+        lines.append("  ".join([name + " " * (widths[0] - _width(name)), *padded]).rstrip())
+    return lines

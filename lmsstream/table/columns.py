@@ -1,0 +1,80 @@
+"""Columns: their kinds and their names."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from enum import StrEnum
+from typing import Any
+
+from lmsstream.errors import DataError, UsageError, listed, require
+from lmsstream.table.limits import MAX_COLUMNS
+
+
+class Kind(StrEnum):
+    """Where sources differ on a column, the first of their kinds in this order holds."""
+
+    COMPLEX = "complex"
+    NUMBER = "number"
+    OTHER = "nested or pickled"
+    TEXT = "text"
+    DATE = "date"
+    CODES = "codes"  # of periods or categories
+    COORDINATE = "coordinate"
+    INDEX = "row index"
+    EMPTY = "empty"
+
+
+Kinds = Mapping[str, Kind]  # a source's columns, in order
+SAVED_INDEX_NAMES = ("Unnamed: 0", "__index_level_0__", "__null_dask_index__")
+
+
+def as_names(value: Any) -> tuple[str, ...]:
+    """A caller may give one name or several."""
+    several = isinstance(value, Iterable) and not isinstance(value, str)
+    return tuple(map(str, value if several else [value]))
+
+
+def texts(values: Any) -> tuple[str, ...]:
+    """Take a list of names from a file's JSON."""
+    is_texts = isinstance(values, list) and all(isinstance(value, str) for value in values)
+    require(is_texts, f"{values!r:.80} is no list of names")
+    return tuple(values)
+
+
+def indicator_name(column: str, level: str) -> str:
+    return f"{column}={level}"
+
+
+def default_names(count: int) -> tuple[str, ...]:
+    check_count(count)
+    return tuple(f"x{j}" for j in range(count))
+
+
+def check_count(count: int) -> None:
+    if count > 20 * MAX_COLUMNS:  # so many that not even their names are worth listing
+        raise DataError(
+            f"The table has {count:,} columns, and the limit is {MAX_COLUMNS:,}. Store it with "
+            "fewer, or transpose it if each of its columns is an observation."
+        )
+
+
+def too_many_columns(count: int) -> DataError:
+    return DataError(
+        f"The table has {count:,} columns, and the limit is {MAX_COLUMNS:,}. Choose some with "
+        "`columns`, or transpose the table if each of its columns is an observation."
+    )
+
+
+def check_unique(names: Sequence[str]) -> None:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise DataError(
+            f"More than one column is named {listed(repeated)}. Give each its own name."
+        )
+
+
+def own_names(found: Sequence[str] | None, count: int, given: tuple[str, ...]) -> tuple[str, ...]:
+    """Name a table's columns: as the user has given them, else as found, else `x0`, `x1`, ..."""
+    if given and len(given) != count:
+        raise UsageError(f"`names` gives {len(given)} names, but there are {count} columns.")
+    names = given or tuple(found or default_names(count))
+    check_unique(names)
+    return names

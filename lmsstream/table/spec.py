@@ -1,0 +1,222 @@
+"""The specification: which columns are kept of a table, in what role, and how its rows are divided.
+
+It says nothing of how a file is read. One `Spec` serves `compress`, the stream, `verify` and
+`predict`, is saved with the coreset, and decides what may be merged.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Iterable, Mapping, Sized
+from dataclasses import dataclass, field
+from typing import Any
+
+from lmsstream.errors import DataError, UsageError, keyword, listed, require_choice
+from lmsstream.frozen import Frozen
+from lmsstream.table import limits
+from lmsstream.table.columns import Kind, indicator_name, texts, too_many_columns
+from lmsstream.table.marks import only_settles_a_mark
+from lmsstream.table.tokens import names_a_column
+from lmsstream.table.units import require_same_units, stored_units
+
+Levels = Mapping[str, tuple[str, ...]]  # of each category, in order
+WEIGHT_ARGUMENT, FOLD_ARGUMENT = "<sample_weight>", "<fold>"  # passed beside a chunk, not in it
+ROLES = ("weights", "by", "fold_by")  # each names a column that is not among the coreset's
+FOUND = ("left_out", "units", "targets")
+_CHOICES: dict[str, tuple[object, ...]] = {
+    "missing": ("drop", "error"),
+    "fold_rule": ("interleave", "blocks"),
+    "method": ("auto", "rows", "sketch"),
+    "degree": (2, 4),
+}
+_ALIKE = ("degree", "folds", "fold_rule", "fold_by", "by", "weights", "categorical")
+# A reader of format 1 refuses a new key within "schema", but passes over one beside it.
+_IN_SCHEMA = ("columns", "categorical", *ROLES, "na_values", "left_out", "units")
+_BESIDE_SCHEMA = ("method", "degree", "missing", "folds", "fold_rule", "keep_values", "targets")
+
+
+@dataclass(frozen=True)
+class Spec(Frozen):
+    """The fields carry the keywords' names. `choose_columns` settles them against a source."""
+
+    columns: tuple[str, ...] = ()  # once settled: numeric and categorical, in the coreset's order
+    exclude: tuple[str, ...] = ()
+    categorical: tuple[str, ...] = ()
+    weights: str | None = None
+    missing: str = "drop"
+    folds: int | None = None
+    fold_rule: str = "interleave"
+    fold_by: str | None = None
+    by: str | None = None
+    method: str = "auto"
+    degree: int = 2
+    na_values: tuple[str, ...] = ()
+    keep_values: tuple[str, ...] = ()
+    # These are found in the sources.
+    left_out: Mapping[str, str] = field(default_factory=dict)  # with the reason
+    units: Mapping[str, str] = field(default_factory=dict)  # that numbers in text were written with
+    targets: tuple[str, ...] = ()  # the columns that were given as `y`
+
+    def check(self) -> None:
+        for name, choices in _CHOICES.items():
+            require_choice(name, getattr(self, name), choices)
+        for role in ROLES:
+            if not isinstance(getattr(self, role), str | None):
+                raise UsageError(
+                    f"`{role}` takes a column's name. Arrays of weights or folds go to "
+                    "StreamingCoreset.update."
+                )
+        is_count = isinstance(self.folds, int) and 2 <= self.folds <= limits.MAX_FOLDS
+        if self.folds is not None and not is_count:
+            raise UsageError(f"`folds` must be a whole number from 2 to {limits.MAX_FOLDS:,}.")
+        if self.folds and self.fold_by not in (None, "", FOLD_ARGUMENT):
+            raise UsageError("Give `folds` or `fold_by`, not both.")
+        if self.fold_rule == "blocks" and not self.folds:
+            raise UsageError("`fold_rule='blocks'` needs `folds`.")
+        if self.degree == 4 and self.method == "sketch":
+            raise UsageError("A sketch holds second moments only: `degree=4` needs real rows.")
+
+    @property
+    def roles(self) -> dict[str, str]:
+        return {role: name for role in ROLES if (name := getattr(self, role))}
+
+    @functools.cached_property
+    def numbers(self) -> tuple[str, ...]:
+        return tuple(name for name in self.columns if name not in self.categorical)
+
+    @functools.cached_property
+    def labels(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(filter(None, (*self.categorical, self.by, self.fold_by))))
+
+    @functools.cached_property
+    def empty(self) -> tuple[str, ...]:
+        """These columns were judged empty on the first rows, so the rest must be watched."""
+        return tuple(name for name, reason in self.left_out.items() if reason == Kind.EMPTY)
+
+    @functools.cached_property
+    def needed(self) -> tuple[str, ...]:
+        weights = [self.weights] if self.weights else []
+        return tuple(dict.fromkeys((*self.numbers, *weights, *self.labels, *self.empty)))
+
+    @property
+    def has_positional_folds(self) -> bool:
+        return self.folds is not None and self.fold_by is None
+
+    def with_tokens(self, na_values: Iterable[str] = (), keep_values: Iterable[str] = ()) -> "Spec":
+        return dataclasses.replace(
+            self,
+            na_values=tuple(dict.fromkeys((*self.na_values, *na_values))),
+            keep_values=tuple(dict.fromkeys((*self.keep_values, *keep_values))),
+        )
+
+    def expanded(self, levels: Levels) -> tuple[str, ...]:
+        """Name the coreset's columns, with an indicator for each level of each category."""
+        names: list[str] = []
+        for name in self.columns:
+            if name in self.categorical:
+                names += [indicator_name(name, level) for level in levels.get(name, ())]
+            else:
+                names.append(name)
+        return tuple(names)
+
+    def width(self, levels: Mapping[str, Sized]) -> int:
+        """Count the coreset's columns. A category that has shown no level yet counts as one."""
+        extra = sum(max(len(levels.get(name, ())), 1) - 1 for name in self.categorical)
+        return len(self.columns) + extra
+
+    def method_for(self, width: int) -> str:
+        """The choice depends on a node's own width alone, so the workers leave no trace in it."""
+        if self.method != "auto":
+            return self.method
+        return "sketch" if self.degree == 2 and width > limits.AUTO_ROWS_COLUMNS else "rows"
+
+    def check_levels(self, levels: Mapping[str, Sized]) -> None:
+        """Refuse categories, groups or folds that have grown past a limit."""
+        bounds = [(name, limits.MAX_LEVELS, "categorical") for name in self.categorical]
+        bounds.append((self.by or "", limits.MAX_GROUPS, "by"))
+        bounds.append((self.fold_by or "", limits.MAX_FOLDS, "fold_by"))
+        for name, most, option in bounds:
+            if len(levels.get(name, ())) > most:
+                raise DataError(
+                    f"Column {name!r} has more than {most:,} levels, the limit for `{option}`. "
+                    "If it is an identifier, leave it out."
+                )
+        width = self.width(levels)
+        counted = ", counting the levels seen so far" if self.categorical else ""
+        if width > limits.MAX_COLUMNS:
+            raise too_many_columns(width)
+        if self.degree == 4 and width > limits.MAX_QUARTIC_COLUMNS:
+            raise DataError(
+                f"The table has {width:,} columns{counted}, and `degree=4` takes at most "
+                f"{limits.MAX_QUARTIC_COLUMNS}. Choose fewer with `columns`."
+            )
+        if self.method == "rows" and width > limits.MAX_ROWS_COLUMNS:
+            raise DataError(
+                f"The table has {width:,} columns{counted}, and real rows are kept for at most 100 "
+                "and a target. Use `method='sketch'`, or choose fewer with `columns`."
+            )
+
+    def merged_with(self, other: "Spec", name: str) -> "Spec":
+        """Give the specification of both tables' rows together, or refuse the other by `name`."""
+        ours, theirs = set(self.columns), set(other.columns)
+        if ours != theirs:
+            lacks = f" It lacks {listed(sorted(ours - theirs))}." if ours - theirs else ""
+            adds = f" It adds {listed(sorted(theirs - ours))}." if theirs - ours else ""
+            raise DataError(
+                f"{name} has other columns than the first.{lacks}{adds} Compress with the same "
+                "`columns`."
+            )
+        require_same_units(self.units, other.units, name)
+        for option in _ALIKE:
+            require_same_option(option, self._setting(option), other._setting(option), name)
+        units = {**other.units, **self.units}
+        units = {column: unit or other.units.get(column, "") for column, unit in units.items()}
+        both = self.with_tokens(other.na_values, other.keep_values)
+        return dataclasses.replace(both, units=units)
+
+    def _setting(self, option: str) -> Any:
+        value = getattr(self, option)
+        if isinstance(value, tuple):
+            return sorted(value) or None
+        return None if value == WEIGHT_ARGUMENT else value
+
+    @functools.cached_property
+    def format_version(self) -> int:
+        """It is 1 where a reader of format 1 would read the sources as this specification does."""
+        is_old = (
+            not any(map(names_a_column, self.na_values))
+            and all(map(only_settles_a_mark, self.keep_values))
+            and "‰" not in self.units.values()
+        )
+        return 1 if is_old else 2
+
+    def to_json(self) -> dict[str, Any]:
+        schema = {key: getattr(self, key) for key in _IN_SCHEMA}
+        return {key: getattr(self, key) for key in _BESIDE_SCHEMA} | {"schema": schema}
+
+    @classmethod
+    def from_json(cls, meta: Mapping[str, Any]) -> "Spec":
+        stored = {key: meta[key] for key in _BESIDE_SCHEMA if key in meta}
+        stored |= {key: meta["schema"][key] for key in _IN_SCHEMA}
+        for key, value in stored.items():
+            if getattr(cls(), key) == ():
+                stored[key] = texts(value)
+        stored["left_out"] = {name: str(why) for name, why in stored["left_out"].items()}
+        stored["units"] = stored_units(stored["units"], meta["format_version"])
+        spec = cls(**stored)
+        try:
+            spec.check()
+        except UsageError as error:
+            raise ValueError(f"an option is unknown: {error}") from None
+        return spec
+
+
+def require_same_option(option: str, first: Any, other: Any, name: str) -> None:
+    if first != other:
+        wanted, found = (
+            f"no `{option}`" if value is None else keyword(option, value)
+            for value in (first, other)
+        )
+        raise DataError(
+            f"{name} was made with {found}, and the first with {wanted}. Compress with the same "
+            "options."
+        )

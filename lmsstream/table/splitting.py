@@ -1,0 +1,89 @@
+"""Dividing rows among parts: the axes of a part's key, and the rules for folds."""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lmsstream.arrays import Ints
+from lmsstream.table.labels import Labels
+
+_GOLDEN = 0x9E3779B97F4A7C15  # 2⁶⁴ / φ
+_CACHED = 1 << 15
+_SEARCH_STEPS = 20  # of a binary search; with many parts, one look at every row is cheaper
+
+
+class PartKey(NamedTuple):
+    """A part's label on each axis. It is "" on an axis that the coreset does not have."""
+
+    group: str = ""
+    fold: str = ""
+
+
+class Split(NamedTuple):
+    keys: tuple[PartKey, ...]  # of the parts that have rows
+    rows: Ints | None  # part after part; None for every row, in order
+    edges: Ints  # (keys + 1,): where each part begins among those
+
+    def members(self) -> list[tuple[PartKey, Ints]]:
+        rows = np.arange(self.edges[-1]) if self.rows is None else self.rows
+        return list(zip(self.keys, np.split(rows, self.edges[1:-1]), strict=False))
+
+
+def split(axes: Mapping[str, Labels], used: Ints | None, length: int) -> Split:
+    """Sort the `used` ones of `length` rows by their labels on the named axes."""
+    count = length if used is None else len(used)
+    if not count:
+        return Split((), used, np.zeros(1, np.int64))
+    if not axes:
+        return Split((PartKey(),), used, np.array([0, count]))
+    first, *others = axes.values()
+    codes: Any = first.codes
+    for axis in others:
+        codes = codes * len(axis.levels) + axis.codes
+    shape = [len(axis.levels) for axis in axes.values()]
+    possible = math.prod(shape)
+    codes = (codes if used is None else codes[used]).astype(np.min_scalar_type(possible))
+    order = np.argsort(codes, kind="stable")
+    if possible * _SEARCH_STEPS < count:
+        starts = np.searchsorted(codes, np.arange(possible, dtype=codes.dtype), sorter=order)
+    else:
+        starts = np.r_[0, np.flatnonzero(np.diff(codes[order])) + 1]
+    edges = np.unique(np.r_[starts, count])
+    labels = dict.fromkeys(PartKey._fields, [""] * (len(edges) - 1))
+    for name, own in zip(axes, np.unravel_index(codes[order[edges[:-1]]], shape), strict=True):
+        labels[name] = [axes[name].levels[code] for code in own.tolist()]
+    keys = tuple(map(PartKey, *labels.values()))
+    return Split(keys, order if used is None else used[order], edges)
+
+
+def places_by_group(keys: Iterable[PartKey]) -> dict[str, list[int]]:
+    places: dict[str, list[int]] = {}
+    for place, key in enumerate(keys):
+        places.setdefault(key.group, []).append(place)
+    return places
+
+
+def folds_of(start: int, count: int, folds: int, total: int | None = None) -> NDArray[Any]:
+    """Give the folds (count,) of the rows from `start` on: interleaved, or in blocks of `total`."""
+    if total is None:
+        return _interleaved(start, count, folds)
+    steps = np.arange(folds + 1)
+    edges = steps * (total // folds) + np.minimum(steps, total % folds)  # as `KFold` has them
+    edges[-1] = max(total, start + count)
+    return np.repeat(np.arange(folds), np.diff(edges.clip(start, start + count)))
+
+
+def _interleaved(start: int, count: int, folds: int) -> NDArray[np.uint16]:
+    """`floor(K·frac(i/φ))` is balanced, and never falls in step with periodic data."""
+    result = np.empty(count, np.uint16)
+    steps = np.arange(min(count, _CACHED), dtype=np.uint64) * np.uint64(_GOLDEN)
+    for first in range(0, count, _CACHED):
+        work = steps[: count - first] + np.uint64((start + first) * _GOLDEN % 2**64)
+        work >>= np.uint64(32)
+        work *= np.uint64(folds)
+        work >>= np.uint64(32)
+        result[first : first + _CACHED] = work
+    return result

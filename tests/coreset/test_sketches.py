@@ -1,0 +1,54 @@
+import numpy as np
+import oracle
+import pandas as pd
+import pytest
+from support import close, sample
+
+import lmsstream
+from lmsstream import compress, fit, load, merge, verify
+
+LATE = sample(6000).assign(k=np.r_[np.arange(4000) % 5, np.arange(2000) // 14])
+
+
+def test_auto_turns_to_a_sketch_in_mid_run_whatever_the_workers(small_leaves, caplog):
+    LATE.to_csv("t.csv", index=False)
+    first = compress("t.csv", categorical="k", workers=1)
+    assert first.method == "sketch" and "the result is a sketch" in caplog.text
+    assert first == compress("t.csv", categorical="k", workers=2) and verify(first, "t.csv")
+    design = pd.get_dummies(LATE.drop(columns="y"), columns=["k"], dtype=float)
+    close(
+        list(fit(first, "y").coefficients.values())[:3],
+        np.linalg.lstsq(design, LATE.y)[0][:3],
+        1e-10,
+    )
+
+    def stop(rows, share):
+        if rows > 5000:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        compress("t.csv", "c.npz", categorical="k", workers=1, checkpoint_every=0, progress=stop)
+    assert compress("t.csv", "c.npz", categorical="k") == first and "Resuming" in caplog.text
+
+
+def test_auto_turns_in_a_stream_a_merge_and_an_append():
+    early, late = LATE[:4000], LATE[4000:]
+    truth = fit(compress(LATE, categorical="k", method="sketch"), "y").coefficients
+    compress(early, "c.npz", categorical="k")
+    assert load("c.npz").method == "rows"
+    for coreset in (
+        lmsstream.StreamingCoreset(categorical="k").update(early).update(late).result(),
+        merge([compress(late, categorical="k"), "c.npz"]),
+        compress(late, "c.npz", categorical="k", append=True),
+    ):
+        assert coreset.method == "sketch"
+        close(fit(coreset, "y").coefficients, list(truth.values()), atol=1e-11)
+
+
+def test_a_sketch_of_few_rows_has_no_more(small_leaves):
+    table = np.random.default_rng(0).normal(size=(12, 20))
+    merged = merge([compress(rows, method="sketch") for rows in np.split(table, [1, 2, 7])])
+    merged.save("c.npz")
+    assert len(merged) == 12 and load("c.npz") == merged
+    error, bound = oracle.distortion(table, None, merged.rows, merged.weights)
+    assert error <= bound

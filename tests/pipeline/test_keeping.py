@@ -1,0 +1,66 @@
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+from support import COMMAND, assert_stands_for, run, sample, wait_for
+
+import lmsstream
+
+FRAME = sample()
+LINES = FRAME.to_csv(index=False).splitlines(keepends=True)
+
+
+def published():
+    return lmsstream.load("live.npz").n_rows if os.path.exists("live.npz") else 0
+
+
+def serving(*flags):
+    return subprocess.Popen(
+        [*COMMAND, "compress", "-", "--out", "live.npz", *flags], stdin=subprocess.PIPE, text=True
+    )
+
+
+def send(process, text):
+    process.stdin.write(text)
+    process.stdin.flush()
+
+
+def test_a_slow_producers_rows_appear_and_sigterm_publishes_the_last():
+    with serving("--checkpoint-every", "0.1") as process:
+        for first, end in ((0, 4), (4, 501)):
+            send(process, "".join(LINES[first:end]))
+            wait_for(lambda end=end: published() == end - 1)
+        send(process, "".join(LINES[501:701]) + LINES[701][:-3])
+        process.terminate()
+        assert process.wait(60) == 0
+    assert_stands_for(lmsstream.load("live.npz"), FRAME[:700])
+
+
+def test_a_pipe_needs_append_or_overwrite():
+    pipe = ["compress", "-", "--out", "live.npz"]
+    run(*pipe, input="".join(LINES[:1001]))
+    assert "--append" in run(*pipe, input="".join(LINES), status=2).stderr
+    Path("t.csv").write_text("".join(LINES))
+    assert "--overwrite" in run("compress", "t.csv", "--out", "live.npz", status=2).stderr
+    run(*pipe, "--append", input="".join(LINES[:1] + LINES[1001:]))
+    assert_stands_for(lmsstream.load("live.npz"), FRAME)
+    run(*pipe, "--overwrite", input="".join(LINES[:11]))
+    assert published() == 10
+
+
+@pytest.mark.parametrize("bad", ["1,2\n", "1,2,oops,4\n", "1,2,inf,4\n"])
+def test_the_rows_before_a_bad_one_are_published(bad):
+    lines = LINES + LINES[1:] * 120
+    done = run(
+        "compress", "-", "--out", "live.npz", input="".join([*lines, bad, *LINES[1:]]), status=1
+    )
+    assert f"line {len(lines) + 1}" in done.stderr and published() == len(lines) - 1
+
+
+def test_a_limit_passed_on_a_pipe_takes_back_no_published_row():
+    with serving("--checkpoint-every", "0.1", "--by", "k") as process:
+        send(process, "a,k\n" + "1.5,1\n2.5,2\n" * 5)
+        wait_for(lambda: published() == 10)
+        process.communicate("".join(f"3.5,{k}\n" for k in range(11_000)), timeout=60)
+    assert process.returncode == 1 and published() >= 10
