@@ -12,19 +12,8 @@ from lmsstream.table.tokens import tokens_for
 from lmsstream.table.units import SCALING_UNITS
 
 MISSING_LABELS = ("", "NA", "NaN", "nan", "?", "<NA>", "\\N")
-MISSING_NUMBERS = (
-    *MISSING_LABELS,
-    "N/A",
-    "n/a",
-    "#N/A",
-    "na",
-    "NAN",
-    "-nan",
-    "null",
-    "NULL",
-    "None",
-    ".",
-)
+_ONLY_IN_NUMBERS = ("N/A", "n/a", "#N/A", "na", "NAN", "-nan", "null", "NULL", "None", ".")
+MISSING_NUMBERS = MISSING_LABELS + _ONLY_IN_NUMBERS
 TRUE, FALSE = ("true", "True", "TRUE"), ("false", "False", "FALSE")
 
 SPACES = " \u00a0\u202f\u2009"
@@ -33,8 +22,7 @@ GROUPERS = SPACES + "'’"
 _EXPONENT = r"(?:[eEdD][+-]?[0-9]+)?"
 _CODES = (
     "USD EUR GBP JPY CHF CAD AUD NZD CNY RMB HKD SGD TWD KRW INR IDR THB MYR PHP VND PKR SEK NOK "
-    "DKK "
-    "PLN CZK HUF RON RUB UAH TRY ILS AED SAR EGP ZAR NGN KES BRL MXN ARS CLP COP"
+    "DKK PLN CZK HUF RON RUB UAH TRY ILS AED SAR EGP ZAR NGN KES BRL MXN ARS CLP COP"
 )
 _SYMBOLS = "£¥¢฿֏₠-₿"
 _CURRENCY = rf"[A-Z]{{0,2}}\$|[{_SYMBOLS}]|{_CODES.replace(' ', '|')}|Rs\.?|Rp|kr\.?|zł|Kč"
@@ -87,7 +75,11 @@ class Spelling:
 
     @property
     def unit_is_optional(self) -> bool:
-        return not self.unit or re.fullmatch(_CURRENCY, self.unit) is not None
+        return not self.unit or _is_currency(self.unit)
+
+
+def _is_currency(unit: str) -> bool:
+    return re.fullmatch(_CURRENCY, unit) is not None
 
 
 class Number(NamedTuple):
@@ -104,13 +96,9 @@ def as_number(text: str) -> Number | None:
     if text in TRUE or text in FALSE or _INFINITY.fullmatch(text) or _ZERO.fullmatch(text):
         return Number("", "", ".,")
     found = _DRESSED.fullmatch(text) if len(text) < 400 else None
-    if (
-        not found
-        or found["suffix"] in _NO_UNITS
-        or _STREET.fullmatch(found["suffix"] or "")
-        or is_date(text)
-        or re.fullmatch(r"\d+[dD]\d+", text)
-    ):
+    if not found or is_date(text) or re.fullmatch(r"\d+[dD]\d+", text):
+        return None
+    if found["suffix"] in _NO_UNITS or _STREET.fullmatch(found["suffix"] or ""):
         return None
     decimals = "".join(
         mark for mark, number in _PATTERNS.items() if number.fullmatch(found["digits"])
@@ -126,11 +114,8 @@ def is_date(text: str) -> bool:
 def clean(cell: str) -> str:
     """Without padding, or the quotes and marks that keep a cell as text in a spreadsheet."""
     text = cell.strip().removeprefix("=").strip("\"'").strip()
-    return (
-        text
-        if text.isascii() or not re.fullmatch(FULL_WIDTH, text)
-        else unicodedata.normalize("NFKC", text)
-    )
+    is_wide = not text.isascii() and re.fullmatch(FULL_WIDTH, text)
+    return unicodedata.normalize("NFKC", text) if is_wide else text
 
 
 def _are_codes(units: set[str]) -> bool:
@@ -156,13 +141,10 @@ class Sample:
         words = [text for text in counts if text not in self.numbers]
         numeric = sum(counts[text] for text in self.numbers)
         marks_only = not any(letter.isalnum() for word in words for letter in word)
+        are_strays = (len(words) <= 3 and len(self.numbers) > 3) or (numeric and marks_only)
         if not counts:
             self.kind = Kind.EMPTY
-        elif (
-            2 * numeric >= counts.total()
-            or len(words) <= 3 < len(self.numbers)
-            or (numeric and marks_only)
-        ):
+        elif 2 * numeric >= counts.total() or are_strays:
             self.kind = Kind.NUMBER  # the words are strays, and will be errors
         else:
             dates = sum(map(is_date, words))
@@ -181,15 +163,15 @@ class Sample:
         short = any(text.isdigit() and len(text) <= 3 for text in digits)
         return short and any(mark in text and text.endswith("0") for text in digits)
 
-    def spelling(self, decimal: str | None, point_is_decimal: bool) -> Spelling:
+    @property
+    def unit(self) -> str:
+        """A currency is the column's unit if any value has it. Otherwise the commonest is."""
         units = Counter(number.unit for number in self.numbers.values())
-        unit = max(
-            units,
-            key=lambda s: (bool(s) and Spelling(unit=s).unit_is_optional, units[s]),
-            default="",
-        )
+        return max(units, key=lambda unit: (_is_currency(unit), units[unit]), default="")
+
+    def spelling(self, decimal: str | None, point_is_decimal: bool) -> Spelling:
         plain = all(_PLAIN[decimal or "."].fullmatch(text) for text in self.numbers)
-        return Spelling(decimal, unit, point_is_decimal and not self._grouped_by("."), plain)
+        return Spelling(decimal, self.unit, point_is_decimal and not self._grouped_by("."), plain)
 
 
 def judge_columns(

@@ -19,7 +19,7 @@ from support import assert_stands_for, close, golden_folds, sample
 
 import lmsstream
 from lmsstream.pipeline.inputs import Inputs
-from lmsstream.sources.text import source as text_source
+from lmsstream.sources.text import partitions as text_partitions
 from lmsstream.table.blocks import to_block
 from lmsstream.table.options import Options
 
@@ -170,7 +170,7 @@ WRITERS |= {
 
 @pytest.fixture(params=WRITERS)
 def source(request, small_leaves, monkeypatch):
-    monkeypatch.setattr(text_source, "PIECE_BYTES", 20_000)
+    monkeypatch.setattr(text_partitions, "HELD_BYTES", 20_000)
     return WRITERS[request.param]()
 
 

@@ -4,7 +4,7 @@ import dataclasses
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -34,14 +34,10 @@ def choose_table(catalogue: Catalogue, datasets: Sequence[str], name: str) -> Ta
         raise UsageError("`dataset` names an array twice.")
     if paths and all(path in catalogue.arrays for path in paths):
         arrays = [catalogue.arrays[path] for path in paths]
-        frame = (
-            len(paths) == 1
-            and arrays[0].name == "table"
-            and pandas_table(catalogue, arrays[0].group)
-        )
-        return frame or (
-            _grid(catalogue, arrays) if _are_grids(arrays) else _beside(catalogue, arrays)
-        )
+        is_pytables = len(paths) == 1 and arrays[0].name == "table"
+        if is_pytables and (frame := pandas_table(catalogue, arrays[0].group)):
+            return frame
+        return _grid(catalogue, arrays) if _are_grids(arrays) else _beside(catalogue, arrays)
     if len(paths) > 1:
         raise UsageError("Give `dataset` one group, or several arrays.")
     tables = list(_candidates(catalogue, paths[0] if paths else None))
@@ -63,24 +59,17 @@ def unread_arrays(catalogue: Catalogue, table: Table) -> list[str]:
     """Numbers that lie beside the table, and that its owner may expect in it."""
     if table.description.startswith("pandas"):
         return []
-    return [
-        f"{path} {array.shape}"
-        for path, array in catalogue.arrays.items()
-        if path not in table.axes
-        and _is_numeric(array)
-        and math.prod(array.shape) > 1
-        and not _is_coordinate(array)
-    ]
+    others = [array for path, array in catalogue.arrays.items() if path not in table.axes]
+    numeric = (array for array in others if _is_numeric(array) and not _is_coordinate(array))
+    return [f"{array.path} {array.shape}" for array in numeric if math.prod(array.shape) > 1]
 
 
 def _candidates(catalogue: Catalogue, named: str | None) -> Iterator[Table]:
     members = defaultdict(list)
     for array in catalogue.arrays.values():
-        sparse = f"{array.group}/indptr".lstrip("/") in catalogue.arrays
-        if (
-            _MATLAB_NUMBERS.fullmatch(text_of(array.attrs.get("MATLAB_class", "double")))
-            and not sparse
-        ):
+        is_sparse = f"{array.group}/indptr".lstrip("/") in catalogue.arrays
+        matlab_class = text_of(array.attrs.get("MATLAB_class", "double"))
+        if _MATLAB_NUMBERS.fullmatch(matlab_class) and not is_sparse:
             members[array.group].append(array)
     frames: list[str] = []
     for group in sorted(members):
@@ -91,70 +80,68 @@ def _candidates(catalogue: Catalogue, named: str | None) -> Iterator[Table]:
             frames.append(group)
             tables = [frame]
         else:
-            tables = list(_in_group(catalogue, members[group], whole=group == named))
+            tables = list(_in_group(catalogue, members[group], is_named=group == named))
         yield from tables
         if tables and group == named:
             return
 
 
-def _in_group(catalogue: Catalogue, members: list[Array], whole: bool) -> Iterator[Table]:
-    """`whole` says that the user named the group, so its equal matrices are grids."""
-    yield from (
-        _beside(catalogue, [array])
-        for array in members
-        if array.dtype.names and len(array.shape) == 1
-    )
+def _in_group(catalogue: Catalogue, members: list[Array], is_named: bool) -> Iterator[Table]:
+    """Yield each table that a group's arrays could make: of records, of grids, or of rows."""
+    for array in members:
+        if array.dtype.names and len(array.shape) == 1:
+            yield _beside(catalogue, [array])
     auxiliary = _auxiliary(catalogue, members)
-    no_data = {
-        text_of(array.attrs.get(key, "")) for array in members for key in ("bounds", "climatology")
-    }
-    no_data = no_data - {""} | {array.name for array in auxiliary}
-    plain = [
-        array
-        for array in members
-        if not (array.dtype.names or _is_coordinate(array) or array.name in no_data)
-    ]
-    alike = defaultdict(list)
-    for array in plain:
-        if len(array.shape) > 1 and not _is_vector(array) and _is_numeric(array):
-            alike[frozenset(array.dims) or array.shape].append(array)
-    by_rows = defaultdict(list)
-    for arrays in alike.values():
-        is_mapped = any(set(other.dims) == set(arrays[0].dims) != set() for other in auxiliary)
-        if (
-            is_mapped
-            or _are_grids(arrays)
-            or (whole and len(arrays) > 1 and not _is_x_and_y(arrays))
-        ):
-            yield _grid(catalogue, arrays)
-            continue
-        if len(arrays) > 1 and not whole and not _is_x_and_y(arrays):
-            yield _grid(catalogue, arrays)
-        for array in arrays:
-            by_rows[_row_key(array)].append(array)
-    widths = {_rows_and_width(array)[1] for arrays in by_rows.values() for array in arrays}
-    vectors = defaultdict(list)
-    for array in filter(_is_vector, plain):
-        vectors[_row_key(array)].append(array)
-    _join_undimensioned(vectors, [*by_rows, *vectors])
-    _join_undimensioned(by_rows, [*by_rows, *vectors])
-    for key, matrices in by_rows.items():
-        beside = [array for array in vectors.pop(key, []) if array.name not in _NAME_KEYS]
-        if _is_x_and_y(matrices):
-            yield _beside(
-                catalogue, sorted(matrices, key=lambda array: array.name.lower()) + beside
-            )
+    data = _data_arrays(members, auxiliary)
+    numeric = [array for array in data if not _is_vector(array) and _is_numeric(array)]
+    matrices = []
+    for alike in _grouped(numeric, lambda array: frozenset(array.dims) or array.shape).values():
+        dims = set(alike[0].dims)
+        is_mapped = bool(dims) and any(set(other.dims) == dims for other in auxiliary)
+        may_be_grids = len(alike) > 1 and not _is_x_and_y(alike)
+        are_grids = is_mapped or _are_grids(alike) or (is_named and may_be_grids)
+        if are_grids or may_be_grids:
+            yield _grid(catalogue, alike)
+        if not are_grids:
+            matrices += alike
+    yield from _of_rows(catalogue, matrices, list(filter(_is_vector, data)), bool(numeric))
+
+
+def _data_arrays(members: list[Array], auxiliary: list[Array]) -> list[Array]:
+    """Leave out records, coordinates, and the bounds of coordinates."""
+    keys = ("bounds", "climatology")
+    others = {text_of(array.attrs[key]) for array in members for key in keys if key in array.attrs}
+    others |= {array.name for array in auxiliary}
+    return [a for a in members if not (a.dtype.names or _is_coordinate(a) or a.name in others)]
+
+
+def _of_rows(
+    catalogue: Catalogue, matrices: list[Array], vectors: list[Array], has_more_axes: bool
+) -> Iterator[Table]:
+    """Yield each matrix with the vectors of its length, and the other vectors by their length."""
+    by_rows, spare = _grouped(matrices, _row_key), _grouped(vectors, _row_key)
+    _join_undimensioned(spare, [*by_rows, *spare])
+    _join_undimensioned(by_rows, [*by_rows, *spare])
+    for key, own in by_rows.items():
+        beside = [array for array in spare.pop(key, []) if array.name not in _NAME_KEYS]
+        if _is_x_and_y(own):
+            yield _beside(catalogue, sorted(own, key=lambda array: array.name.lower()) + beside)
         else:
-            yield from (_beside(catalogue, [matrix, *beside]) for matrix in matrices)
-    for (length, _), arrays in vectors.items():
-        if by_rows and (stray := [array for array in arrays if array.name.lower() in _TARGETS]):
-            _beside(catalogue, [next(iter(by_rows.values()))[0], *stray])  # raises
-        if (
-            any(map(_is_numeric, arrays))
-            and length not in widths
-            and (length > 1 or len(vectors) == 1 > len(alike))
-        ):
+            yield from (_beside(catalogue, [matrix, *beside]) for matrix in own)
+    widths = {_rows_and_width(matrix)[1] for matrix in matrices}  # such vectors describe columns
+    for (length, _), arrays in spare.items():
+        if matrices and (targets := [own for own in arrays if own.name.lower() in _TARGETS]):
+            _require_same_rows([matrices[0], *targets])
+        are_settings = length <= 1 and (len(spare) > 1 or has_more_axes)
+        if any(map(_is_numeric, arrays)) and length not in widths and not are_settings:
             yield _beside(catalogue, arrays)
+
+
+def _grouped(arrays: list[Array], key: Callable[[Array], Any]) -> dict[Any, list[Array]]:
+    groups = defaultdict(list)
+    for array in arrays:
+        groups[key(array)].append(array)
+    return groups
 
 
 def _row_key(array: Array) -> RowKey:
@@ -241,14 +228,15 @@ def _kind(array: Array) -> Kind:
     return kind_of_dtype(array.dtype)
 
 
-def _beside(catalogue: Catalogue, arrays: list[Array]) -> Table:
-    """Matrices, vectors and compound tables, side by side."""
-    if (
-        any(len(array.shape) > 2 for array in arrays)
-        or len({_rows_and_width(a)[0] for a in arrays}) > 1
-    ):
+def _require_same_rows(arrays: list[Array]) -> None:
+    if any(len(a.shape) > 2 for a in arrays) or len({_rows_and_width(a)[0] for a in arrays}) > 1:
         shapes = ", ".join(f"{array.path} {array.shape}" for array in arrays)
         raise DataError(f"The arrays differ in their rows: {shapes}. Choose with `dataset`.")
+
+
+def _beside(catalogue: Catalogue, arrays: list[Array]) -> Table:
+    """Lay matrices, vectors and compound tables side by side."""
+    _require_same_rows(arrays)
     variables = [variable for array in arrays for variable in _variables(catalogue, array)]
     if len(arrays) > 1:
         what = "arrays as columns" if all(map(_is_vector, arrays)) else "arrays side by side"

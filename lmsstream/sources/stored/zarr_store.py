@@ -11,19 +11,26 @@ import sys
 import warnings
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numcodecs
 import numpy as np
 import zarr
-from zarr.abc.store import RangeByteRequest
 from zarr.codecs import BytesCodec
-from zarr.core.sync import sync
 
 from lmsstream.errors import DataError
 from lmsstream.sources import remote
 from lmsstream.sources.location import ZARR_MARKS, place_of
-from lmsstream.sources.stored.store import Array, Box, Catalogue, Store, assemble, declared_gaps
+from lmsstream.sources.stored.store import (
+    Array,
+    Box,
+    Catalogue,
+    Store,
+    assemble,
+    chunk_starts,
+    declared_gaps,
+)
 from lmsstream.table.identity import SourceId
 
 _HASHED_CHUNKS = 8
@@ -41,26 +48,30 @@ class ZarrStore(Store):
             return
         if not location.is_local:
             raise DataError(f"{location.name} is a zipped Zarr store at a URL. Download it first.")
-        with zipfile.ZipFile(location.path) as archive:
+        with (
+            zipfile.ZipFile(location.path) as archive,
+            zarr.storage.ZipStore(location.path, mode="r") as store,
+        ):
             marks = [name for name in archive.namelist() if name.rpartition("/")[2] in ZARR_MARKS]
-        top = min(marks, key=lambda name: name.count("/")).rpartition("/")[0]
-        with zarr.storage.ZipStore(location.path, mode="r") as store:
-            yield _Reader(zarr.open(store, mode="r", path=top, use_consolidated=False))
+            top = min(marks, key=lambda name: name.count("/")).rpartition("/")[0]
+            root = zarr.open(store, mode="r", path=top, use_consolidated=False)
+            yield _Reader(root, functools.partial(_start_of, zipfile.Path(archive)))
 
     def _folder_reader(self) -> "_Reader":
         """Consolidated metadata may be older than the arrays. A web server offers nothing else."""
         path = self.location.path
         if self.location.is_local:
-            return _Reader(zarr.open(path, mode="r", use_consolidated=False))
+            root = zarr.open(path, mode="r", use_consolidated=False)
+            return _Reader(root, functools.partial(_start_of, Path(path)))
+        files, top = remote.filesystem(path)
         consolidated = None if remote.is_http(path) else False
-        root = remote.patiently(
-            zarr.open,
-            path,
-            mode="r",
-            use_consolidated=consolidated,
-            storage_options=dict(remote.FRESH),
-        )
-        return _Reader(root, remote.patiently)
+        options = {"use_consolidated": consolidated, "storage_options": dict(remote.FRESH)}
+        root = remote.patiently(zarr.open, path, mode="r", **options)
+
+        def fetch(key: str, count: int) -> bytes:
+            return files.cat_file(f"{top.rstrip('/')}/{key}", start=0, end=count)
+
+        return _Reader(root, fetch, remote.patiently)
 
     def _members(self, reader: "_Reader", named: Sequence[str]) -> dict[str, Any]:
         def listing() -> dict[str, Any]:
@@ -107,28 +118,20 @@ class ZarrStore(Store):
             size += math.prod(array.shape) * array.dtype.itemsize
             digest.update(repr((array.shape, array.dtype.str)).encode())
             steps = array.files or array.shape
-            starts = [
-                range(0, length, max(step, 1))
-                for length, step in zip(array.shape, steps, strict=True)
-            ]
+            starts = chunk_starts(
+                tuple(slice(0, n) for n in array.shape), [max(n, 1) for n in steps]
+            )
+            most = 100 * _HASHED_CHUNKS
             for order in (starts, [axis[::-1] for axis in starts]):
-                corners = itertools.product(*(axis[: 100 * _HASHED_CHUNKS] for axis in order))
-                found = (
-                    reader.first_bytes(array.path, at)
-                    for at in itertools.islice(corners, 100 * _HASHED_CHUNKS)
+                corners = itertools.islice(
+                    itertools.product(*(axis[:most] for axis in order)), most
                 )
-                for data in itertools.islice(
-                    filter(None, found), max(_HASHED_CHUNKS // len(arrays), 1)
-                ):
+                written = filter(None, (reader.first_bytes(array.path, at) for at in corners))
+                for data in itertools.islice(written, max(_HASHED_CHUNKS // len(arrays), 1)):
                     digest.update(data)
         paths = tuple(sorted(array.path for array in arrays))
-        return SourceId(
-            self.location.name,
-            digest.hexdigest()[:32],
-            size,
-            paths,
-            place=place_of(self.location.path),
-        )
+        place = place_of(self.location.path)
+        return SourceId(self.location.name, digest.hexdigest()[:32], size, paths, place=place)
 
 
 def _describe(path: str, array: Any) -> Array:
@@ -158,12 +161,8 @@ def _compressors(array: Any) -> list[str]:
 
 def _is_plain(array: Any) -> bool:
     """Then workers decode its chunks themselves: zarr copies them all on one thread of its own."""
-    if (
-        not isinstance(array.store, zarr.storage.LocalStore)
-        or array.shards
-        or array.filters
-        or array.dtype.kind not in "iuf"
-    ):
+    is_local = isinstance(array.store, zarr.storage.LocalStore)
+    if not is_local or array.shards or array.filters or array.dtype.kind not in "iuf":
         return False
     if array.metadata.zarr_format == 2:
         as_in_memory = array.metadata.order == "C"
@@ -172,20 +171,26 @@ def _is_plain(array: Any) -> bool:
     return as_in_memory and _compressors(array) in ([], ["zstd"], ["blosc"], ["gzip"], ["zlib"])
 
 
+def _start_of(folder: Any, key: str, count: int) -> bytes:
+    with (folder / key).open("rb") as file:
+        return bytes(file.read(count))
+
+
 class _Reader:
-    def __init__(self, root: Any, ask: Callable[..., Any] = operator.call) -> None:
-        """`ask` makes each call that goes to the store."""
-        self.root, self.ask = root, ask
+    def __init__(
+        self, root: Any, fetch: Callable[[str, int], bytes], ask: Callable[..., Any] = operator.call
+    ) -> None:
+        """`fetch` gives the first bytes under a key, and `ask` makes each call to the store."""
+        self.root = root
+        self.ask = ask
+        self._fetch = fetch
         self._arrays = {"": root}
 
     def _array(self, path: str) -> Any:
         if path not in self._arrays:
             self._arrays[path] = self.ask(self.root.__getitem__, path)
         array = self._arrays[path]
-        if any(
-            "pickle" in repr(codec).lower()
-            for codec in (*array.filters, array.serializer, *array.compressors)
-        ):
+        if "pickle" in repr((array.filters, array.serializer, array.compressors)).lower():
             raise DataError(f"The array {path!r} is pickled, and is never opened.")
         return array
 
@@ -198,25 +203,26 @@ class _Reader:
     def _decoded(self, path: str, corner: tuple[int, ...]) -> Any:
         array = self._array(path)
         try:
-            data = (array.store.root / self._chunk(path, corner).path).read_bytes()
+            data = (array.store.root / self._key(path, corner)).read_bytes()
         except FileNotFoundError:
             return None
         for name in _compressors(array):
             data = numcodecs.get_codec({"id": name}).decode(data)
         return np.frombuffer(data, array.dtype)
 
-    def _chunk(self, path: str, corner: tuple[int, ...]) -> Any:
+    def _key(self, path: str, corner: tuple[int, ...]) -> str:
         array = self._array(path)
         numbers = tuple(
             at // size for at, size in zip(corner, array.shards or array.chunks, strict=True)
         )
-        return array.store_path / array.metadata.encode_chunk_key(numbers)
+        return f"{array.path}/{array.metadata.encode_chunk_key(numbers)}".lstrip("/")
 
     def is_written(self, path: str, corner: tuple[int, ...]) -> bool:
         """By reading, as asking a web server whether a file exists takes any failure for a no."""
         return bool(self.first_bytes(path, corner, 1))
 
     def first_bytes(self, path: str, corner: tuple[int, ...], count: int = 1 << 18) -> bytes:
-        chunk, request = self._chunk(path, corner), RangeByteRequest(0, count)
-        data = self.ask(lambda: sync(chunk.get(byte_range=request)))
-        return b"" if data is None else bytes(data.to_bytes())
+        try:
+            return bytes(self.ask(self._fetch, self._key(path, corner), count))
+        except (FileNotFoundError, NotADirectoryError):
+            return b""

@@ -1,6 +1,5 @@
 """A text file's encoding and delimiter, and the habits that are undone before it is parsed."""
 
-import codecs
 import re
 from collections import Counter
 from dataclasses import dataclass

@@ -11,17 +11,19 @@ from pyarrow import csv
 
 from lmsstream.errors import RowError
 from lmsstream.sources.text import records
-from lmsstream.sources.text.header import FOOTER_LINES, TOTAL, Layout
+from lmsstream.sources.text.layout import FOOTER_LINES, TOTAL, Layout
 from lmsstream.table.chunks import ColumnChunk
 from lmsstream.table.spec import Spec
 from lmsstream.table.spelling import MISSING_NUMBERS
 
 OTHER_ENCODING = "it is not in the encoding that the file began in. Pass `encoding`."
+_TOTALS = "it looks like a row of totals, which is no observation. Remove it."
 
 
 class Parser:
     def __init__(self, layout: Layout, delimiter: str, spec: Spec, every_row: bool) -> None:
         self.delimiter, self._names = delimiter, layout.names
+        self.every_row = every_row
         self._refuse_totals = not (layout.has_totals or every_row)
         self._needed = [name for name in spec.needed if name in layout.kinds]
         self._spellings = {name: layout.spellings[name] for name in self._needed}
@@ -69,10 +71,7 @@ class Parser:
             for cell in line.split(self.delimiter.encode())[:3]:
                 label = cell.strip(b' "\r')
                 if TOTAL.fullmatch(label.decode("latin-1")) and above.count(label) < 2:
-                    return (
-                        start,
-                        "it looks like a row of totals, which is no observation. Remove it.",
-                    )
+                    return start, _TOTALS
             start += len(line) + 1
         return None
 
@@ -82,10 +81,8 @@ class Parser:
         if fault:
             good, cause = int(np.searchsorted(ends, fault[0], "right")), fault[1]
         counts, width = records.field_counts(data, self.delimiter, starts, ends), len(self._names)
-        lines = [
-            data[start:end]
-            for start, end in zip(starts[:good].tolist(), ends[:good].tolist(), strict=True)
-        ]
+        spans = zip(starts[:good].tolist(), ends[:good].tolist(), strict=True)
+        lines = [data[start:end] for start, end in spans]
         for row in np.flatnonzero(counts[:good] != width).tolist():
             if records.filled_length(lines[row], self.delimiter):
                 good, cause = row, f"it has {counts[row]} fields, but the table has {width}."
@@ -120,12 +117,8 @@ class Parser:
                 decimal_point=self._decimal,
             ),
         )
-        return ColumnChunk(
-            dict(zip(self._needed, table.columns, strict=False)),
-            table.num_rows,
-            self._spellings,
-            from_text=True,
-        )
+        columns = dict(zip(self._needed, table.columns, strict=False))
+        return ColumnChunk(columns, table.num_rows, self._spellings, from_text=True)
 
 
 def _first_undecodable(chunk: ColumnChunk) -> int | None:
@@ -135,11 +128,6 @@ def _first_undecodable(chunk: ColumnChunk) -> int | None:
             column.validate(full=True)
         except pa.ArrowInvalid:
             cells: Any = column.cast(pa.binary()).to_pylist()
-            rows.append(
-                next(
-                    row
-                    for row, cell in enumerate(cells)
-                    if cell.decode(errors="ignore").encode() != cell
-                )
-            )
+            is_whole = (cell.decode(errors="ignore").encode() == cell for cell in cells)
+            rows.append(list(is_whole).index(False))
     return min(rows, default=None)

@@ -1,4 +1,4 @@
-"""Partitions of text: a range of a plain file, or a piece of a stream."""
+"""Partitions of text: a range of a plain file, or bytes that were read in order."""
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
@@ -12,6 +12,7 @@ from lmsstream.table.chunks import Chunk
 from lmsstream.table.limits import MAX_LINE_BYTES
 
 BLOCK_BYTES = 2 << 20
+HELD_BYTES = 8 << 20
 _LOOK_AHEAD = 4096
 
 
@@ -67,7 +68,7 @@ class _Text(Partition):
         return f"{self.name}, line {line}"
 
 
-class Range(_Text):
+class FileRange(_Text):
     def __init__(
         self, location: Location, parser: Parser, first: int, end: int, is_last: bool
     ) -> None:
@@ -93,7 +94,7 @@ class Range(_Text):
         return sum(data.count(b"\n") for data in self._between(0, self._first))
 
 
-class Piece(_Text):
+class HeldText(_Text):
     def __init__(self, name: str, parser: Parser, data: bytes, lines_before: int) -> None:
         self.name, self.parser, self.held_bytes = name, parser, len(data)
         self._data, self._lines = data, lines_before
@@ -103,3 +104,38 @@ class Piece(_Text):
 
     def _lines_before(self) -> int:
         return self._lines
+
+
+class Backlog:
+    """It holds the lines that have arrived, and cuts partitions from their front."""
+
+    def __init__(self, name: str, parser: Parser, lines_before: int) -> None:
+        self._name = name
+        self._parser = parser
+        self._lines_before = lines_before
+        self._held = bytearray()
+
+    @property
+    def next_line(self) -> int:
+        return self._lines_before + self._held.count(b"\n") + 1
+
+    def add(self, lines: bytes) -> Iterator[HeldText]:
+        """Take in the lines, and yield each full partition that they complete."""
+        self._held += lines
+        while len(self._held) >= HELD_BYTES:
+            front = bytes(self._held[:HELD_BYTES])
+            # Where it has no whole row, it has empty ones only, or a fault for the parser to name.
+            front = self._rows_in(front) or front[: front.rfind(b"\n") + 1] or front
+            yield HeldText(self._name, self._parser, front, self._lines_before)
+            self._lines_before += front.count(b"\n")
+            del self._held[: len(front)]
+
+    def rest(self, has_ended: bool = False) -> HeldText:
+        """Give all that is held. Until the input has ended, that is only its whole records."""
+        rows = self._rows_in(bytes(self._held), has_ended)
+        return HeldText(self._name, self._parser, rows, self._lines_before)
+
+    def _rows_in(self, data: bytes, has_ended: bool = False) -> bytes:
+        delimiter = self._parser.delimiter
+        data = data if has_ended else data[: records.last_record_end(data, delimiter)]
+        return data if self._parser.every_row else data[: records.filled_length(data, delimiter)]

@@ -3,6 +3,7 @@
 import codecs
 import itertools
 import logging
+import re
 import threading
 import time
 from collections.abc import Iterable, Iterator
@@ -13,16 +14,15 @@ from lmsstream.sources.protocol import Partition, Source, reading
 from lmsstream.sources.text import records
 from lmsstream.sources.text.dialect import NOT_TEXT, detect_dialect, detect_encoding
 from lmsstream.sources.text.feed import TICK, FileFeed, PipeFeed, compression_of
-from lmsstream.sources.text.header import find_table
+from lmsstream.sources.text.layout import find_table
 from lmsstream.sources.text.parsing import OTHER_ENCODING, Parser
-from lmsstream.sources.text.partitions import BLOCK_BYTES, Piece, Range
+from lmsstream.sources.text.partitions import BLOCK_BYTES, HELD_BYTES, Backlog, FileRange
 from lmsstream.table.columns import Kind
 from lmsstream.table.identity import SourceId
 from lmsstream.table.limits import MAX_LINE_BYTES
 from lmsstream.table.options import Options
 from lmsstream.table.spec import Spec
 
-PIECE_BYTES = 8 << 20
 _HEAD_BYTES, _HEAD_LINES, _MOST_HEAD_BYTES = 1 << 18, 50, 4 * MAX_LINE_BYTES
 _PATIENCE = 0.5  # seconds for which a slow pipe's first rows are gathered
 _DELIMITER_NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", " ": "spaces"}
@@ -42,11 +42,8 @@ class TextSource(Source):
         except DataError as error:
             raise type(error)(f"Cannot read {self.name}: {error}") from None
         for line in self._table.code_lines:
-            logging.getLogger("lmsstream").warning(
-                "Line %d of %s holds codes, not an observation, and is passed over.",
-                line,
-                self.name,
-            )
+            notice = "Line %d of %s holds codes, not an observation, and is passed over."
+            logging.getLogger("lmsstream").warning(notice, line, self.name)
         compression = None if self.live else compression_of(location.read(0, 8))
         self.carries_rows = self.live or bool(compression) or not self._dialect.is_plain
         self._row_bytes = max(len(self._head) / max(self._head.count(b"\n"), 1), 1.0)
@@ -65,9 +62,8 @@ class TextSource(Source):
             began = began or (time.monotonic() if data else None)
             size = len(self._head)
             lines = max(self._head.count(b"\n"), self._head.count(b"\r")) - self._options.skip_rows
-            full = size >= _HEAD_BYTES and (
-                lines > _HEAD_LINES or size >= _MOST_HEAD_BYTES * (1 + (lines < 0) * 15)
-            )
+            most = _MOST_HEAD_BYTES if lines >= 0 else 16 * _MOST_HEAD_BYTES  # still skipping
+            full = size >= _HEAD_BYTES and (lines > _HEAD_LINES or size >= most)
             if full or (self.live and began and lines > 1 and time.monotonic() > began + _PATIENCE):
                 try:
                     self._understand(whole=False)
@@ -80,16 +76,11 @@ class TextSource(Source):
 
     def _understand(self, whole: bool) -> None:
         encoding = codecs.lookup(self._options.encoding or detect_encoding(self._head)).name
-        text = (
-            codecs.getincrementaldecoder(encoding)("replace")
-            .decode(self._head)
-            .removeprefix("\ufeff")
-        )
+        text = codecs.getincrementaldecoder(encoding)("replace").decode(self._head)
+        text = text.removeprefix("\ufeff")
         if text.count("\0") > 1 + len(text) // 500:
             raise DataError(NOT_TEXT)
-        for number, line in enumerate(
-            text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1
-        ):
+        for number, line in enumerate(re.split("\r\n|\r|\n", text), 1):
             if len(line) > MAX_LINE_BYTES:
                 raise DataError(f"line {number}: {records.TOO_LONG}")
         if not whole:
@@ -114,29 +105,29 @@ class TextSource(Source):
     def partitions(self, spec: Spec, leaf_rows: int) -> Iterator[Partition]:
         parser = Parser(self._table, self._dialect.delimiter, spec, self._options.every_row)
         with reading(self.name):
-            if self.carries_rows:
-                yield from self._pieces(parser, self._options.every_row)
-            else:
-                yield from self._ranges(
-                    parser, max(int(0.9 * leaf_rows * self._row_bytes), 1), self._options.every_row
-                )
+            yield from (
+                self._in_order(parser) if self.carries_rows else self._ranges(parser, leaf_rows)
+            )
 
-    def _ranges(self, parser: Parser, step: int, every_row: bool) -> Iterator[Partition]:
-        location, first = self._location, self._body_start
-        end = (location.size or 0) if every_row else self._filled_end()
-        for at in range(first + step, end, step):
-            for window in (1 << 12, 2 * MAX_LINE_BYTES) if at > first else ():
-                data = location.read(at, window)
-                sure = (
-                    window > MAX_LINE_BYTES
-                    or records.find_quotes(data, parser.delimiter).known_from
-                )
-                found = records.some_record_start(data, parser.delimiter) if sure else None
-                if found is not None and at + found < end:
-                    yield Range(location, parser, first, at + found, False)
-                    first = at + found
-                    break
-        yield Range(location, parser, first, end, True)
+    def _ranges(self, parser: Parser, leaf_rows: int) -> Iterator[Partition]:
+        step = max(int(0.9 * leaf_rows * self._row_bytes), 1)
+        first = self._body_start
+        end = (self._location.size or 0) if parser.every_row else self._filled_end()
+        for near in range(first + step, end, step):
+            if near > first and (cut := self._record_after(near)) is not None and cut < end:
+                yield FileRange(self._location, parser, first, cut, is_last=False)
+                first = cut
+        yield FileRange(self._location, parser, first, end, is_last=True)
+
+    def _record_after(self, offset: int) -> int | None:
+        """A short look is trusted only where its quotes settle whether it began inside one."""
+        delimiter = self._dialect.delimiter
+        for window in (1 << 12, 2 * MAX_LINE_BYTES):
+            data = self._location.read(offset, window)
+            is_sure = window > MAX_LINE_BYTES or records.find_quotes(data, delimiter).known_from
+            if is_sure and (found := records.some_record_start(data, delimiter)) is not None:
+                return offset + found
+        return None
 
     def _filled_end(self) -> int:
         end = self._location.size or 0
@@ -152,11 +143,8 @@ class TextSource(Source):
     def _lines(self, feed: Iterable[bytes]) -> Iterator[bytes]:
         """Whole lines of tidy UTF-8, from the first row on."""
         dialect, skip = self._dialect, self._table.skipped_lines
-        decoder = (
-            None
-            if dialect.encoding == "utf-8"
-            else codecs.getincrementaldecoder(dialect.encoding)()
-        )
+        is_utf8 = dialect.encoding == "utf-8"
+        decoder = None if is_utf8 else codecs.getincrementaldecoder(dialect.encoding)()
         rest = b""
         for data in feed:
             rest += decoder.decode(data).removeprefix("\ufeff").encode() if decoder else data
@@ -170,55 +158,40 @@ class TextSource(Source):
         if not (self._pipe and self._pipe.was_cut):  # half a line is no row
             yield dialect.tidy(rest + (decoder.decode(b"", True).encode() if decoder else b""))
 
-    def _pieces(self, parser: Parser, every_row: bool) -> Iterator[Partition]:
+    def _in_order(self, parser: Parser) -> Iterator[Partition]:
+        """Yield full partitions as they arrive. A pipe also shows its rows so far, at each tick."""
         feed = self._pipe or FileFeed(self._location)
-        held, lines, share, shown = bytearray(), self._table.skipped_lines, 0.0, time.monotonic()
-
-        def piece(data: bytes, whole_records: bool = True) -> Piece:
-            data = (
-                data[: records.last_record_end(data, parser.delimiter)] if whole_records else data
-            )
-            filled = len(data) if every_row else records.filled_length(data, parser.delimiter)
-            return Piece(self.name, parser, data[:filled], lines)
-
+        arriving = itertools.chain([self._head], self._arriving) if self.live else feed
+        backlog = Backlog(self.name, parser, self._table.skipped_lines)
+        share = 0.0
+        shown_at = time.monotonic()
         try:
-            for data in self._lines(
-                itertools.chain([self._head], self._arriving) if self.live else feed
-            ):
-                held += data
-                while len(held) >= PIECE_BYTES:
-                    start = bytes(held[:PIECE_BYTES])
-                    full = piece(start)
-                    if not full.held_bytes:  # empty rows only, or a fault for the parser to name
-                        full = Piece(
-                            self.name, parser, start[: start.rfind(b"\n") + 1] or start, lines
-                        )
-                    full.share, share = feed.share - share, feed.share
-                    lines += start.count(b"\n", 0, full.held_bytes)
-                    del held[: full.held_bytes]
+            for lines in self._lines(arriving):
+                for full in backlog.add(lines):
+                    full.share = feed.share - share
+                    share = feed.share
                     yield full
-                if self.live and time.monotonic() > shown + TICK:
-                    so_far = piece(bytes(held))
+                if self.live and time.monotonic() > shown_at + TICK:
+                    so_far = backlog.rest()
                     so_far.provisional = True
                     yield so_far
-                    shown = time.monotonic()
+                    shown_at = time.monotonic()
         except LmsstreamError:
             raise
         except Exception as error:  # each decompressor has errors of its own
-            yield piece(bytes(held))
-            line = lines + held.count(b"\n") + 1
-            cause = (
-                OTHER_ENCODING
-                if isinstance(error, UnicodeError)
-                else f"the data is cut off or damaged ({error})."
-            )
-            raise DataError(f"{self.name}, at or after line {line}: {cause}") from error
-        last = piece(bytes(held), whole_records=bool(self._pipe and self._pipe.was_cut))
-        last.is_last, last.share = True, 1 - share
+            yield backlog.rest()
+            cause = f"the data is cut off or damaged ({error})."
+            cause = OTHER_ENCODING if isinstance(error, UnicodeError) else cause
+            raise DataError(
+                f"{self.name}, at or after line {backlog.next_line}: {cause}"
+            ) from error
+        last = backlog.rest(has_ended=not (self._pipe and self._pipe.was_cut))
+        last.is_last = True
+        last.share = 1 - share
         yield last
 
     def reading_bytes(self, spec: Spec, leaf_rows: int) -> int:
-        return 24 * BLOCK_BYTES + (5 * PIECE_BYTES if self.carries_rows else 0)
+        return 24 * BLOCK_BYTES + (5 * HELD_BYTES if self.carries_rows else 0)
 
     def estimated_rows(self) -> int | None:
         if self.live or compression_of(self._location.read(0, 8)):

@@ -14,7 +14,7 @@ from support import assert_holds_frame, sample
 
 from lmsstream import DataError, UsageError, compress, fit, merge
 from lmsstream.coreset import compressor
-from lmsstream.sources.text import partitions, records, source
+from lmsstream.sources.text import partitions, records
 
 ROWS = [[1.5, 1200, -3], [2.25, 950, 4], [-0.5, 31000, 7], [4.0, 5, 2]]
 CLEAN = "a,b,c\n1.5,1200,-3\n2.25,950,4\n-0.5,31000,7\n4.0,5,2\n"
@@ -262,7 +262,7 @@ CELLS = st.lists(st.text('a,"\n 1', max_size=6), min_size=1, max_size=5)
 def test_cuts_never_fall_inside_quotes(monkeypatch, notes, size, packed):
     monkeypatch.setattr(compressor, "LEAF_ROWS", size // 10)
     monkeypatch.setattr(partitions, "BLOCK_BYTES", size)
-    monkeypatch.setattr(source, "PIECE_BYTES", 3 * size)
+    monkeypatch.setattr(partitions, "HELD_BYTES", 3 * size)
     frame = sample(60)
     data = (
         frame.assign(note=[f"x{notes[k % len(notes)]}z" for k in range(60)])
