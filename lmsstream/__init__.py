@@ -24,50 +24,29 @@ if TYPE_CHECKING:
     from lmsstream.pipeline.compression import compress
     from lmsstream.pipeline.verification import verify
 
+# Each name is imported at its first use, so that a command loads only what it needs.
 _HOMES = {
-    "Coreset": "coreset.value",
-    "CoresetRegressor": "models.bridge.regressor",
-    "Model": "model",
-    "StreamingCoreset": "coreset.stream",
-    "caratheodory": "kernel.recombination",
-    "compress": "pipeline.compression",
-    "fit": "model",
-    "fit_estimator": "models.bridge.estimator",
-    "load": "coreset.value",
-    "load_model": "model",
-    "merge": "coreset.merging",
-    "predict": "model",
-    "verify": "pipeline.verification",
+    "coreset.merging": ["merge"],
+    "coreset.stream": ["StreamingCoreset"],
+    "coreset.value": ["Coreset", "load"],
+    "kernel.recombination": ["caratheodory"],
+    "model": ["Model", "fit", "load_model", "predict"],
+    "models.bridge.estimator": ["fit_estimator"],
+    "models.bridge.regressor": ["CoresetRegressor"],
+    "pipeline.compression": ["compress"],
+    "pipeline.verification": ["verify"],
 }
-
-__all__ = [
-    "Coreset",
-    "CoresetRegressor",
-    "DataError",
-    "LmsstreamError",
-    "Model",
-    "NotExactError",
-    "NumericalError",
-    "RunError",
-    "StreamingCoreset",
-    "UsageError",
-    "__version__",
-    "caratheodory",
-    "compress",
-    "fit",
-    "fit_estimator",
-    "load",
-    "load_model",
-    "merge",
-    "predict",
-    "verify",
-]
+__all__ = ["Coreset", "StreamingCoreset", "caratheodory", "compress", "load", "merge", "verify"]
+__all__ += ["CoresetRegressor", "Model", "fit", "fit_estimator", "load_model", "predict"]
+__all__ += ["DataError", "LmsstreamError", "NotExactError", "NumericalError", "RunError"]
+__all__ += ["UsageError", "__version__"]
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'lmsstream' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"lmsstream.{_HOMES[name]}"), name)
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"lmsstream.{home}"), name)
+    raise AttributeError(f"module 'lmsstream' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

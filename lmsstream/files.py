@@ -22,7 +22,7 @@ def is_url(path: str) -> bool:
 
 
 def shown(path: PathLike) -> str:
-    """A name for messages. A space must not end a URL, or the rest of its query would show."""
+    """Give a name for messages. A space must not end a URL, or the rest of its query would show."""
     path = os.fspath(path)
     return without_secrets(path.replace(" ", "%20")).replace("%20", " ") if is_url(path) else path
 
@@ -56,7 +56,7 @@ def _cannot_write(path: PathLike, error: OSError) -> RunError:
 
 @contextlib.contextmanager
 def replacing(path: PathLike) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` once it is whole and on disk."""
+    """Give a file that takes the place of `path` once it is whole and on disk."""
     target = _target(path)
     aside = _aside(target)
     try:

@@ -11,17 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from lmsstream import files
 from lmsstream.arrays import Floats
 from lmsstream.coreset.value import Coreset, as_coreset
 from lmsstream.errors import MALFORMED, DataError, UsageError
-from lmsstream.files import (
-    PathLike,
-    check_output,
-    check_version,
-    replacing,
-    require_local,
-    require_own_kind,
-)
+from lmsstream.files import PathLike
 from lmsstream.frozen import frozen
 from lmsstream.models import json_form
 from lmsstream.models.results import INTERCEPT, ByGroup, ByTarget, Ols, Regression, Result
@@ -101,7 +95,7 @@ class Model:
         plot(self.result, path)
 
     def save(self, path: PathLike) -> None:
-        with replacing(path) as file:
+        with files.replacing(path) as file:
             file.write(json.dumps(self.to_dict(), indent=1, allow_nan=False).encode() + b"\n")
 
     def __repr__(self) -> str:
@@ -175,9 +169,9 @@ def predict(
     earlier = out if holds_predictions(out) else None
     locations = locations_of(source, allow_repeats=True, own_output=earlier)
     paths = [location.path for location in locations or ()]
-    check_output(out, paths if isinstance(model, Model) else [model, *paths])
+    files.check_output(out, paths if isinstance(model, Model) else [model, *paths])
     if not overwrite:
-        require_own_kind(out, "a file of predictions", holds_predictions)
+        files.require_own_kind(out, "a file of predictions", holds_predictions)
     result = (model if isinstance(model, Model) else load_model(model)).result
     with writing(out, output_names(result)) as write:
         return predict_each(result, locations or source, options, write, progress)
@@ -185,14 +179,14 @@ def predict(
 
 def load_model(path: PathLike) -> Model:
     """Read a model that `Model.save` or the command line wrote."""
-    require_local(path)
+    files.require_local(path)
     try:
         with open(os.path.expanduser(path), "rb") as file:
             if file.read(1024).lstrip(b"\xef\xbb\xbf\xff\xfe \r\n\t")[:1] != b"{":
                 raise DataError(f"{path} is not a model. Make one with lmsstream fit.")
             file.seek(0)
             stored = json.load(file)
-        check_version(path, stored["format_version"], json_form.FORMAT_VERSION)
+        files.check_version(path, stored["format_version"], json_form.FORMAT_VERSION)
         return Model(json_form.from_json(stored))
     except DataError:
         raise

@@ -11,21 +11,13 @@ from lmsstream.report.coresets import coreset_lines
 
 @flags.command("compress")
 @click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
-@click.option(
-    "--out", "-o", required=True, metavar="FILE", help="The coreset to write, an .npz file."
-)
+@flags.value("--out -o FILE", "The coreset to write, an .npz file.", required=True)
 @flags.keeping
 @flags.reading
 @flags.resources
 @flags.scheduler
-@click.option(
-    "--checkpoint-every",
-    type=click.FloatRange(0),
-    default=30.0,
-    metavar="SECONDS",
-    help="How often the state is saved. Default: 30.",
-)
-@click.option("--append", is_flag=True, help="Add to the coreset that --out holds.")
+@flags.value("--checkpoint-every SECONDS", "Between saves. Default: 30.", float, default=30.0)
+@flags.switch("--append", "Add to the coreset that --out holds.")
 @flags.overwrite
 @flags.allow_repeats
 @flags.as_json

@@ -11,45 +11,20 @@ from lmsstream.cli.terminal import show
 @click.argument("coreset", metavar="CORESET")
 @flags.names("--target", "The column to predict, or several.", "COLUMN")
 @flags.names("--features", "Default: every other column.")
-@click.option(
-    "--model",
-    type=click.Choice(["ols", "ridge", "lasso", "elasticnet", "pca"]),
-    default="ols",
-    help="Default: ols.",
-)
-@click.option(
-    "--alpha",
-    type=float,
-    multiple=True,
-    metavar="A",
-    help="The penalty. Repeat it to choose among several. Default: the best of 100.",
-)
-@click.option(
-    "--l1-ratio", type=float, metavar="R", help="The lasso's share in an elastic net. Default: 0.5."
-)
-@click.option("--components", type=int, metavar="K", help="For PCA. Default: all.")
-@click.option("--no-intercept", is_flag=True, help="Fit through the origin.")
-@click.option(
-    "--standardize", is_flag=True, help="Penalise, or find components of, scaled columns."
-)
-@click.option("--robust", is_flag=True, help="HC1 standard errors. Needs --degree 4.")
-@click.option(
-    "--poly",
-    type=int,
-    default=1,
-    metavar="2",
-    help="Add all squares and interactions. Needs --degree 4.",
-)
-@click.option(
-    "--complete-cases",
-    is_flag=True,
-    help="Accept rows lost to gaps in columns that the model does not use.",
-)
-@click.option("--pooled", is_flag=True, help="One model for all groups.")
-@click.option("--fixed-effects", is_flag=True, help="One model, with an intercept for each group.")
-@click.option("--cluster", is_flag=True, help="Standard errors clustered by group.")
-@click.option("--out", "-o", metavar="FILE", help="Save the model as JSON.")
-@click.option("--plot", metavar="FILE", help="Draw it as .png, .svg or .pdf.")
+@flags.choice("--model", "ols ridge lasso elasticnet pca", "Default: ols.", default="ols")
+@flags.repeated("--alpha A", "A penalty to choose among. Default: the best of 100.", float)
+@flags.value("--l1-ratio R", "The lasso's share in an elastic net. Default: 0.5.", float)
+@flags.value("--components K", "For PCA. Default: all.", int)
+@flags.switch("--no-intercept", "Fit through the origin.")
+@flags.switch("--standardize", "Penalise, or find components of, scaled columns.")
+@flags.switch("--robust", "HC1 standard errors. Needs --degree 4.")
+@flags.value("--poly 2", "Add all squares and interactions. Needs --degree 4.", int, default=1)
+@flags.switch("--complete-cases", "Accept rows lost to gaps in columns the model does not use.")
+@flags.switch("--pooled", "One model for all groups.")
+@flags.switch("--fixed-effects", "One model, with an intercept for each group.")
+@flags.switch("--cluster", "Standard errors clustered by group.")
+@flags.value("--out -o FILE", "Save the model as JSON.")
+@flags.value("--plot FILE", "Draw it as .png, .svg or .pdf.")
 @flags.overwrite
 @flags.as_json
 def command(

@@ -1,6 +1,7 @@
 """Flags that several commands share."""
 
 import csv
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -17,17 +18,32 @@ def _split(context: Any, parameter: Any, given: tuple[str, ...]) -> list[str] | 
 
 
 def names(flag: str, help: str, metavar: str = "A,B") -> Decorator:
-    """A list with commas, in which a name that holds a comma is quoted. It may be repeated."""
+    """Make a flag for a list with commas, in which a name that holds one is quoted."""
     return click.option(flag, multiple=True, callback=_split, metavar=metavar, help=help)
 
 
-def _together(*decorators: Decorator) -> Decorator:
-    def decorate(function: Any) -> Any:
-        for decorator in reversed(decorators):
-            function = decorator(function)
-        return function
+def value(usage: str, help: str, type: Any = str, **more: Any) -> Decorator:
+    """`usage` is the flag and its value as the help shows them, such as `--by COLUMN`."""
+    *flags, metavar = usage.split()
+    return click.option(*flags, metavar=metavar, help=help, type=type, **more)
 
-    return decorate
+
+def choice(flag: str, choices: str, help: str, **more: Any) -> Decorator:
+    return click.option(flag, type=click.Choice(choices.split()), help=help, **more)
+
+
+def repeated(usage: str, help: str, type: Any = str) -> Decorator:
+    return value(usage, f"{help} Repeatable.", type, multiple=True, callback=_or_none)
+
+
+def switch(flag: str, help: str, **more: Any) -> Decorator:
+    return click.option(flag, is_flag=True, help=help, **more)
+
+
+def _together(*decorators: Decorator) -> Decorator:
+    return lambda command: functools.reduce(
+        lambda inner, add: add(inner), decorators[::-1], command
+    )
 
 
 def _or_none(context: Any, parameter: Any, given: Any) -> Any:
@@ -52,97 +68,40 @@ def command(name: str) -> Decorator:
     return click.command(name, cls=Command)
 
 
-overwrite = click.option(
-    "--overwrite", is_flag=True, help="Replace an output that could not be made again."
-)
-allow_repeats = click.option(
-    "--allow-repeats", is_flag=True, help="Count a source although it seems to be counted already."
-)
-keep_values = click.option(
-    "--keep-values",
-    multiple=True,
-    callback=_or_none,
-    metavar="[COLUMN=]TOKEN",
-    help="A value that is data, although it looks like a gap mark. Repeatable.",
-)
+overwrite = switch("--overwrite", "Replace an output that could not be made again.")
+allow_repeats = switch("--allow-repeats", "Count a source although it seems to be counted already.")
+keep_values = repeated("--keep-values [COLUMN=]TOKEN", "A value that looks like a gap but is data.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+scheduler = value("--scheduler ADDRESS", "Run on this Dask cluster.")
 
 reading = _together(
-    click.option(
-        "--dataset",
-        multiple=True,
-        callback=_or_none,
-        metavar="NAME",
-        help="The array or group in an HDF5 or Zarr file. Repeatable.",
-    ),
-    click.option(
-        "--na-values",
-        multiple=True,
-        callback=_or_none,
-        metavar="[COLUMN=]TOKEN",
-        help="A value that means missing. Repeatable.",
-    ),
+    repeated("--dataset NAME", "The array or group in an HDF5 or Zarr file."),
+    repeated("--na-values [COLUMN=]TOKEN", "A value that means missing."),
     keep_values,
-    click.option("--delimiter", metavar="CHAR", help="A character, 'tab' or 'space'."),
-    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
-    click.option("--encoding", metavar="NAME", help="Such as utf-8 or cp1251."),
+    value("--delimiter CHAR", "A character, 'tab' or 'space'."),
+    choice("--decimal", ". ,", "The decimal mark."),
+    value("--encoding NAME", "Such as utf-8 or cp1251."),
     click.option("--header/--no-header", default=None, help="Whether a line names the columns."),
-    click.option(
-        "--skip-rows", type=click.IntRange(0), metavar="N", help="Lines to pass over at the top."
-    ),
+    value("--skip-rows N", "Lines to pass over at the top.", click.IntRange(0)),
     names("--names", "Names for all the columns, in order."),
-    click.option(
-        "--allow-absent",
-        is_flag=True,
-        callback=_or_none,
-        help="Read chunks that were never written as the fill value.",
-    ),
+    switch("--allow-absent", "Read unwritten chunks as the fill value.", callback=_or_none),
 )
 
 keeping = _together(
     names("--columns", "The columns to keep. Default: every numeric one."),
     names("--exclude", "Columns to leave out."),
     names("--categorical", "Columns to expand to an indicator for each level."),
-    click.option("--weights", metavar="COLUMN", help="Precision weights, as in WLS."),
-    click.option(
-        "--missing",
-        type=click.Choice(["drop", "error"]),
-        help="What to do with an incomplete row. Default: drop.",
-    ),
-    click.option(
-        "--folds",
-        type=int,
-        metavar="K",
-        help="Keep a coreset for each of K folds, for cross-validation.",
-    ),
-    click.option(
-        "--fold-rule",
-        type=click.Choice(["interleave", "blocks"]),
-        help="How rows go to folds. Default: interleave.",
-    ),
-    click.option("--fold-by", metavar="COLUMN", help="Take the folds from a column."),
-    click.option("--by", metavar="COLUMN", help="Keep a coreset for each value of a column."),
-    click.option(
-        "--method",
-        type=click.Choice(["auto", "rows", "sketch"]),
-        help="Real or made-up rows. Default: real, up to 64 columns.",
-    ),
-    click.option(
-        "--degree",
-        type=int,
-        metavar="2|4",
-        help="The highest moment kept. 4 allows --robust and --poly 2.",
-    ),
+    value("--weights COLUMN", "Precision weights, as in WLS."),
+    choice("--missing", "drop error", "What to do with an incomplete row. Default: drop."),
+    value("--folds K", "Keep a coreset for each of K folds, for cross-validation.", int),
+    choice("--fold-rule", "interleave blocks", "How rows go to folds. Default: interleave."),
+    value("--fold-by COLUMN", "Take the folds from a column."),
+    value("--by COLUMN", "Keep a coreset for each value of a column."),
+    choice("--method", "auto rows sketch", "Real or made-up rows. Default: real to 64 columns."),
+    value("--degree 2|4", "The highest moment kept. 4 allows --robust and --poly 2.", int),
 )
 
 resources = _together(
-    click.option(
-        "--workers",
-        type=click.IntRange(1),
-        metavar="N",
-        help="Default: every core that fits in memory.",
-    ),
-    click.option("--memory", metavar="SIZE", help="Such as 512MB. Default: half of the machine's."),
+    value("--workers N", "Default: every core that fits in memory.", click.IntRange(1)),
+    value("--memory SIZE", "Such as 512MB. Default: half of the machine's."),
 )
-
-scheduler = click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")

@@ -9,13 +9,7 @@ from lmsstream.report.coresets import coreset_lines
 
 @flags.command("merge")
 @click.argument("coresets", nargs=-1, required=True, metavar="CORESET...")
-@click.option(
-    "--out",
-    "-o",
-    required=True,
-    metavar="FILE",
-    help="The merged coreset. It may be one of the inputs.",
-)
+@flags.value("--out -o FILE", "The merged coreset. It may be one of the inputs.", required=True)
 @flags.allow_repeats
 @flags.keep_values
 @flags.overwrite

@@ -10,9 +10,7 @@ from lmsstream.errors import plural
 @flags.command("predict")
 @click.argument("model", metavar="MODEL")
 @click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
-@click.option(
-    "--out", "-o", required=True, metavar="FILE", help="The predictions, as .csv or .parquet."
-)
+@flags.value("--out -o FILE", "The predictions, as .csv or .parquet.", required=True)
 @flags.reading
 @flags.overwrite
 @flags.as_json

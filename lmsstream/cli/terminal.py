@@ -19,16 +19,15 @@ def say(text: str) -> None:
 
 
 def show(as_json: bool, result: Mapping[str, Any], lines: Iterable[str]) -> None:
-    click.echo(
-        json.dumps(to_plain(result), allow_nan=False)
-        if as_json
-        else "\n".join(map(printable, lines))
-    )
+    if as_json:
+        click.echo(json.dumps(to_plain(result), allow_nan=False))
+    else:
+        click.echo("\n".join(map(printable, lines)))
 
 
 @contextlib.contextmanager
 def progress_bar(verb: str) -> Iterator[Callable[[int, float], None] | None]:
-    """Rows, rate and time left, on a terminal only."""
+    """Show the rows, the rate and the time left, on a terminal only."""
     if not sys.stderr.isatty():
         yield None
         return
@@ -36,22 +35,18 @@ def progress_bar(verb: str) -> Iterator[Callable[[int, float], None] | None]:
     from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
     columns = (verb, BarColumn(), TextColumn("{task.description}"), TimeRemainingColumn(), "left")
-    with Progress(
-        *columns, console=Console(stderr=True), transient=True, refresh_per_second=4
-    ) as bar:
-        task, first = bar.add_task("starting", total=None), None
+    console = Console(stderr=True)
+    with Progress(*columns, console=console, transient=True, refresh_per_second=4) as bar:
+        task = bar.add_task("starting", total=None)
+        first = None
 
         def update(rows: int, share: float) -> None:
             nonlocal first
             first = first or (rows, time.monotonic())  # a resumed run starts with rows in hand
             rate = (rows - first[0]) / max(time.monotonic() - first[1], 1e-3)
             speed = f", {rate:,.0f} rows/s" if rate else ""
-            bar.update(
-                task,
-                description=f"{rows:,} rows{speed}",
-                completed=share,
-                total=1 if share else None,
-                refresh=True,
-            )
+            text = f"{rows:,} rows{speed}"
+            total = 1 if share else None
+            bar.update(task, description=text, completed=share, total=total, refresh=True)
 
         yield update

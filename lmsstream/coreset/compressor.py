@@ -72,7 +72,9 @@ class Compressor(Reducer[Node]):
         return tree.root(self.empty)
 
     def _reduced(self, batch: Batch, levels: Levels) -> Node:
-        spec, block, used = self.spec, batch.block, batch.used
+        spec = self.spec
+        block = batch.block
+        used = batch.used
         source = batch.position.source
         node = dataclasses.replace(self.empty, n_read=len(batch), dropped=batch.dropped())
         keys, rows, edges = batch.split()
@@ -83,14 +85,11 @@ class Compressor(Reducer[Node]):
         bounds = Bounds(len(spec.numbers))
         if spec.categorical:
             bounds.include(Selection(block.values, used))
-        parts = METHODS[spec.method_for(table.shape[1])].of(
-            keys,
-            Selection(table, rows, batch.weights(rows)),
-            edges,
-            spec.degree,
-            node_size(table.shape[1], spec.degree, len(keys)),
-            None if spec.categorical else bounds,
-        )
+        kind = METHODS[spec.method_for(table.shape[1])]
+        limit = node_size(table.shape[1], spec.degree, len(keys))
+        selection = Selection(table, rows, batch.weights(rows))
+        seen = None if spec.categorical else bounds
+        parts = kind.of(keys, selection, edges, spec.degree, limit, seen)
         extents = extents_of(spec.numbers, block.values, used, bounds.low, bounds.high)
         weights = batch.weights(used)
         if weights is not None and spec.weights != WEIGHT_ARGUMENT:

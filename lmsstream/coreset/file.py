@@ -1,6 +1,7 @@
 """A coreset's file: what it holds, and its checks. docs/file-format.md describes it."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -31,19 +32,16 @@ def write_coreset(path: PathLike, node: Node, runs: Sequence[Run], selected: boo
         "sources": [{key: source[key] for key in _SOURCE_KEYS} for source in sources],
         "places": [source["place"] for source in sources],
         "traces": [source["trace"] for source in sources],
-        "runs": [
-            {
-                "n_sources": len(run.sources),
-                "n_read": run.n_read,
-                "options": {k: v for k, v in run.options.items() if k != "keep_values"},
-                "appended": run.appended,
-                "groups": run.groups,
-            }
-            for run in runs
-        ],
+        "runs": list(map(_entry, runs)),
         "selected": selected,
     }
     write_npz(path, described | meta, arrays)
+
+
+def _entry(run: Run) -> dict[str, Any]:
+    options = {name: value for name, value in run.options.items() if name != "keep_values"}
+    own = {key: getattr(run, key) for key in ("n_read", "appended", "groups")}
+    return {"n_sources": len(run.sources), "options": options, **own}
 
 
 def read_coreset(path: PathLike) -> tuple[Node, tuple[Run, ...], bool]:
@@ -60,7 +58,7 @@ def read_coreset(path: PathLike) -> tuple[Node, tuple[Run, ...], bool]:
 
 
 def read_runs(path: PathLike) -> list[Run]:
-    """Where a coreset's rows came from, without the memory that the rows would take."""
+    """Read where a coreset's rows came from, without the memory that the rows would take."""
     with read_npz(path, only_meta=True) as (meta, _):
         check_version(path, meta["format_version"], FORMAT_VERSION)
         held = {str(part["group"]) for part in meta["parts"]}
@@ -76,11 +74,8 @@ def _migrated(node: Node) -> Node:
         for name, own in rows.items()
         if name in spec.numbers
     }
-    return dataclasses.replace(node, extents=extents).keeping(
-        token
-        for name in spec.labels
-        for token in spellings_to_keep(name, sorted(node.labels_of(name)))
-    )
+    kept = (spellings_to_keep(name, sorted(node.labels_of(name))) for name in spec.labels)
+    return dataclasses.replace(node, extents=extents).keeping(itertools.chain(*kept))
 
 
 def _runs(meta: Mapping[str, Any]) -> Iterator[Run]:
@@ -88,13 +83,10 @@ def _runs(meta: Mapping[str, Any]) -> Iterator[Run]:
     unknown = [None] * len(entries)
     sources = map(_source, entries, meta.get("places", unknown), meta.get("traces", unknown))
     for number, run in enumerate(meta["runs"]):
-        yield Run(
-            tuple(next(sources) for _ in range(run["n_sources"])),
-            int(run["n_read"]),
-            dict(run["options"]),
-            bool(run.get("appended", number > 0)),  # release 0.1 did not tell it from a merge
-            None if run.get("groups") is None else texts(run["groups"]),
-        )
+        own = tuple(next(sources) for _ in range(run["n_sources"]))
+        appended = bool(run.get("appended", number > 0))  # release 0.1 did not tell it from a merge
+        groups = None if run.get("groups") is None else texts(run["groups"])
+        yield Run(own, int(run["n_read"]), dict(run["options"]), appended, groups)
 
 
 def _source(entry: Mapping[str, Any], place: Any, trace: Any) -> SourceId:
@@ -117,9 +109,8 @@ def _check_arrays(arrays: Arrays) -> None:
     require(is_aligned, "rows, weights and index differ in length")
     require(arrays["columns"].shape == rows.shape[1:], "its columns do not match its rows")
     for name, array in arrays.items():
-        require(
-            array.dtype.kind != "f" or np.isfinite(array).all(), f"{name} holds NaN or infinity"
-        )
+        is_finite = array.dtype.kind != "f" or np.isfinite(array).all()
+        require(is_finite, f"{name} holds NaN or infinity")
     require(len(weights) and weights.min() > 0, "its weights are not all positive")
 
 

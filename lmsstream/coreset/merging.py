@@ -21,7 +21,7 @@ from lmsstream.table.tokens import as_tokens, numbers_for, tokens_for
 def merge(
     coresets: Iterable[Coreset | PathLike], *, allow_repeats: bool = False, keep_values: Any = None
 ) -> Coreset:
-    """The coreset of all their rows. Columns, levels, folds and groups are matched by name.
+    """Give the coreset of all their rows. Columns, levels, folds and groups are matched by name.
 
     Positions follow in argument order. A source that would be counted twice is refused, unless
     `allow_repeats` is set. So is a gap mark that shows only among all the rows, unless it is in

@@ -198,11 +198,9 @@ class RealRows(Parts):
 
     @classmethod
     def unpack(cls, entries: Sequence[Mapping[str, Any]], arrays: Arrays) -> Self:
-        rows, weights, index = (
-            np.ascontiguousarray(arrays["rows"]),
-            arrays["weights"],
-            arrays["index"],
-        )
+        rows = np.ascontiguousarray(arrays["rows"])
+        weights = arrays["weights"]
+        index = arrays["index"]
         sizes = _column(entries, "size", np.int64)
         require((sizes > 0).all() and sizes.sum() == len(rows), "rows does not match its parts")
         require((index >= 0).all(), "its index is out of range")

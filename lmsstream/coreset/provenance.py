@@ -20,6 +20,6 @@ class Run(Frozen):
     groups: tuple[str, ...] | None = None  # where only these were kept of it
 
     def within(self, groups: Set[str]) -> "Run":
-        """What is left of it in a selection of these groups."""
+        """Give what is left of the run in a selection of these groups."""
         kept = groups if self.groups is None else groups & set(self.groups)
         return dataclasses.replace(self, groups=tuple(sorted(kept)))

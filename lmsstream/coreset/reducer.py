@@ -66,7 +66,8 @@ class Accumulator(Generic[N]):
             done += len(rows)
 
     def _add(self, batch: Batch, is_last: bool) -> None:
-        reducer, buffer = self.reducer, self.buffer
+        reducer = self.reducer
+        buffer = self.buffer
         if reducer.gathers:
             batch = dataclasses.replace(batch, block=buffer.recoded(batch.block))
         is_whole = not buffer.filled and (is_last or len(batch) == reducer.leaf_rows)

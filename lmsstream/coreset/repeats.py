@@ -24,7 +24,7 @@ class Ledger:
             self._entries[key].append((source, groups))
 
     def matches(self, source: SourceId) -> Iterator[tuple[SourceId, Groups, str]]:
-        """Each counted source that shares rows with this one, and how that is known."""
+        """Yield each counted source that shares rows with this one, and how that is known."""
         for key in _keys(source, asking=True):
             for counted, groups in self._entries.get(key, ()):
                 if relation := _relation(source, counted):
@@ -48,7 +48,8 @@ def require_distinct(sources: Iterable[SourceId]) -> None:
 
 def _keys(source: SourceId, asking: bool) -> Iterator[Hashable]:
     """A source asks under a key that its relatives were filed under."""
-    unplaced, trace = source.is_unplaced_file, source.trace
+    unplaced = source.is_unplaced_file
+    trace = source.trace
     if source.place:
         yield "place", source.place.machine, source.place.path
     if source.size is None:
@@ -67,9 +68,8 @@ def _keys(source: SourceId, asking: bool) -> Iterator[Hashable]:
 
 
 def _relation(new: SourceId, old: SourceId) -> str | None:
-    copy = f"{new.name} " + (
-        "was read before" if new.name == old.name else f"is a copy of {old.name}"
-    )
+    is_same = new.name == old.name
+    copy = f"{new.name} was read before" if is_same else f"{new.name} is a copy of {old.name}"
     if new.size is None or old.size is None:
         if new.key == old.key:
             return f"{new.name.capitalize()} was read before"

@@ -50,7 +50,7 @@ class StreamingCoreset:
 
     @property
     def n_read(self) -> int:
-        """Rows taken so far, the dropped ones included."""
+        """The rows taken so far, the dropped ones included."""
         with self._lock.held:
             return self._accumulator.n_read if self._accumulator else 0
 
@@ -81,19 +81,14 @@ class StreamingCoreset:
 
     def _update(self, data: Any, y: Any, sample_weight: Any, fold: Any) -> None:
         reader = self._reader or ChunkReader(data, self._options, y)
-        accumulator = (
-            self._accumulator.snapshot() if self._accumulator else self._start(reader, fold)
-        )
+        held = self._accumulator
+        accumulator = held.snapshot() if held else self._start(reader, fold)
         spec = accumulator.reducer.spec
         before = accumulator.n_read
         if sample_weight is not None and spec.weights != WEIGHT_ARGUMENT:
-            raise UsageError(
-                f"The weights come from column {spec.weights!r}; do not pass sample_weight too."
-            )
+            raise UsageError(f"The weights are column {spec.weights!r}, so pass no sample_weight.")
         if (fold is not None) != (spec.fold_by == FOLD_ARGUMENT):
-            raise UsageError(
-                "Pass fold with every chunk or with none, and not together with fold_by."
-            )
+            raise UsageError("Pass fold with every chunk or with none, and never with `fold_by`.")
         try:
             accumulator.add(self._with_arguments(reader.read(data, y), sample_weight, fold))
         except RowError as error:
@@ -122,15 +117,13 @@ class StreamingCoreset:
             folds = extra[FOLD_ARGUMENT] = _for_each_row(fold, len(chunk), "fold")
             count = self._options.spec.folds
             if count and not (is_real(folds) and np.isin(folds, range(count)).all()):
-                raise DataError(
-                    f"With folds={count}, fold must be a whole number from 0 to {count - 1}."
-                )
-        return (
-            ColumnChunk({**chunk.columns, **extra}, len(chunk), chunk.spellings) if extra else chunk
-        )
+                raise DataError(f"With folds={count}, fold must be one of 0 to {count - 1}.")
+        if extra:
+            return ColumnChunk({**chunk.columns, **extra}, len(chunk), chunk.spellings)
+        return chunk
 
     def result(self, keep_values: Any = None) -> Coreset:
-        """The coreset of every row so far. The stream goes on, unaffected.
+        """Give the coreset of every row so far. The stream goes on, unaffected.
 
         A number that looks like a gap mark is refused, unless it is in `keep_values`.
         """
@@ -142,7 +135,7 @@ class StreamingCoreset:
         return self._coreset(node)
 
     def result_as_given(self) -> Coreset:
-        """With every number taken for data, as scikit-learn takes it."""
+        """Give the coreset with every number taken for data, as scikit-learn takes it."""
         return self._coreset(self._root())
 
     def _root(self) -> Node:
@@ -156,7 +149,7 @@ class StreamingCoreset:
         return Coreset.of(node, [Run((self._id,), node.n_read, self._options.changed())])
 
     def __getstate__(self) -> dict[str, Any]:
-        """Without the spare room in the buffers, so that a copy shares none with this one."""
+        """The buffer's spare room is left out, so that a copy shares none with this stream."""
         with self._lock.held:
             state = vars(self) | {"_lock": Lock()}
             if own := self._accumulator:

@@ -32,9 +32,11 @@ class Tree(Generic[N]):
         The result is what pushing those leaves one by one gives, so how the work was divided
         leaves no trace.
         """
-        nodes, carry = list(self.nodes), leaves
+        nodes = list(self.nodes)
+        carry = leaves
         while self.leaves & carry:
-            node, carry = nodes.pop().join(node), 2 * carry
+            node = nodes.pop().join(node)
+            carry = 2 * carry
         return Tree(self.leaves + leaves, (*nodes, node))
 
     def root(self, empty: N) -> N:

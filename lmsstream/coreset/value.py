@@ -15,12 +15,12 @@ from lmsstream.coreset.node import Node
 from lmsstream.coreset.packing import public_arrays
 from lmsstream.coreset.parts import Parts
 from lmsstream.coreset.provenance import Run
-from lmsstream.coreset.variables import Variables, choose_variables
+from lmsstream.coreset.variables import choose_variables
 from lmsstream.errors import DataError, UsageError, listed, unknown
 from lmsstream.files import PathLike
 from lmsstream.frozen import frozen
 from lmsstream.kernel.factor import Factor
-from lmsstream.table.columns import as_names, check_unique
+from lmsstream.table.columns import Names, as_names, check_unique
 from lmsstream.table.labels import label_text
 
 
@@ -53,7 +53,7 @@ class Coreset:
 
     @property
     def rows(self) -> Floats:
-        """Input rows, unchanged; in a sketch, made-up rows."""
+        """The input's rows (k, d), unchanged; in a sketch, made-up rows."""
         return self._arrays["rows"]
 
     @property
@@ -62,7 +62,7 @@ class Coreset:
 
     @property
     def index(self) -> Ints:
-        """Each row's position in the input, dropped rows counted; -1 in a sketch."""
+        """Each row's position (k,) in the input, dropped rows counted; -1 in a sketch."""
         return self._arrays["index"]
 
     @property
@@ -79,7 +79,7 @@ class Coreset:
 
     @property
     def n_rows(self) -> int:
-        """How many rows of the input it stands for."""
+        """The count of the input's rows that it stands for."""
         return self.parts.n_rows
 
     @property
@@ -118,27 +118,14 @@ class Coreset:
     def by_group(self) -> dict[str, "Coreset"]:
         return {group: self.select(group) for group in self.groups}
 
-    def variables(
-        self,
-        target: str | Sequence[str],
-        features: Sequence[str] | None,
-        complete_cases: bool,
-        intercept: bool,
-    ) -> Variables:
-        return choose_variables(self.node, target, features, complete_cases, intercept)
-
     def xy(
-        self,
-        target: str | Sequence[str],
-        features: Sequence[str] | None = None,
-        *,
-        complete_cases: bool = False,
+        self, target: Names, features: Sequence[str] | None = None, *, complete_cases: bool = False
     ) -> tuple[Floats, Floats, Floats]:
-        """`(X, y, sample_weight)` for any least-squares solver that takes weights.
+        """Give X (k, features), y (k,) or (k, targets), and weights (k,) for any weighted solver.
 
         `features` defaults to every other column. A category stands for all its indicators.
         """
-        chosen = self.variables(target, features, complete_cases, intercept=False)
+        chosen = choose_variables(self.node, target, features, complete_cases, intercept=False)
         self.parts.require_exact_rows(chosen.places)
         values = self.rows[:, chosen.places]
         count = len(chosen.features)
@@ -153,7 +140,7 @@ class Coreset:
         return len(self.weights)
 
     def __eq__(self, other: object) -> bool:
-        """The same rows and weights, bit for bit, wherever they were read from."""
+        """Coresets are equal in their rows and weights, bit for bit, whatever their sources."""
         if not isinstance(other, Coreset):
             return NotImplemented
         mine, theirs = self._arrays, other._arrays
@@ -163,8 +150,8 @@ class Coreset:
     def __hash__(self) -> int:
         return hash((self.columns, self.n_rows))
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {"node": self.node, "runs": self.runs, "selected": self.selected}
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Coreset, (self.node, self.runs, self.selected)  # without what is cached
 
     def __repr__(self) -> str:
         return (
@@ -179,10 +166,8 @@ def load(path: PathLike) -> Coreset:
 
 def as_coreset(given: Coreset | PathLike) -> Coreset:
     if not isinstance(given, Coreset | str | os.PathLike):
-        raise UsageError(
-            f"That is a {type(given).__name__}, not a coreset. Make one with compress, or a "
-            "stream's result()."
-        )
+        kind = type(given).__name__
+        raise UsageError(f"That is a {kind}, not a coreset. Make one with compress or a stream.")
     return given if isinstance(given, Coreset) else load(given)
 
 

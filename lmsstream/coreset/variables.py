@@ -1,13 +1,12 @@
 """The columns that a model uses, and the reasons for which a coreset cannot serve them."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from lmsstream.coreset.node import Node
 from lmsstream.errors import NotExactError, UsageError, listed, unknown
-from lmsstream.table.columns import as_names, indicator_name
+from lmsstream.table.columns import Names, as_names, indicator_name
 
 
 class Variables(NamedTuple):
@@ -19,14 +18,11 @@ class Variables(NamedTuple):
 
 
 def choose_variables(
-    node: Node,
-    target: str | Sequence[str],
-    features: Sequence[str] | None,
-    complete_cases: bool,
-    intercept: bool,
+    node: Node, target: Names, features: Names | None, complete_cases: bool, intercept: bool
 ) -> Variables:
     """With an intercept, a category that is named whole loses its first level."""
-    spec, places = node.spec, {name: j for j, name in enumerate(node.columns)}
+    spec = node.spec
+    places = {name: j for j, name in enumerate(node.columns)}
     indicators = {
         indicator_name(name, level): (name, level)
         for name, levels in node.levels.items()
@@ -40,16 +36,12 @@ def choose_variables(
     asked = as_names(features) if features is not None else None
     for name in (*targets, *(asked or ())):
         if name in spec.left_out:
-            raise UsageError(
-                f"Column {name!r} was left out of the coreset, as {spec.left_out[name]}."
-            )
+            raise UsageError(f"Column {name!r} was left out, as {spec.left_out[name]}.")
         if name not in places and name not in spec.categorical:
             raise unknown("column", name, spec.columns)
     for name in set(targets) & set(spec.categorical):
-        raise UsageError(
-            f"{name!r} is a category. Name one indicator, such as "
-            f"{indicator_name(name, node.levels[name][0])!r}."
-        )
+        first = indicator_name(name, node.levels[name][0])
+        raise UsageError(f"{name!r} is a category. Name one indicator, such as {first!r}.")
     if asked is None:
         taken = set(map(origin, targets))
         if taken.intersection(spec.targets):  # one column of Y is no feature for another

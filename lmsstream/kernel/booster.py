@@ -12,21 +12,12 @@ import numpy as np
 
 from lmsstream.arrays import Floats, Ints
 from lmsstream.errors import NumericalError
-from lmsstream.kernel import whitening
+from lmsstream.kernel import moments, whitening
 from lmsstream.kernel.arena import Arena, carver, floats, ints
 from lmsstream.kernel.bounds import Bounds
 from lmsstream.kernel.elimination import Workspace, carve_workspace, eliminate
 from lmsstream.kernel.jit import FLOAT, FLOATS, INTS, INTS_IN, Pointer, entry, inlined, inner
-from lmsstream.kernel.moments import (
-    ROWS_SIGNATURE,
-    RowList,
-    Transform,
-    add_compensated,
-    gram_of,
-    position,
-    rows_from,
-    weight,
-)
+from lmsstream.kernel.moments import RowList, Transform, position, weight
 from lmsstream.kernel.selection import Selection
 from lmsstream.kernel.simd import address, advance
 from lmsstream.kernel.sizes import coreset_size
@@ -142,7 +133,7 @@ def _boost(
                     kept += 1
         scale = rows.weight_scale
         rows = RowList(rows.values, rows.size, rows.width, True, index, True, weights, scale, kept)
-    gram_of(rows, transform, 0, 1, rows.length, space.gram)
+    moments.gram_of(rows, transform, 0, 1, rows.length, space.gram)
     return rows.length if whitening.distortion(metric, space.gram) <= tolerance else FAILED
 
 
@@ -151,7 +142,7 @@ def _sum_bundles(rows: RowList, transform: Transform, count: int, space: Space) 
     size = space.dims * (space.dims + 1) // 2
     for bundle in range(count):
         first, end = bundle * rows.length // count, (bundle + 1) * rows.length // count
-        gram_of(rows, transform, first, 1, end - first, space.gram)
+        moments.gram_of(rows, transform, first, 1, end - first, space.gram)
         packed = advance(space.sums, bundle * space.stride)
         for i in range(space.dims):
             row = advance(space.gram, i * transform.stride)
@@ -161,11 +152,12 @@ def _sum_bundles(rows: RowList, transform: Transform, count: int, space: Space) 
 
 @inner
 def _add_up(space: Space, count: int, metric: Metric) -> None:
-    total, stride = space.total, space.stride
+    total = space.total
+    stride = space.stride
     clear(total, stride)
     clear(space.lost, stride)
     for bundle in range(count):
-        add_compensated(advance(space.sums, bundle * stride), total, space.lost, stride)
+        moments.add_compensated(advance(space.sums, bundle * stride), total, space.lost, stride)
     for i in range(space.dims):
         copy(advance(total, i * (i + 1) // 2), advance(metric.gram, i * metric.stride), i + 1)
 
@@ -189,7 +181,10 @@ def _thin_bundles(
     careful: bool,
 ) -> int:
     """Eliminate among sums of small bundles, of ever fewer each; count the bundles left alive."""
-    stride, alive, factors, traces = space.stride, space.alive, space.factors, space.traces
+    stride = space.stride
+    alive = space.alive
+    factors = space.factors
+    traces = space.traces
     points = space.points if split > 1 else space.sums  # unsplit, the sums are the points
     for bundle in range(count):
         alive[bundle] = bundle
@@ -238,7 +233,7 @@ def _is_finite(rows: RowList) -> bool:
     return True
 
 
-@entry(*ROWS_SIGNATURE, INTS_IN, INTS, INTS, INTS, INTS, FLOAT, INTS, FLOATS, INTS)
+@entry(*moments.ROWS_SIGNATURE, INTS_IN, INTS, INTS, INTS, INTS, FLOAT, INTS, FLOATS, INTS)
 def _boost_each(
     values: Floats,
     index: Ints,
@@ -258,7 +253,7 @@ def _boost_each(
     space = carve_space(space_table)
     work = carve_workspace(work_table)
     for segment in range(edges.size - 1):
-        rows = rows_from(values, index, weights, edges[segment], edges[segment + 1])
+        rows = moments.rows_from(values, index, weights, edges[segment], edges[segment + 1])
         done = kept_edges[segment]
         places, masses = advance(address(kept_index), done), advance(address(kept_weights), done)
         kept = FAILED

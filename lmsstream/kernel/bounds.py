@@ -20,7 +20,7 @@ class Bounds:
         self.bits = np.zeros(width, np.uint64)  # the sum of the values' bit patterns, wrapped
 
     def widen(self, low: Floats, high: Floats, bits: NDArray[np.uint64]) -> None:
-        """The arguments have a column for each of ours, and any number of rows."""
+        """Take in more bounds. Each argument has the shape (any, width)."""
         np.minimum(self.low, low.min(axis=0), out=self.low)
         np.maximum(self.high, high.max(axis=0), out=self.high)
         self.bits += bits.sum(axis=0)
@@ -39,8 +39,5 @@ class Bounds:
                 self.widen(tile, tile, tile.view(np.uint64))
                 continue
             long = tile.reshape(-1, folded * width)
-            self.widen(
-                long.min(axis=0).reshape(folded, width),
-                long.max(axis=0).reshape(folded, width),
-                long.view(np.uint64).sum(axis=0).reshape(folded, width),
-            )
+            ends = long.min(axis=0), long.max(axis=0), long.view(np.uint64).sum(axis=0)
+            self.widen(*(own.reshape(folded, width) for own in ends))

@@ -106,7 +106,10 @@ def _by_tableau(
 
     The exchanges go a panel at a time, and one matrix product brings the later points up to date.
     """
-    dims, matrix, order, panel = work.dims, work.matrix, work.order, work.panel
+    dims = work.dims
+    matrix = work.matrix
+    order = work.order
+    panel = work.panel
     stride = padded(dims)
     lead = _lead(count)
     panel_width = 8 if dims < 100 else 16 if dims < 600 else MAX_PANEL
@@ -201,7 +204,9 @@ def _by_reflections(
     points: Pointer, weights: Pointer, count: int, result: Pointer, work: Workspace
 ) -> None:
     """This is several times slower, but its dependencies stay orthonormal, so ties do no harm."""
-    dims, matrix, null = work.dims, work.matrix, work.null
+    dims = work.dims
+    matrix = work.matrix
+    null = work.null
     spare = count - dims
     room = (work.lapack_work, MAX_PANEL * count, 0)
     _transpose(points, padded(dims), count, dims, matrix, count)

@@ -44,7 +44,8 @@ class Factor(Frozen):
         """Factor `√w·[1, row - origin]` by blocked Householder QR."""
         dims = rows.width + 1
         block_rows = min(max(_BLOCK_NUMBERS // dims, 16 * dims), rows.size)
-        memory, upper = np.empty((dims + block_rows) * dims), np.zeros((0, dims))
+        memory = np.empty((dims + block_rows) * dims)
+        upper = np.zeros((0, dims))
         with np.errstate(all="ignore"):
             origin = _near_mean(rows)
             for start in range(0, rows.size, block_rows):
@@ -75,7 +76,8 @@ class Factor(Frozen):
         between = (gaps - moved) * np.sqrt(weights)[:, None]
         # These rows add up to zero under the roots of the shares. The reflection that takes those
         # roots to one axis leaves a row of zeros there, so n rows never make more than n - 1.
-        roots, top = np.sqrt(weights / weights.sum()), int(weights.argmax())
+        roots = np.sqrt(weights / weights.sum())
+        top = int(weights.argmax())
         between = np.delete(between - np.outer(roots / (1 + roots[top]), between[top]), top, axis=0)
         centred = triangle(np.vstack([*(factor.centred for factor in factors), between]))
         origin = heaviest.origin + (heaviest.remainder + moved)
@@ -127,9 +129,7 @@ class Factor(Frozen):
 def column_norms(matrix: Floats) -> Floats:
     """Give the Euclidean norms (d,) of a matrix (n, d), without overflow or underflow."""
     largest = np.abs(matrix).max(axis=0, initial=0.0)
-    return np.asarray(
-        largest * np.linalg.norm(matrix / np.where(largest > 0, largest, 1.0), axis=0)
-    )
+    return largest * np.linalg.norm(matrix / np.where(largest > 0, largest, 1.0), axis=0)
 
 
 def principal_axes(matrix: Floats) -> tuple[Floats, Floats, Floats, Floats]:

@@ -5,7 +5,6 @@ quick to run and quick to compile.
 """
 
 import contextlib
-import functools
 import logging
 import zlib
 from collections.abc import Callable, Iterator
@@ -23,7 +22,7 @@ MATRIX_IN = types.Array(types.float64, 2, "C", readonly=True)
 FLOATS_IN = types.Array(types.float64, 1, "C", readonly=True)
 INTS_IN = types.Array(types.int64, 1, "C", readonly=True)
 MATRIX, FLOATS, INTS = types.float64[:, ::1], types.float64[::1], types.int64[::1]
-INT, FLOAT, FLAG = types.int64, types.float64, types.boolean
+FLOAT, FLAG = types.float64, types.boolean
 
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 # Numba's cache watches only an entry point's own file, not the files that it calls into.
@@ -33,7 +32,8 @@ _SOURCES = zlib.crc32(b"".join(p.read_bytes() for p in sorted(Path(__file__).par
 @contextlib.contextmanager
 def _always_compiled() -> Iterator[None]:
     """`NUMBA_DISABLE_JIT` is meant for the user's own code: pointers cannot run as Python."""
-    disabled, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, 0
+    disabled = numba.config.DISABLE_JIT
+    numba.config.DISABLE_JIT = 0
     try:
         yield
     finally:
@@ -70,15 +70,13 @@ def entry(*argument_types: Any) -> Callable[[Callable[..., Any]], Any]:
 
 
 class _Notice(event.Listener):
+    is_given = False
+
     def on_start(self, event: Any) -> None:
-        _say_once()
+        if not _Notice.is_given:
+            _Notice.is_given = True
+            notice = "Compiling the kernels for this machine; this is done once."
+            logging.getLogger("lmsstream").warning(notice)
 
     def on_end(self, event: Any) -> None:
         pass
-
-
-@functools.cache
-def _say_once() -> None:
-    logging.getLogger("lmsstream").warning(
-        "Compiling the kernels for this machine; this is done once."
-    )

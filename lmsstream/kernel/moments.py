@@ -99,8 +99,12 @@ def weight(rows: RowList, k: int) -> float:
 @inner
 def load_tile(rows: RowList, transform: Transform, first: int, step: int, count: int) -> Pointer:
     """Transform rows `first, first + step, ...` to a tile (count + 1, stride) ending in zeros."""
-    width, stride, tile = rows.width, transform.stride, transform.tile
-    offsets, roots, whitened = transform.offsets, transform.roots, transform.whitened[0]
+    width = rows.width
+    stride = transform.stride
+    tile = transform.tile
+    offsets = transform.offsets
+    roots = transform.roots
+    whitened = transform.whitened[0]
     last = 0
     for t in range(count):
         offsets[t] = position(rows, first + t * step) * width
@@ -116,19 +120,15 @@ def load_tile(rows: RowList, transform: Transform, first: int, step: int, count:
             copy(advance(rows.values, offsets[t]), advance(source, t * stride), width)
             offsets[t] = t * stride
     for j in range(0, transform.dims, LANES):
-        scale, shift, reach = (
-            load(transform.scale, j),
-            load(transform.shift, j),
-            load(transform.reach, j),
-        )
+        scale = load(transform.scale, j)
+        shift = load(transform.shift, j)
+        reach = load(transform.reach, j)
         low, high, bits = splat(math.inf), splat(-math.inf), splat(0.0)
         for t in range(count):
             raw = load(source, offsets[t] + j)
-            low, high, bits = (
-                simd.smaller(raw, low),
-                simd.larger(raw, high),
-                simd.add_bits(raw, bits),
-            )
+            low = simd.smaller(raw, low)
+            high = simd.larger(raw, high)
+            bits = simd.add_bits(raw, bits)
             value = fma(simd.where_positive(scale, raw), scale, shift)
             if rows.weighted:
                 weighted = multiply(value, splat(roots[t]))
@@ -154,16 +154,15 @@ def load_tile(rows: RowList, transform: Transform, first: int, step: int, count:
 @inner
 def _whiten(transform: Transform, count: int) -> None:
     """Weights come last, so that a row whitens to the same bits whatever its weight."""
-    stride, roots = transform.stride, transform.roots
+    stride = transform.stride
+    roots = transform.roots
     for j in range(0, transform.dims, LANES):
         for t in range(0, count, 4):
             a = b = c = d = splat(0.0)
             rows = advance(transform.tile, t * stride)
             for i in range(min(j + LANES, transform.dims)):
-                column, factors = (
-                    advance(rows, transform.order[i]),
-                    load(transform.whitener, i * stride + j),
-                )
+                column = advance(rows, transform.order[i])
+                factors = load(transform.whitener, i * stride + j)
                 a = fma(splat(column[0]), factors, a)
                 b = fma(splat(column[stride]), factors, b)
                 c = fma(splat(column[2 * stride]), factors, c)
@@ -195,7 +194,8 @@ def _add_products(
     fetched = block = 0
     for j in range(0, dims, LANES):
         for i in range(j, dims, 4):
-            places, line = advance(rows.index, following + (block & 1)), (block >> 1) * 8
+            places = advance(rows.index, following + (block & 1))
+            line = (block >> 1) * 8
             block += 1
             a = b = c = d = e = f = g = h = splat(0.0)
             for t in range(0, count, 2):
@@ -223,7 +223,8 @@ def short_gram(
 ) -> None:
     clear(gram, (transform.dims + 3) // 4 * 4 * transform.stride)
     for done in range(0, count, TILE):
-        size, start = min(TILE, count - done), first + done * step
+        size = min(TILE, count - done)
+        start = first + done * step
         tile = load_tile(rows, transform, start, step, size)
         _add_products(tile, size, transform, gram, rows, min(start + TILE, rows.length - size))
 

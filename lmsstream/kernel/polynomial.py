@@ -11,7 +11,7 @@ _CACHED_ROWS = 2048
 
 
 def quadratic(values: Floats) -> Floats:
-    """The columns, then `x_i·x_j` for `i <= j`: scikit-learn's order."""
+    """Expand `values` (n, d) to the columns and then `x_i·x_j` for i ≤ j, as scikit-learn does."""
     width = values.shape[1]
     left, right = np.triu_indices(width)
     expanded = np.empty((len(values), width + len(left)), values.dtype)
@@ -28,7 +28,7 @@ def quadratic_names(names: Sequence[str]) -> tuple[str, ...]:
 
 
 def shift_matrix(origin: Floats) -> Floats:
-    """T such that `quadratic(u + origin) = quadratic(u) @ T + quadratic(origin)`."""
+    """Give the square T with `quadratic(u + origin) = quadratic(u) @ T + quadratic(origin)`."""
     left, right = np.triu_indices(len(origin))
     products = len(origin) + np.arange(len(left))
     shift = np.eye(len(origin) + len(left))

@@ -43,9 +43,8 @@ def _whitened(rows: Selection) -> Floats:
     spreads[spreads == 0] = 1.0
     _, singular, right = np.linalg.svd(factor.centred / (spreads * np.sqrt(factor.weight)))
     gains = np.ones(rows.width)
-    gains[: len(singular)] = 1 / np.where(
-        singular > DEPENDENT * singular.max(initial=0), singular, 1
-    )
+    is_strong = singular > DEPENDENT * singular.max(initial=0)
+    gains[: len(singular)] = 1 / np.where(is_strong, singular, 1)
     # Turned back to the columns' own axes: mixing outliers of several would bury their products.
     # In two steps, so that a weak direction's rounding stays out of the strong ones.
     return np.asarray((rows.rows() - factor.mean) @ (right.T * gains / spreads[:, None]) @ right)
@@ -68,13 +67,11 @@ def _without_repeats(white: Floats, weights: Floats) -> Selection:
     left, singular, _, _ = principal_axes(features)
     basis = left * np.minimum(singular / _FLOOR, 1.0)
     # Strong directions are held to a tight tolerance, and the weakest to a share of the bound.
-    checks = ((basis, singular[0] / max(singular[-1], _FLOOR)), (left, singular[0] / singular[-1]))
+    conditions = singular[0] / np.array([max(singular[-1], _FLOOR), singular[-1]])
+    checks = list(zip((basis, left), np.maximum(2e-12, 30 * _EPS * conditions), strict=True))
     for terms in _coordinates(linear, shares, left, singular):
         kept, factors = recombine(terms, len(terms))
-        if all(
-            _error(axes, kept, factors) <= max(2e-12, 30 * _EPS * condition)
-            for axes, condition in checks
-        ):
+        if all(_error(axes, kept, factors) <= most for axes, most in checks):
             return Selection(white, kept, weights[kept] * factors)
     raise NumericalError("The fourth moments failed their accuracy check, so no coreset was made.")
 

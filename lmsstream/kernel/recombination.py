@@ -47,15 +47,12 @@ def _real(data: ArrayLike, name: str, ndim: int) -> Floats:
     except ValueError as error:
         raise DataError(f"The {name} are ragged: {error}") from error
     if array.dtype.kind not in "biuf" or array.ndim != ndim:
-        raise DataError(
-            f"The {name} must be a {ndim}-D array of real numbers, not {array.ndim}-D "
-            f"{array.dtype}."
-        )
+        found = f"{array.ndim}-D {array.dtype}"
+        raise DataError(f"The {name} must be a {ndim}-D array of real numbers, not {found}.")
     array = array.astype(np.float64, copy=False)
     if not np.isfinite(array).all():
-        raise DataError(
-            f"The {name} hold NaN or infinity at {np.argwhere(~np.isfinite(array))[0].tolist()}."
-        )
+        place = np.argwhere(~np.isfinite(array))[0].tolist()
+        raise DataError(f"The {name} hold NaN or infinity at {place}.")
     return array
 
 
@@ -71,7 +68,9 @@ def _standardised(values: Floats, weights: Floats) -> Floats:
 
 def recombine(terms: Floats, groups: int) -> tuple[Ints, Floats]:
     """Choose at most m rows of `terms` (n, m), and positive factors that keep the sum of rows."""
-    index, factors, dims = np.arange(len(terms)), np.ones(len(terms)), terms.shape[1]
+    index = np.arange(len(terms))
+    factors = np.ones(len(terms))
+    dims = terms.shape[1]
     tolerance = 1e-13 * max(1.0, dims / 100) * float(column_norms(terms.T).sum())
     while len(index) > dims:
         count = min(groups, len(index))

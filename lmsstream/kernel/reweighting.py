@@ -41,15 +41,14 @@ def reweight(rows: Selection, limit: int) -> Selection:
     index, weights = rows.explicit()
     axes, weak = _strong_axes(surveyed.gram)
     target = axes.T @ surveyed.gram @ axes
+    target = (target + target.T) / 2
     for pool, budget in ((least, 100 + size // 4), (3 * least, 100 + size // 12)):
         if rows.size < 1.25 * pool:
             break
         places, chances = _sample(surveyed.leverage, pool)
         drawn = weights[places] / chances
         points = surveyed.whiten(rows.rows(places), drawn)
-        factors = _match_moments(
-            points @ axes, (target + target.T) / 2, tolerance_for(rows.width), budget
-        )
+        factors = _match_moments(points @ axes, target, tolerance_for(rows.width), budget)
         if factors is not None and _is_exact(points, factors, surveyed.gram, weak):
             matched = drawn * factors
             return Selection(rows.table, index[places[matched > 0]], matched[matched > 0])
@@ -62,10 +61,8 @@ def _strong_axes(gram: Floats) -> tuple[Floats, Floats]:
     variances, vectors = np.linalg.eigh(gram / np.outer(sizes, sizes))
     vectors /= sizes[:, None]
     strong = variances > np.maximum(_NOISE * (vectors**2).sum(axis=0), 1e-14)
-    axes, weak = (
-        vectors[:, strong] / np.sqrt(variances[strong]),
-        np.linalg.qr(vectors[:, ~strong]).Q,
-    )
+    axes = vectors[:, strong] / np.sqrt(variances[strong])
+    weak = np.linalg.qr(vectors[:, ~strong]).Q
     return axes - weak @ (weak.T @ axes), weak
 
 
@@ -97,7 +94,8 @@ def _match_moments(points: Floats, target: Floats, tolerance: float, budget: int
     directions = points / np.maximum(norms, 1e-100)[:, None]
     # The steps need only a few digits: the residual, which is what is checked, is in float64.
     rough = directions.astype(np.float32)
-    masses, levels = norms**2, np.ones(len(points))
+    masses = norms**2
+    levels = np.ones(len(points))
     while True:
         factors = np.maximum(levels, 0.0)
         residual = target - _moments(directions, masses * factors)
@@ -130,7 +128,9 @@ def _newton_step(
     diagonal = _moments(directions**2, masses).astype(np.float64)
     diagonal *= 2.0 - np.eye(len(diagonal))
     inverse = np.divide(1.0, diagonal, out=np.zeros_like(diagonal), where=diagonal > 1e-30)
-    step, search, previous = np.zeros_like(residual), np.zeros_like(residual), 1.0
+    step = np.zeros_like(residual)
+    search = np.zeros_like(residual)
+    previous = 1.0
     spent = 0
     while spent < _GRADIENT_STEPS:
         spent += 1
@@ -142,7 +142,8 @@ def _newton_step(
         if not curvature > 0.0:
             break
         step += search * (current / curvature)
-        residual, previous = residual - image * (current / curvature), current
+        residual = residual - image * (current / curvature)
+        previous = current
         if np.linalg.norm(residual) <= accuracy:
             break
     return step, spent
@@ -152,20 +153,18 @@ def _hessian_times(directions: Real, masses: Real, matrix: Real) -> Floats:
     image = np.zeros(matrix.shape)
     for start in range(0, len(masses), _CACHED_ROWS):
         tile = slice(start, start + _CACHED_ROWS)
-        image += _moments(
-            directions[tile], masses[tile] * _quadratic_forms(directions[tile], matrix)
-        )
+        own = directions[tile]
+        image += _moments(own, masses[tile] * _quadratic_forms(own, matrix))
     return (image + image.T) / 2
 
 
 def _step_length(masses: Floats, levels: Floats, change: Floats, descent: float) -> float:
     """Halve the step while it goes far past the minimum along its line."""
-    length, factors = 1.0, np.maximum(levels, 0.0)
+    length = 1.0
+    factors = np.maximum(levels, 0.0)
     for _ in range(20):
-        if (
-            np.vdot(masses * change, np.maximum(levels + length * change, 0.0) - factors)
-            <= 1.8 * descent
-        ):
+        moved = np.maximum(levels + length * change, 0.0) - factors
+        if np.vdot(masses * change, moved) <= 1.8 * descent:
             break
         length /= 2
     return length

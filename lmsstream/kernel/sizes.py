@@ -8,7 +8,7 @@ _NODE_BYTES = 32 << 20
 
 
 def coreset_size(width: int, degree: int = 2) -> int:
-    """The number of moments of `width` columns, which is the most rows that a coreset needs."""
+    """Count the moments of `width` columns, which is the most rows that a coreset needs."""
     return math.comb(width + degree, degree)
 
 
@@ -18,7 +18,7 @@ def feature_count(width: int, degree: int) -> int:
 
 
 def node_size(width: int, degree: int, parts: int) -> int:
-    """Rows that one part keeps inside the tree.
+    """Count the rows that one part keeps inside the tree.
 
     Each halving costs the same however few rows it removes, so the last ones are left to the root.
     """

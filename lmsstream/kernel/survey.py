@@ -64,11 +64,10 @@ def _survey(
     if not whitening.judge_transform(transform, metric):
         return 0.0
     for i in range(dims):
+        column = metric.order[i]
         for j in range(dims):
             gram[i, j] = metric.gram[i * stride + j]
-            second[metric.order[i], j] = (
-                metric.unit[metric.order[i]] * metric.inverse[i * stride + j]
-            )
+            second[column, j] = metric.unit[column] * metric.inverse[i * stride + j]
             if transform.whitened[0]:
                 first[transform.order[i], j] = transform.whitener[i * stride + j]
             else:

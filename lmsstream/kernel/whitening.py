@@ -8,16 +8,10 @@ the Gram matrix of all rows, which the pass computes anyway.
 import math
 from typing import NamedTuple
 
+from lmsstream.kernel import moments
 from lmsstream.kernel.arena import Arena, carver, floats, ints
 from lmsstream.kernel.jit import Pointer, inner
-from lmsstream.kernel.moments import (
-    RowList,
-    Transform,
-    gram_of,
-    position,
-    power_of_two_under,
-    weight,
-)
+from lmsstream.kernel.moments import RowList, Transform, position, weight
 from lmsstream.kernel.simd import advance
 from lmsstream.kernel.vectors import add_multiple, clear, copy, dot, padded
 
@@ -73,7 +67,7 @@ def choose_transform(rows: RowList, transform: Transform, metric: Metric, carefu
     count = rows.length // step
     _centre_and_scale(rows, transform, metric, step, count)
     transform.whitened[0] = 0
-    gram_of(rows, transform, 0, step, count, metric.gram)
+    moments.gram_of(rows, transform, 0, step, count, metric.gram)
     excess = _factor(metric.gram, metric, transform.order, transform.unwhitener, transform.whitener)
     transform.whitened[0] = step == 1 or excess > WHITEN_ABOVE
     for i in range(dims):
@@ -88,11 +82,15 @@ def choose_transform(rows: RowList, transform: Transform, metric: Metric, carefu
 def _centre_and_scale(
     rows: RowList, transform: Transform, metric: Metric, step: int, count: int
 ) -> None:
-    width, scale, shift = rows.width, transform.scale, transform.shift
-    largest, centre = metric.largest, metric.centre
+    width = rows.width
+    scale = transform.scale
+    shift = transform.shift
+    largest = metric.largest
+    centre = metric.centre
     clear(largest, width)
     clear(centre, width)
-    heaviest, total = 0, 0.0
+    heaviest = 0
+    total = 0.0
     for k in range(0, count * step, step):
         row = advance(rows.values, position(rows, k) * width)
         for j in range(width):
@@ -102,7 +100,7 @@ def _centre_and_scale(
     # Measured from a real row, the mean of a constant column is that constant to the last bit.
     origin = advance(rows.values, position(rows, heaviest) * width)
     for j in range(width):
-        scale[j] = power_of_two_under(largest[j])
+        scale[j] = moments.power_of_two_under(largest[j])
         shift[j] = origin[j] * scale[j]
     for k in range(0, count * step, step):
         row = advance(rows.values, position(rows, k) * width)
@@ -124,7 +122,10 @@ def _factor(
     Without pivoting, multiplying by the inverse would leak one weak direction's rounding error
     into the strong ones.
     """
-    dims, stride, unit, unexplained = metric.dims, metric.stride, metric.unit, metric.unexplained
+    dims = metric.dims
+    stride = metric.stride
+    unit = metric.unit
+    unexplained = metric.unexplained
     clear(upper, dims * stride)
     for i in range(dims):
         diagonal = gram[i * stride + i]
@@ -153,7 +154,8 @@ def _factor(
                 unexplained[j] -= row[j] * row[j]
     clear(inverse, dims * stride)
     for i in range(dims - 1, -1, -1):
-        row, diagonal = advance(inverse, i * stride), upper[i * stride + i]
+        row = advance(inverse, i * stride)
+        diagonal = upper[i * stride + i]
         row[i] = 1.0 / diagonal
         for k in range(i + 1, dims):
             add_multiple(
@@ -174,7 +176,9 @@ def judge_transform(transform: Transform, metric: Metric) -> bool:
     - G + FLOOR·Wᵀ diag(P) W has a small excess, so that errors in G are hardly magnified. The added
       term stands in for the variance that a dependent direction lacks.
     """
-    dims, stride, gram = transform.dims, transform.stride, metric.gram
+    dims = transform.dims
+    stride = transform.stride
+    gram = metric.gram
     for i in range(dims):
         for j in range(i):
             gram[j * stride + i] = gram[i * stride + j]
@@ -206,7 +210,9 @@ def judge_transform(transform: Transform, metric: Metric) -> bool:
 @inner
 def _congruence(symmetric: Pointer, upper: Pointer, metric: Metric, result: Pointer) -> None:
     """Write `upper.T @ symmetric @ upper` to `result`. All three are (dims, stride)."""
-    dims, stride, half = metric.dims, metric.stride, metric.half
+    dims = metric.dims
+    stride = metric.stride
+    half = metric.half
     clear(half, dims * stride)
     for i in range(dims):
         row = advance(half, i * stride)
@@ -222,7 +228,9 @@ def _congruence(symmetric: Pointer, upper: Pointer, metric: Metric, result: Poin
 @inner
 def distortion(metric: Metric, gram: Pointer) -> float:
     """Give the Frobenius norm of `gram - metric.gram`, in a basis where the latter is I."""
-    dims, stride, error = metric.dims, metric.stride, metric.error
+    dims = metric.dims
+    stride = metric.stride
+    error = metric.error
     for i in range(dims):
         for j in range(dims):
             a, b = max(metric.order[i], metric.order[j]), min(metric.order[i], metric.order[j])

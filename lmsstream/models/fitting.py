@@ -1,30 +1,26 @@
 """A coreset to a result: one model, or one for each group and target."""
 
-import dataclasses
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 from lmsstream.coreset.value import Coreset
-from lmsstream.coreset.variables import Variables, present_levels
+from lmsstream.coreset.variables import Variables, choose_variables, present_levels
 from lmsstream.errors import DataError, NumericalError, UsageError
 from lmsstream.models.ols import fit_ols
 from lmsstream.models.pca import fit_pca
 from lmsstream.models.problem import Problem
 from lmsstream.models.results import ByGroup, ByTarget, Design, Regression, Result, Unfitted
 from lmsstream.models.settings import Settings
-from lmsstream.table.columns import check_unique
+from lmsstream.table.columns import Names, check_unique
 
 
 def fit_coreset(
-    coreset: Coreset,
-    target: str | Sequence[str],
-    features: Sequence[str] | None,
-    complete_cases: bool,
-    settings: Settings,
+    coreset: Coreset, target: Names, features: Names | None, accepts_loss: bool, settings: Settings
 ) -> Result:
     settings.require_served_by(coreset)
     drops_a_level = settings.intercept and settings.model != "pca"
-    variables = coreset.variables(target, features, complete_cases, drops_a_level)
+    variables = choose_variables(coreset.node, target, features, accepts_loss, drops_a_level)
     if not variables.targets and settings.model != "pca":
         raise UsageError("Name the column to predict with `target`.")
     if not variables.features and (settings.model != "ols" or not settings.intercept):
@@ -32,15 +28,15 @@ def fit_coreset(
     folds = coreset.node.fold_labels
     if settings.is_joint or not coreset.groups:
         result = _fit_one(coreset, variables, settings, folds)
-        return dataclasses.replace(result, n_dropped=coreset.n_dropped)
+        return replace(result, n_dropped=coreset.n_dropped)
     groups = {}
     for group, own in coreset.by_group().items():
         chosen = variables
         if variables.categories:  # each group has its own levels
-            chosen = own.variables(target, features, True, drops_a_level)
+            chosen = choose_variables(own.node, target, features, True, drops_a_level)
         groups[group] = _fit_group(own, chosen, settings, folds)
-    result = ByGroup(**vars(_heading(coreset, variables, settings)), groups=groups)
-    return dataclasses.replace(result, by=coreset.node.spec.by, n_dropped=coreset.n_dropped)
+    whole = ByGroup(**vars(_heading(coreset, variables, settings)))
+    return replace(whole, members=groups, by=coreset.node.spec.by, n_dropped=coreset.n_dropped)
 
 
 def _heading(coreset: Coreset, variables: Variables, settings: Settings) -> Result:
@@ -99,4 +95,6 @@ def _fit_one(
         lines = fit_penalised(heading, problem, settings, folds)
     if len(lines) == 1:
         return lines[0]
-    return ByTarget(**vars(heading), targets=dict(zip(problem.targets, lines, strict=True)))
+    return replace(
+        ByTarget(**vars(heading)), members=dict(zip(problem.targets, lines, strict=True))
+    )

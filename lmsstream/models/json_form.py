@@ -10,21 +10,8 @@ import numpy as np
 
 from lmsstream.arrays import Floats
 from lmsstream.errors import require
-from lmsstream.models.results import (
-    ByGroup,
-    ByTarget,
-    Covariance,
-    Dependency,
-    Design,
-    Inference,
-    Ols,
-    Path,
-    Pca,
-    Penalised,
-    Regression,
-    Result,
-    Unfitted,
-)
+from lmsstream.models import results
+from lmsstream.models.results import Design, Ols, Pca, Penalised, Regression, Result
 from lmsstream.models.settings import CRITERIA, MODELS
 from lmsstream.plain import to_plain
 from lmsstream.table.columns import texts
@@ -44,7 +31,7 @@ def to_json(result: Result, is_member: bool = False) -> dict[str, Any]:
     found = {key: to_plain(value) for key, value in entries(result) if key not in left_out}
     if result.members:
         members = {name: to_json(own, is_member=True) for name, own in result.members.items()}
-        found["groups" if isinstance(result, ByGroup) else "targets"] = members
+        found["groups" if isinstance(result, results.ByGroup) else "targets"] = members
     return found
 
 
@@ -56,7 +43,7 @@ def entries(result: Result) -> Entries:
     optional = [*_named(design, "keep_values"), *_named(result, "by", "n_dropped")]
     yield from ((key, value) for key, value in optional if value is not None)
     yield "format_version", _format_version(result)
-    if isinstance(result, Unfitted):
+    if isinstance(result, results.Unfitted):
         yield from dict.fromkeys(("intercept", "coefficients", "r2")).items()
         yield "problem", result.problem
     if isinstance(result, Pca):
@@ -132,19 +119,18 @@ def from_json(stored: Json, outer: Result | None = None) -> Result:
     if "groups" in stored:
         groups = {name: from_json(own, heading) for name, own in stored["groups"].items()}
         require(groups and heading.by and not outer, "it has no groups")
-        return ByGroup(**common, groups=groups)
+        return dataclasses.replace(results.ByGroup(**common), members=groups)
     if "problem" in stored:
-        return Unfitted(**common, problem=str(stored["problem"]))
+        return results.Unfitted(**common, problem=str(stored["problem"]))
     if heading.model == "pca":
         return _pca(stored, heading)
     if "targets" in stored:
-        members = (stored["targets"][name] for name in texts(target))
-        targets = {own["target"]: from_json(own, heading) for own in members}
-        alike = {(own.by, getattr(own, "groups", None)) for own in targets.values()}
-        require(len(alike) == 1 and tuple(targets) == heading.target, "its targets differ")
-        lines = {name: own for name, own in targets.items() if isinstance(own, Regression)}
-        require(lines == targets and alike.pop()[0] == heading.by, "its targets differ")
-        return ByTarget(**common, targets=lines)
+        targets = {name: from_json(stored["targets"][name], heading) for name in texts(target)}
+        first, *_ = targets.values()
+        for own in targets.values():
+            require(isinstance(own, Regression) and own.by == heading.by, "its targets differ")
+            require(vars(own)["groups"] == vars(first)["groups"], "its targets differ")
+        return dataclasses.replace(results.ByTarget(**common), members=targets)
     require(isinstance(target, str), "it names no target")
     line = common | _line(stored, heading)
     return _ols(stored, line) if heading.model == "ols" else _penalised(stored, line)
@@ -222,12 +208,16 @@ def _ols(stored: Json, line: dict[str, Any]) -> Ols:
     line.update({name: _figure(stored.get(name)) for name in _OLS_FIGURES})
     return Ols(
         **line,
-        covariance=Covariance(str(stored["errors"]), operator.index(stored["df_tests"]), errors),
+        covariance=results.Covariance(
+            str(stored["errors"]), operator.index(stored["df_tests"]), errors
+        ),
         rank=operator.index(stored["rank"]),
         df_residual=operator.index(stored["df_residual"]),
-        dependencies=tuple(Dependency(texts(own["columns"]), own["intercept"]) for own in found),
+        dependencies=tuple(
+            results.Dependency(texts(own["columns"]), own["intercept"]) for own in found
+        ),
         residual_tests=tests,
-        stored_inference=Inference(t_values, p_values, intervals),
+        stored_inference=results.Inference(t_values, p_values, intervals),
     )
 
 
@@ -235,7 +225,7 @@ def _penalised(stored: Json, line: dict[str, Any]) -> Penalised:
     path = None
     if "path" in stored:
         arrays = {key: np.array(own, float) for key, own in stored["path"].items()}
-        path = Path(**arrays)
+        path = results.Path(**arrays)
         is_aligned = {own.shape[:1] for own in arrays.values()} == {path.alphas.shape}
         require(is_aligned and stored["alpha_chosen_by"] in CRITERIA, "its path is not whole")
         require(path.fold_errors is None or path.fold_errors.ndim == 2, "its path is not whole")
@@ -252,7 +242,8 @@ def _penalised(stored: Json, line: dict[str, Any]) -> Penalised:
 def _pca(stored: Json, heading: Result) -> Pca:
     terms = texts(stored["terms"])
     require(terms == _terms(terms, heading.design), "its terms are out of order")
-    k, count = len(terms), len(stored["components"])
+    k = len(terms)
+    count = len(stored["components"])
     return Pca(
         **vars(heading),
         terms=terms,

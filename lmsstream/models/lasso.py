@@ -5,8 +5,6 @@ the nonzero slopes fixed it is a least-squares problem. So: solve that, stop sho
 would change sign and drop it, then admit the column that most violates the optimality conditions.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 from scipy.linalg import qr, qr_delete, solve_triangular
 
@@ -21,22 +19,20 @@ _STEPS_PER_COLUMN = 100
 
 
 def lasso_grid(features: Floats, target: Floats, weight: float, l1_ratio: float) -> Floats:
-    """scikit-learn's: from the least alpha that leaves no slope, down to a thousandth of it."""
+    """Give scikit-learn's alphas: from the least that leaves no slope to a thousandth of it."""
     largest = np.abs(features.T @ target).max(initial=0.0) / (weight * l1_ratio)
     return np.geomspace(largest, largest / 1000, PATH_LENGTH) if largest > 0 else np.ones(1)
 
 
 def lasso_path(
-    features: Floats,
-    target: Floats,
-    weight: float,
-    l1_ratio: float,
-    alphas: Sequence[float] | Floats,
+    features: Floats, target: Floats, weight: float, l1_ratio: float, alphas: Floats
 ) -> tuple[Floats, Floats]:
-    """The slopes for each alpha, and their degrees of freedom. Descending alphas are quickest."""
+    """Give slopes (alphas, k) and degrees of freedom (alphas,). Descending alphas are quickest."""
     slopes, freedom = np.zeros((len(alphas), features.shape[1])), np.zeros(len(alphas))
-    size, norms = norm(target) or 1.0, column_norms(features)
-    start, state = np.zeros(features.shape[1]), None
+    size = norm(target) or 1.0
+    norms = column_norms(features)
+    start = np.zeros(features.shape[1])
+    state = None
     for k, alpha in enumerate(alphas):
         l1, l2 = weight * alpha * l1_ratio, weight * alpha * (1 - l1_ratio)
         if not l1:
@@ -59,7 +55,9 @@ class _ActiveSet:
     """Columns of unit length, and the QR factors of those with a nonzero slope."""
 
     def __init__(self, design: Floats, target: Floats, slopes: Floats) -> None:
-        self._design, self._target, self._slopes = design, target, slopes
+        self._design = design
+        self._target = target
+        self._slopes = slopes
         self.active = np.flatnonzero(slopes).tolist()
         self._signs = np.sign(slopes)
         self.basis, self._upper = qr(design[:, self.active], mode="economic")
@@ -76,15 +74,13 @@ class _ActiveSet:
             if excess.max(initial=0.0) <= _ROUNDING * (1 + np.abs(self._slopes).sum()):
                 return self._slopes
             self._admit(int(excess.argmax()), float(np.sign(gradient[excess.argmax()])))
-        raise NumericalError(
-            "The lasso did not converge, so there is no answer. Try `standardize=True`."
-        )
+        raise NumericalError("The lasso did not converge. Try `standardize=True`.")
 
     def _solve(self, vector: Floats, trans: str = "N") -> Floats:
         return np.asarray(solve_triangular(self._upper, vector, trans, check_finite=False))
 
     def _move(self, direction: Floats, most: float) -> float:
-        """Step the active slopes; stop where one reaches zero, and drop it. Gives the length."""
+        """Step the active slopes; stop where one reaches zero, and drop it. Give the length."""
         shrinking = np.flatnonzero(direction * self._signs[self.active] < 0)
         reaches = np.abs(self._slopes[self.active][shrinking] / direction[shrinking])
         length = float(reaches.min(initial=most))
@@ -94,9 +90,7 @@ class _ActiveSet:
         if length < most:
             place = int(shrinking[reaches.argmin()])
             self._slopes[self.active.pop(place)] = 0.0
-            basis, upper = qr_delete(
-                self.basis, self._upper, place, which="col", check_finite=False
-            )
+            basis, upper = qr_delete(self.basis, self._upper, place, 1, "col", check_finite=False)
             self.basis, self._upper = basis[:, : len(self.active)], upper[: len(self.active)]
         return length
 
@@ -111,8 +105,7 @@ class _ActiveSet:
             # The active columns add up to it, at a higher penalty: it takes the place of one.
             self._slopes[column] += sign * self._move(-sign * self._solve(shares), np.inf)
         self.basis = np.column_stack([self.basis, rest / length])
-        self._upper = np.block(
-            [[self._upper, shares[:, None]], [np.zeros((1, len(shares))), length]]
-        )
+        self._upper = np.pad(self._upper, (0, 1))
+        self._upper[:, -1] = np.append(shares, length)
         self.active.append(column)
         self._signs[column] = sign

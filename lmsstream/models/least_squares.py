@@ -28,9 +28,8 @@ class Solver:
     def of(cls, features: Floats) -> "Solver":
         norms = column_norms(features)
         scales = np.where(norms > 0, norms, 1.0)
-        left, singular, right = np.linalg.svd(
-            features / scales, full_matrices=len(features) < len(scales)
-        )
+        is_wide = len(features) < len(scales)
+        left, singular, right = np.linalg.svd(features / scales, full_matrices=is_wide)
         rank = int((singular > DEPENDENT * singular.max(initial=0.0)).sum())
         condition = float(singular[0] / singular[rank - 1]) if rank else None
         leak = float(singular[rank:].max(initial=0.0) / singular[0]) if rank else 0.0
@@ -53,12 +52,10 @@ class Solver:
         if not self.null.size:
             return slopes
         # Normal equations keep unrelated dependencies apart, whose scales may differ vastly.
-        return np.asarray(
-            slopes - self.null @ np.linalg.solve(self.null.T @ self.null, self.null.T @ slopes)
-        )
+        return slopes - self.null @ np.linalg.solve(self.null.T @ self.null, self.null.T @ slopes)
 
     def involves_constant(self, mean: Floats, weight: float) -> Mask:
-        """For each dependency, whether it needs the intercept's column of ones."""
+        """Say for each dependency whether it needs the intercept's column of ones."""
         spreads = np.where(self.reduced.any(axis=0), self.scales / np.sqrt(weight), 0.0)
         sizes = (np.abs(mean) + spreads) @ np.abs(self.null)
         return np.asarray(np.abs(mean @ self.null) > max(self.noise, 1e-11) * sizes)
@@ -89,14 +86,13 @@ class Projection:
 
 
 def _dependencies(basis: Floats, scales: Floats, noise: float) -> Floats:
-    """The null space in echelon form, with exact zeros for the columns that take no part."""
+    """Put the null space (k, k - r) in echelon form, with exact zeros for columns outside it."""
     if not basis.size:
         return basis
     from scipy.linalg import qr
 
-    unscaled = (
-        basis * (np.linalg.norm(basis, axis=1) > noise)[:, None] * (scales.min() / scales)[:, None]
-    )
+    units = np.where(np.linalg.norm(basis, axis=1) > noise, scales.min() / scales, 0.0)
+    unscaled = basis * units[:, None]
     pivots = qr(unscaled.T, mode="r", pivoting=True)[1][: basis.shape[1]]
     if np.linalg.cond(basis[pivots]) > 1e-3 / noise:  # scales so far apart that noise won a pivot
         pivots = qr(basis.T, mode="r", pivoting=True)[1][: basis.shape[1]]

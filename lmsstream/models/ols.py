@@ -24,7 +24,8 @@ def fit_ols(
     """The features are factored once for all targets. `places` are the variables' in the coreset."""
     fit = Projection(problem)
     sandwich = Sandwich(fit)
-    n, freedom = problem.n_rows, fit.freedom
+    n = problem.n_rows
+    freedom = fit.freedom
     sigmas = fit.residuals / (math.sqrt(freedom) if freedom > 0 else math.nan)
     inflation = (n - problem.has_constant) / freedom if freedom > 0 else math.nan
     with np.errstate(divide="ignore"):
@@ -78,7 +79,8 @@ def _classical_f(fit: Projection, sigmas: Floats) -> tuple[int, Floats]:
 
 def _wald_f(fit: Projection, target: int, scores: Scores) -> float:
     """Give Wald's form of that test, or NaN where the scores do not span the slopes."""
-    problem, count = fit.problem, fit.solver.rank
+    problem = fit.problem
+    count = fit.solver.rank
     hides_constant = problem.has_constant and not problem.intercept
     is_sound = np.isfinite(scores.rows).all() and scores.freedom > 0 and not scores.blind.size
     if hides_constant or not (is_sound and count and fit.residuals[target] > 0):

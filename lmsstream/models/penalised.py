@@ -1,6 +1,7 @@
 """Ridge, lasso and elastic net, and the choice of each target's alpha."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -24,38 +25,26 @@ def fit_penalised(
         return [fit_penalised(heading, own, settings, folds)[0] for own in singles]
     paths = _Paths(problem, settings)
     slopes, freedom = paths.on(problem)
-    l1_ratio = settings.l1_share if settings.model == "elasticnet" else None
-    standardize = bool(settings.standardize)
+    fixed: dict[str, Any] = {"standardize": bool(settings.standardize)}
+    fixed["l1_ratio"] = settings.l1_share if settings.model == "elasticnet" else None
     if len(settings.alphas) == 1:
-        return [
-            Penalised(
-                **vars(line), standardize=standardize, alpha=paths.alphas[0], l1_ratio=l1_ratio
-            )
-            for line in lines_of(heading, problem, slopes[0])
-        ]
+        lines = lines_of(heading, problem, slopes[0])
+        return [Penalised(**vars(line), **fixed, alpha=paths.alphas[0]) for line in lines]
     errors = None
     if folds:
         errors = np.stack([_fold_error(problem, paths, fold) for fold in folds], axis=-1)
-        criterion, scores = "cv", errors.mean(axis=-1)
+        fixed["alpha_chosen_by"], scores = "cv", errors.mean(axis=-1)
     else:
-        criterion, scores = _information(problem, settings, slopes, freedom)
+        fixed["alpha_chosen_by"], scores = _information(problem, settings, slopes, freedom)
     if not np.isfinite(scores).any(axis=0).all():
         raise DataError("There are too few rows to choose alpha. Give `alpha`.")
     best = np.nanargmin(scores, axis=0)
-    chosen = slopes[best, :, range(len(best))].T
-    return [
-        Penalised(
-            **vars(line),
-            standardize=standardize,
-            alpha=paths.alphas[best[j]],
-            l1_ratio=l1_ratio,
-            alpha_chosen_by=criterion,
-            path=Path(
-                paths.alphas, slopes[..., j], scores[:, j], None if errors is None else errors[:, j]
-            ),
-        )
-        for j, line in enumerate(lines_of(heading, problem, chosen))
-    ]
+    results = []
+    for j, line in enumerate(lines_of(heading, problem, slopes[best, :, range(len(best))].T)):
+        own_errors = None if errors is None else errors[:, j]
+        path = Path(paths.alphas, slopes[..., j], scores[:, j], own_errors)
+        results.append(Penalised(**vars(line), **fixed, alpha=paths.alphas[best[j]], path=path))
+    return results
 
 
 class _Paths:
@@ -80,7 +69,8 @@ class _Paths:
         if self._settings.model == "ridge":
             slopes, freedom = ridge_path(features, problem.Y, self.alphas[:, None])
         else:
-            weight, ratio = problem.total.weight, self._settings.l1_share
+            weight = problem.total.weight
+            ratio = self._settings.l1_share
             path = lasso_path(features, problem.Y[:, 0], weight, ratio, self.alphas)
             slopes, freedom = (own[..., None] for own in path)
         if self._settings.standardize:

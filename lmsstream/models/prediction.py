@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,6 +27,7 @@ from lmsstream.table.spec import Spec
 from lmsstream.table.tokens import require_known_columns
 from lmsstream.table.units import stored_units
 
+Keywords = Mapping[str, Any]
 Emit = Callable[[Floats], object]  # it is given predictions (n, outputs), in the order of the rows
 _LEAF_NUMBERS = 1 << 20
 _FEWEST_JUDGED = 30  # among fewer rows, a positive number that stands apart proves nothing
@@ -58,11 +59,11 @@ def spec_of(result: Result) -> Spec:
 def _groups_of(result: Result) -> tuple[str, ...]:
     first = next(result.singles())
     if isinstance(result, ByGroup):
-        return tuple(result.groups)
+        return tuple(result.members)
     return first.groups if isinstance(first, Regression) else ()
 
 
-def predict_array(result: Result, data: Any, options: Mapping[str, Any]) -> Floats:
+def predict_array(result: Result, data: Any, options: Keywords) -> Floats:
     spec = spec_of(result)
     if isinstance(data, list) and data and isinstance(data[0], list | tuple):
         data = np.array(data, object if spec.labels else None)
@@ -75,11 +76,7 @@ def predict_array(result: Result, data: Any, options: Mapping[str, Any]) -> Floa
 
 
 def predict_each(
-    result: Result,
-    source: Any,
-    given: Mapping[str, Any],
-    emit: Emit,
-    progress: Progress | None = None,
+    result: Result, source: Any, given: Keywords, emit: Emit, progress: Progress | None = None
 ) -> int:
     """Emit a row of predictions for each row of the source, and count them."""
     if not output_names(result):
@@ -115,7 +112,7 @@ class Predictor(Reducer[Seen]):
         self.spec = spec
         self._emit = emit
         self._groups = set(_groups_of(result))
-        self._members = result.groups if isinstance(result, ByGroup) else {"": result}
+        self._members = result.members if isinstance(result, ByGroup) else {"": result}
         self._surfaces = {group: surface_of(own) for group, own in self._members.items()}
         used = result.design.indicators.values()
         self._levels = {
@@ -156,7 +153,7 @@ class Predictor(Reducer[Seen]):
         member = self._members[group if group in self._members else ""]
         for name, known in member.design.levels.items():
             codes, levels = batch.block.labels[name]
-            if (is_new := _lacks(known, levels)[codes[rows]]).any():
+            if (is_new := np.isin(levels, known, invert=True)[codes[rows]]).any():
                 row = int(rows[is_new.argmax()])
                 cause = f"the model has not seen the level {levels[codes[row]]!r}."
                 return RowError(row, name, cause)
@@ -164,11 +161,9 @@ class Predictor(Reducer[Seen]):
 
     def require_measurements(self, seen: Seen) -> None:
         """A column that holds nothing but a negative mark is judged against the model's rows."""
-        centre: dict[str, float] = {}
-        for group, surface in self._surfaces.items():
-            if surface and not centre:
-                features = self._members[group].design.features
-                centre = dict(zip(features, surface.origin.tolist(), strict=True))
+        group, surface = next((item for item in self._surfaces.items() if item[1]), ("", None))
+        features = self._members[group].design.features if surface else ()
+        centre = dict(zip(features, surface.origin.tolist(), strict=True)) if surface else {}
         judged = {}
         for name, extent in seen.extents.items():
             is_negative = min(extent.marks, default=0) < 0
@@ -177,7 +172,3 @@ class Predictor(Reducer[Seen]):
             if is_negative or seen.n_read >= _FEWEST_JUDGED:
                 judged[name] = extent
         require_no_marks(judged, self.spec.keep_values)
-
-
-def _lacks(known: Collection[str], levels: tuple[str, ...]) -> Any:
-    return ~np.isin(levels, list(known))

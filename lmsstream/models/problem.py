@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
@@ -13,7 +12,7 @@ from lmsstream.coreset.value import Coreset
 from lmsstream.coreset.variables import Variables
 from lmsstream.kernel.factor import Factor, principal_axes, triangle
 from lmsstream.models.quadratic import quadratic_terms
-from lmsstream.models.rounding import Rounding
+from lmsstream.models.rounding import Rounding, merged_by_group
 from lmsstream.models.settings import Settings
 from lmsstream.table.splitting import PartKey
 
@@ -33,11 +32,12 @@ class Problem:
 
     @classmethod
     def of(cls, coreset: Coreset, variables: Variables, settings: Settings) -> "Problem":
-        count, places = len(variables.features), variables.places
+        count = len(variables.features)
+        places = variables.places
         intercepts = settings.intercept, settings.fixed_effects
-        rounding = Rounding.of(coreset, places, count, *intercepts)
+        rounding = Rounding.of(coreset, places, count, settings)
         if settings.poly == 2:
-            terms, factors, *origins = quadratic_terms(coreset, variables, rounding, *intercepts)
+            terms, factors, *origins = quadratic_terms(coreset, variables, rounding, settings)
         else:
             terms = variables.features
             origins = [coreset.factor.mean[places[:count]]] * 2
@@ -55,9 +55,8 @@ class Problem:
         return dataclasses.replace(self, targets=(self.targets[number],), factors=factors)
 
     def where(self, keep: Callable[[PartKey], bool]) -> "Problem":
-        return dataclasses.replace(
-            self, factors={key: factor for key, factor in self.factors.items() if keep(key)}
-        )
+        factors = {key: factor for key, factor in self.factors.items() if keep(key)}
+        return dataclasses.replace(self, factors=factors)
 
     @functools.cached_property
     def total(self) -> Factor:
@@ -65,14 +64,11 @@ class Problem:
 
     @functools.cached_property
     def by_group(self) -> dict[str, Factor]:
-        members = defaultdict(list)
-        for key, factor in self.factors.items():
-            members[key.group].append(factor)
-        return {group: Factor.merged(factors) for group, factors in members.items()}
+        return merged_by_group(self.factors.items())
 
     @property
     def by_intercept(self) -> dict[str, Factor]:
-        """The rows that share each intercept."""
+        """These are the factors of the rows that share each intercept."""
         return self.by_group if self.fixed_effects else {"": self.total}
 
     @property
@@ -102,11 +98,11 @@ class Problem:
 
     @functools.cached_property
     def has_constant(self) -> bool:
-        """An intercept, or features that add up to one, which statsmodels treats alike."""
+        """It has an intercept, or features that add up to one, which statsmodels treats alike."""
         return self.intercept or bool(np.linalg.norm(_off_first_axis(self.X)) < 1e-10)
 
     def offset_of(self, factor: Factor, group: str) -> Floats:
-        """How far the mean of some rows lies from the point that the fit passes through."""
+        """Measure the factor's mean (terms + targets,) from the point that the fit passes through."""
         if not self.intercept:
             return factor.mean
         return factor.mean_from(self.by_intercept[group if self.fixed_effects else ""])

@@ -1,8 +1,6 @@
 """The terms of a quadratic model, as factors."""
 
 import itertools
-from collections import defaultdict
-from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +11,8 @@ from lmsstream.coreset.variables import Variables
 from lmsstream.kernel.factor import DEPENDENT, Factor, column_norms
 from lmsstream.kernel.polynomial import quadratic, quadratic_names, shift_matrix
 from lmsstream.kernel.selection import Selection
-from lmsstream.models.rounding import Rounding, noise_of
+from lmsstream.models.rounding import Rounding, merged_by_group, noise_of
+from lmsstream.models.settings import Settings
 from lmsstream.table.splitting import PartKey
 
 
@@ -25,37 +24,34 @@ class Terms(NamedTuple):
 
 
 def quadratic_terms(
-    coreset: Coreset,
-    variables: Variables,
-    rounding: Rounding | None,
-    intercept: bool,
-    fixed_effects: bool,
+    coreset: Coreset, variables: Variables, rounding: Rounding | None, settings: Settings
 ) -> Terms:
-    count, places = len(variables.features), variables.places
+    count = len(variables.features)
+    places = variables.places
     values = coreset.rows[:, places[:count]]
     # A column that reaches zero gains nothing by a shift, and its exact zeros would be lost.
     is_far = (values.min(axis=0) > 0) | (values.max(axis=0) < 0)
     origin = np.where(is_far, coreset.factor.mean[places[:count]], 0.0)
     shift = np.pad(origin, (0, len(variables.targets)))
-    tables, near = {}, {}
+    tables = {}
+    near = {}
     for key, part in coreset.parts.items():
         rows = part.rows[:, places]
         moved = rounding.rows(rows, shift, key.group) if rounding else rows - shift
         tables[key] = np.column_stack([quadratic(moved[:, :count]), moved[:, count:]])
         near[key] = Factor.of(Selection(np.ascontiguousarray(tables[key]), None, part.weights))
-    if intercept:
-        near = _without_rounded_products(
-            near, tables, noise_of(coreset, places[:count]), fixed_effects
-        )
+    if settings.intercept:
+        noise = noise_of(coreset, places[:count])
+        near = _without_rounded_products(near, tables, noise, settings.fixed_effects)
     names = quadratic_names(variables.features)
-    kept = _distinct_terms(values, variables, intercept)
+    kept = _distinct_terms(values, variables, settings.intercept)
     columns = [*kept, *range(len(names), len(names) + len(variables.targets))]
     factors = {key: _shifted(factor, origin).select(columns) for key, factor in near.items()}
     return Terms(tuple(names[k] for k in kept), factors, origin, quadratic(origin[None])[0][kept])
 
 
 def _distinct_terms(values: Floats, variables: Variables, intercept: bool) -> list[int]:
-    """The places, among the quadratic terms, of those that say something new.
+    """Give the places, among the quadratic terms, of those that say something new.
 
     The square of a column of two values is a line in it, and two levels never meet in one row.
     Fourth moments keep every column's third value, if it has one.
@@ -74,29 +70,19 @@ def _distinct_terms(values: Floats, variables: Variables, intercept: bool) -> li
 
 
 def _without_rounded_products(
-    factors: Mapping[PartKey, Factor],
-    tables: Mapping[PartKey, Floats],
-    noise: Floats,
-    fixed_effects: bool,
+    factors: dict[PartKey, Factor], tables: dict[PartKey, Floats], noise: Floats, by_group: bool
 ) -> dict[PartKey, Factor]:
     """The squares of a sine and a cosine add up to one, but for the features' `noise`."""
-    members = defaultdict(list)
-    for key in factors:
-        members[key.group if fixed_effects else ""].append(key)
-    centres = {
-        group: Factor.merged([factors[key] for key in keys]) for group, keys in members.items()
-    }
-    rows = {group: np.vstack([tables[key] for key in keys]) for group, keys in members.items()}
-    total = Factor.merged(list(centres.values()))
+    total = Factor.merged(list(factors.values()))
+    centres = merged_by_group(factors.items()) if by_group else {"": total}
     sizes = column_norms(total.uncentred()) / np.sqrt(total.weight)
     left, right = np.triu_indices(len(noise))
     terms = np.r_[noise, noise[left] * sizes[right] + noise[right] * sizes[left]]
-    rounding = Rounding.in_rows(
-        rows, centres, np.pad(terms, (0, len(sizes) - len(terms))), len(terms)
-    )
-    return {
-        key: rounding.factor(own, key.group) if rounding else own for key, own in factors.items()
-    }
+    rows = [(key.group, table) for key, table in tables.items()]
+    padded = np.pad(terms, (0, len(sizes) - len(terms)))
+    if rounding := Rounding.among(centres, total, padded, len(terms), lambda: rows):
+        return {key: rounding.factor(own, key.group) for key, own in factors.items()}
+    return factors
 
 
 def _shifted(near: Factor, origin: Floats) -> Factor:

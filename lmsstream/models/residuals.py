@@ -48,7 +48,8 @@ class Residuals:
 
     def _breusch_pagan(self) -> dict[str, float] | None:
         """Koenker's form is n times the R² of the squared residuals on the features."""
-        problem, parts = self._fit.problem, self._parts
+        problem = self._fit.problem
+        parts = self._parts
         squares = (self._values / self._fit.residuals[self._target]) ** 2
         table = np.ascontiguousarray(
             np.column_stack([self._rows[:, : len(problem.terms)], squares])

@@ -6,7 +6,7 @@ In the shapes, k counts a model's terms, without its intercept.
 import functools
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -46,11 +46,7 @@ class Result(Frozen):
     design: Design
     by: str | None = None  # the column whose groups have an intercept each, or a model each
     n_dropped: int | None = None  # of a whole fit, not of its groups and targets
-
-    @property
-    def members(self) -> Mapping[str, "Result"]:
-        """These are its groups' or its targets' own results, if it has any."""
-        return {}
+    members: Mapping[str, "Result"] = field(default_factory=dict)  # its groups' or its targets'
 
     def singles(self) -> Iterator["Result"]:
         if not self.members:
@@ -81,7 +77,7 @@ class Regression(Result):
 
     @property
     def estimates(self) -> Floats:
-        """They are (1 + k,), with the intercept first."""
+        """The estimates (1 + k,) have the intercept first."""
         return np.append(self.intercept, self.slopes)
 
 
@@ -181,19 +177,9 @@ class Unfitted(Result):
     problem: str
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class ByTarget(Result):
-    targets: Mapping[str, Regression]
-
-    @property
-    def members(self) -> Mapping[str, Result]:
-        return self.targets
+    """Its `members` are a regression for each target."""
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class ByGroup(Result):
-    groups: Mapping[str, Result]
-
-    @property
-    def members(self) -> Mapping[str, Result]:
-        return self.groups
+    """Its `members` are a result for each group."""

@@ -11,7 +11,7 @@ _SIMILAR_SCALES = 100
 
 
 def ridge_grid(features: Floats) -> Floats:
-    """From where every direction is shrunk a hundredfold to where none loses a millionth."""
+    """Give alphas from where every direction is shrunk a hundredfold to where none loses 1e-6."""
     solver = Solver.of(features)
     if not solver.rank:
         return np.ones(1)

@@ -102,7 +102,8 @@ class Scaling:
 
     @classmethod
     def of(cls, part: Parts, degree: int) -> "Scaling":
-        rows, shares = part.rows, part.weights / part.weights.sum()
+        rows = part.rows
+        shares = part.weights / part.weights.sum()
         anchor = rows[shares.argmax()]
         origin = anchor + shares @ (rows - anchor) if part.has_real_rows else part.factor.origin
         return cls(origin, np.ldexp(1.0, np.frexp(np.abs(rows - origin).max(axis=0))[1]), degree)
@@ -114,7 +115,7 @@ class Scaling:
         return np.array(columns).T * (1.0 if weights is None else np.sqrt(weights)[:, None])
 
     def triangle(self, rows: Floats, weights: Floats | None) -> Floats:
-        """By a tree of short blocks, as one long sum of like values rounds past the bound."""
+        """Take the R of a QR by a tree of short blocks, as one long sum rounds past the bound."""
         stack = self.design(rows, weights)
         width = stack.shape[1]
         height = max(_SHORT, 4 * width)
@@ -137,7 +138,7 @@ def _upper(first: Floats, second: Floats) -> Floats:
 
 
 def distortion(upper: Floats, kept: Floats, width: int) -> tuple[float, float]:
-    """Of the rows `kept` against the triangle of the design, and the design's condition number.
+    """Give the distortion of `kept` against the design's triangle, and its condition number.
 
     Only the table's `width` columns are centred: a product that is nearly constant is rounded at
     its own size, so its likeness to the column of ones counts as ill-conditioning.

@@ -19,7 +19,7 @@ _LOST = (OSError, CancelledError, distributed.KilledWorker, distributed.client.C
 
 
 def _patience() -> float:
-    """Seconds to wait for a scheduler or a worker: Dask's own setting for connections."""
+    """Give the seconds to wait for a scheduler or a worker: Dask's own setting for connections."""
     return float(dask.utils.parse_timedelta(dask.config.get("distributed.comm.timeouts.connect")))
 
 
@@ -41,7 +41,8 @@ class Cluster(Executor):
 
     def __init__(self, client: Any, workers: int | None, memory: str | int | None) -> None:
         super().__init__(workers, memory)
-        self._client, self._most = client, workers
+        self._client = client
+        self._most = workers
         self._checked: set[str] = set()
         with _reported():
             self._survey()

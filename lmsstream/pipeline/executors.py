@@ -10,14 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lmsstream.errors import UsageError
-from lmsstream.pipeline.memory import (
-    Budget,
-    CrowdedError,
-    Workload,
-    core_count,
-    limit_of,
-    parse_size,
-)
+from lmsstream.pipeline.memory import Budget, CrowdedError, Workload, core_count, limit_of
 
 
 @dataclass(frozen=True)
@@ -34,10 +27,8 @@ class Task:
 
     @property
     def is_self_contained(self) -> bool:
-        return all(
-            need is None or (isinstance(need, Task) and need.is_self_contained)
-            for need in self.needs
-        )
+        needs = [need for need in self.needs if need is not None]
+        return all(isinstance(need, Task) and need.is_self_contained for need in needs)
 
     def add_to(self, graph: dict[str, Any]) -> str:
         needs = [need and need.add_to(graph) for need in self.needs]
@@ -49,10 +40,8 @@ class Task:
 
         needs = (need.delayed() if isinstance(need, Task) else need for need in self.needs)
         # Under Dask's `delayed_pure` setting, tasks of one name would be taken for one task.
-        sealed = dask.delayed(
-            _Sealed(self.function), f"lmsstream-{uuid.uuid4().hex}", traverse=False
-        )
-        return sealed(*needs, pure=False)
+        name = f"lmsstream-{uuid.uuid4().hex}"
+        return dask.delayed(_Sealed(self.function), name, traverse=False)(*needs, pure=False)
 
 
 class _Sealed:
@@ -76,7 +65,7 @@ class Executor:
         if workers is not None and workers < 1:
             raise UsageError("`workers` must be at least 1.")
         self.workers = workers or core_count()
-        self.memory = None if memory is None else parse_size(memory)
+        self.memory = None if memory is None else limit_of(memory)
         self._budget: Budget | None = None
 
     def limit_to(self, work: Workload) -> Budget | None:
@@ -105,7 +94,8 @@ class Executor:
         import dask.threaded
 
         # Dask keeps its own pool between calls, and a forked child would lack its threads.
-        pool, is_interrupted = ThreadPoolExecutor(self.workers), False
+        pool = ThreadPoolExecutor(self.workers)
+        is_interrupted = False
         try:
             if not contained:
                 delayed = (task.delayed() for task in tasks)

@@ -93,13 +93,14 @@ class Inputs:
                 raise UsageError(f"{why}, but {source.name.lower()} can be read only once.")
 
     def partitions(self, leaf_rows: int) -> Iterator[Partition]:
-        """Their shares are of all the sources together."""
+        """Yield each source's partitions, with their shares of all the sources together."""
         sizes = [source.identity.size or 1 for source in self.sources]
         total = sum(sizes)
         for number, (source, size) in enumerate(zip(self.sources, sizes, strict=True)):
             is_opening = source.identity.place is not None  # no other can be met again
             for partition in source.partitions(self.spec, leaf_rows):
                 partition.share *= size / total
-                partition.source, partition.is_opening = number, is_opening
+                partition.source = number
+                partition.is_opening = is_opening
                 is_opening = False
                 yield partition

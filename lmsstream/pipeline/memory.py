@@ -66,7 +66,8 @@ class Workload:
 
     def peak_bytes(self, workers: int) -> int:
         """Add up the process, each worker's leaf and scratch, and the tree's nodes."""
-        spec, width = self.spec, self.width
+        spec = self.spec
+        width = self.width
         features = feature_count(width, spec.degree)
         rows = min(self.rows, self.leaf_rows * self.leaves)
         parts = min(self.parts, rows)

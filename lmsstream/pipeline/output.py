@@ -24,13 +24,9 @@ _WAYS_ON = "Pass `append=True` to add new sources to it, or `overwrite=True` to 
 
 @contextlib.contextmanager
 def open_output(
-    path: PathLike | None,
-    reach: Reach,
-    append: bool,
-    overwrite: bool,
-    allow_repeats: bool,
+    path: PathLike | None, reach: Reach, append: bool, overwrite: bool, allow_repeats: bool
 ) -> Iterator["Output"]:
-    """Entered before any source is opened, so that a refusal takes nothing from a pipe."""
+    """The output is opened before any source, so that a refusal takes nothing from a pipe."""
     if append and overwrite:
         raise UsageError("Give `append=True` or `overwrite=True`, not both.")
     if path is None:

@@ -19,7 +19,8 @@ class Reach:
     def __init__(
         self, files: Sequence[Location] = (), runs: Sequence[Run] = (), has_iterator: bool = False
     ) -> None:
-        self.files, self._has_iterator = files, has_iterator
+        self.files = files
+        self._has_iterator = has_iterator
         self._runs: dict[object, list[Run]] = defaultdict(list)
         for run in runs:
             self._runs[_keys(run)].append(run)
@@ -34,7 +35,7 @@ class Reach:
         )
 
     def repeats(self, source: SourceId) -> bool:
-        """Whether this is the same command again, on what the source holds today."""
+        """Say whether this is the same command again, on what the source holds today."""
         if source.name == CHUNKS_NAME:
             return self._has_iterator
         return source.place is not None and source.place.path in self._paths
@@ -58,7 +59,7 @@ class Reach:
 
     @functools.cached_property
     def _digests(self) -> set[str]:
-        """For a file that has been renamed."""
+        """These find a file that has been renamed."""
         return {location.identity().digest for location in self.files if location.size}
 
 

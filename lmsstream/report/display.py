@@ -19,7 +19,7 @@ def _width(text: str) -> int:
 
 
 def columns(rows: Sequence[Sequence[str]]) -> list[str]:
-    """Lines of a table: the first column to the left, and the others to the right."""
+    """Lay out a table: the first column to the left, and the others to the right."""
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
     lines = []

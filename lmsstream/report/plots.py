@@ -14,13 +14,14 @@ from lmsstream.models.settings import MODELS
 from lmsstream.report.display import figure, printable
 
 _FORMATS = {"png": "Software", "svg": "Creator", "pdf": "Creator"}  # with where each is signed
-_SIGNATURE, _LARGEST = "Drawn by lmsstream", 1 << 26
+_SIGNATURE = "Drawn by lmsstream"
+_LARGEST = 1 << 26
 _MOST_TERMS, _MOST_PANELS, _MOST_LINES = 40, 12, 10
 _SCORES = {"cv": "mean squared error over folds", "gcv": "GCV score", "aic": "AIC"}
 
 
 def require_drawable(path: PathLike) -> str:
-    """The format that the name asks for."""
+    """Give the format that the name asks for, if it can be drawn."""
     form = os.path.splitext(path)[1].lower().lstrip(".")
     if form not in _FORMATS:
         raise UsageError(f"Name the plot .png, .svg or .pdf, not {os.fspath(path)}.")
@@ -162,7 +163,7 @@ def _groups(panel: Any, result: ByGroup) -> float:
     """Draw a panel for each coefficient, across the groups."""
     fitted = {
         group: dict(zip(own.terms, _estimates(own), strict=True))
-        for group, own in result.groups.items()
+        for group, own in result.members.items()
         if isinstance(own, Regression) and own.terms
     }
     if not fitted:

@@ -5,16 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from lmsstream.errors import listed
-from lmsstream.models.results import (
-    INTERCEPT,
-    ByGroup,
-    Ols,
-    Pca,
-    Penalised,
-    Regression,
-    Result,
-    Unfitted,
-)
+from lmsstream.models import results
+from lmsstream.models.results import Ols, Pca, Penalised, Regression, Result
 from lmsstream.models.settings import CRITERIA, MODELS
 from lmsstream.report.display import columns, figure, printable
 
@@ -31,9 +23,9 @@ def _lines(result: Result, prefix: str = "") -> Iterator[str]:
         if number:
             yield ""
         yield from _lines(
-            member, f"{result.by} = {name}: " if isinstance(result, ByGroup) else prefix
+            member, f"{result.by} = {name}: " if isinstance(result, results.ByGroup) else prefix
         )
-    if isinstance(result, Unfitted):
+    if isinstance(result, results.Unfitted):
         yield f"{prefix}not fitted. {result.problem}"
     if isinstance(result, Regression | Pca):
         of = f" of {result.target}" if result.target else ""
@@ -54,7 +46,7 @@ def _lines(result: Result, prefix: str = "") -> Iterator[str]:
 def _table(result: Regression, cells: dict[str, list[str]]) -> Iterator[str]:
     """`cells` has the columns after the coefficients, each with the intercept first."""
     estimates = [figure(value, 8) for value in result.estimates.tolist()]
-    rows = list(zip((INTERCEPT, *result.terms), estimates, *cells.values(), strict=True))
+    rows = list(zip((results.INTERCEPT, *result.terms), estimates, *cells.values(), strict=True))
     yield from columns([("", "coefficient", *cells), *rows[0 if result.has_one_intercept else 1 :]])
     yield ""
 

@@ -22,8 +22,11 @@ class _Block(Partition):
     def __init__(
         self, number: int, reader: ChunkReader, pending: Any, n_rows: int | None, share: float
     ) -> None:
-        self.name, self._reader = f"Block {number} of the Dask collection", reader
-        self.pending, self.n_rows, self.share = pending, n_rows, share
+        self.name = f"Block {number} of the Dask collection"
+        self._reader = reader
+        self.pending = pending
+        self.n_rows = n_rows
+        self.share = share
 
     def given(self, computed: Any) -> Partition:
         computed = _computed(self.pending) if computed is None else computed
@@ -49,7 +52,7 @@ def _is_array(collection: Any) -> bool:
 
 
 def _blocks_of(collection: Any, heights: tuple[Any, ...] | None = None) -> list[Any]:
-    """Whole rows. An array is cut to `heights`, by default its own."""
+    """Give blocks of whole rows. An array is cut to `heights`, by default its own."""
     if not _is_array(collection):
         return list(collection.to_delayed())
     cuts: dict[int, Any] = {

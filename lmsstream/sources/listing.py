@@ -28,7 +28,7 @@ _CACHE = re.compile(r"^(simple|file|block)cache::")  # none of them checks its c
 def locations_of(
     given: Any, allow_repeats: bool = False, own_output: PathLike | None = None
 ) -> list[Location] | None:
-    """The files that `given` names, or None if it is the data itself.
+    """List the files that `given` names, or give None if it is the data itself.
 
     In a folder or a glob, coresets, checkpoints and an earlier run's `own_output` are passed over.
     """
@@ -93,7 +93,7 @@ def _local_paths(given: str) -> list[str]:
 
 
 def _walk(folder: str) -> Iterator[str]:
-    """Of a Zarr store, the mark alone."""
+    """Yield the files under a folder. A Zarr store yields its mark alone."""
 
     def refuse(error: OSError) -> None:
         raise DataError(f"Cannot list {error.filename}: {error.strerror}.")
@@ -147,9 +147,11 @@ def _wanted_matches(
 
 
 def _tables_in(folder: str, paths: Sequence[str]) -> list[str]:
-    """Among the files under a folder. Hidden ones and markers are passed over without a word."""
+    """Choose among a folder's files. Hidden ones and markers are passed over without a word."""
     stores = {posixpath.dirname(path) for path in paths if _last(path) in ZARR_MARKS}
-    root, tables, others = folder.rstrip("/"), set(), []
+    root = folder.rstrip("/")
+    tables = set()
+    others = []
     for path in paths:
         parts = path[len(root) + 1 :].split("/")
         above = ("/".join([root, *parts[:depth]]) for depth in range(len(parts)))

@@ -123,7 +123,7 @@ class Location:
             return bytes(file.read(count))
 
     def identity(self, dataset: tuple[str, ...] = (), size: int | None = None) -> SourceId:
-        """Of the file, or of its first `size` bytes."""
+        """Give the identity of the file, or of its first `size` bytes."""
         size = size or self.size or 0
         count = min(size, _END_BYTES)
         with reading(self.name):

@@ -24,7 +24,10 @@ _MOST_CHUNKS = 4096  # in a partition; each is an object, however few its rows
 
 class HeldRows(Partition):
     def __init__(self, name: str, start: int, chunks: list[Chunk], share: float = 0.0) -> None:
-        self.name, self.start, self._chunks, self.share = name, start, chunks, share
+        self.name = name
+        self.start = start
+        self._chunks = chunks
+        self.share = share
         self.n_rows = sum(map(len, chunks))
 
     def chunks(self) -> Iterator[Chunk]:
@@ -33,11 +36,9 @@ class HeldRows(Partition):
 
 class ObjectSource(Source):
     def __init__(self, name: str, first: Any, options: Options, whole: bool = False) -> None:
-        self.name, self.layout, self.identity = (
-            name,
-            name.removeprefix("The "),
-            SourceId.random(name),
-        )
+        self.name = name
+        self.layout = name.removeprefix("The ")
+        self.identity = SourceId.random(name)
         table, target = split(first)
         self._reader = ChunkReader(table, options, target, whole)
         self.kinds, self.spellings = self._reader.kinds, self._reader.spellings
@@ -93,10 +94,13 @@ class ChunkSource(ObjectSource):
         for chunk in self._read():
             while len(chunk):
                 gathered.append(_copied(chunk[: leaf_rows - rows], spec))
-                chunk, rows = chunk[len(gathered[-1]) :], rows + len(gathered[-1])
+                chunk = chunk[len(gathered[-1]) :]
+                rows = rows + len(gathered[-1])
                 if rows == leaf_rows or len(gathered) == _MOST_CHUNKS:
                     yield self._partition(start, gathered, spec)
-                    gathered, start, rows = [], start + rows, 0
+                    gathered = []
+                    start = start + rows
+                    rows = 0
         if gathered:
             yield self._partition(start, gathered, spec)
 

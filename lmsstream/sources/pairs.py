@@ -35,7 +35,7 @@ def split(given: Any) -> Pair:
 
 
 def _given_names(item: Any) -> set[str]:
-    """Not the numbers that pandas and Polars make up."""
+    """Give a frame's names, but not the numbers that pandas and Polars make up."""
     names = getattr(item, "column_names", getattr(item, "columns", ()))
     return {
         name for name in names if isinstance(name, str) and not re.fullmatch(r"column_\d+", name)
@@ -47,7 +47,7 @@ def is_row(item: Any) -> bool:
 
 
 def shape(item: Any) -> tuple[Any, ...]:
-    """Empty for what is no array. The rows of a Dask frame are not counted for this."""
+    """Give an array's shape, or () for anything else. A Dask frame's rows are not counted."""
     if hasattr(item, "npartitions") and not hasattr(item, "rechunk"):
         return (math.nan, *map(int, item.shape[1:]))
     if hasattr(item, "shape"):

@@ -23,7 +23,9 @@ _COLUMN_BYTES = 4 << 20  # a page and a dictionary, packed and unpacked, as writ
 
 class ParquetSource(Source):
     def __init__(self, location: Location, options: Options) -> None:
-        self.name, self._location, self.identity = location.name, location, location.identity()
+        self.name = location.name
+        self._location = location
+        self.identity = location.identity()
         metadata = _metadata(location, self.identity.digest)
         fields = metadata.schema.to_arrow_schema()
         check_count(len(fields))
@@ -70,7 +72,9 @@ class ParquetSource(Source):
         for k, size in enumerate(self._sizes):
             if rows and rows + size > leaf_rows:
                 yield self._partition(groups, start, spec.needed, batch_rows)
-                groups, start, rows = [], start + rows, 0
+                groups = []
+                start = start + rows
+                rows = 0
             groups.append(k)
             rows += size
         if rows:
@@ -139,6 +143,6 @@ def _opened(location: Location) -> contextlib.AbstractContextManager[Any]:
 
 @functools.lru_cache(maxsize=4)
 def _metadata(location: Location, digest: str) -> Any:
-    """Kept, as the footer grows with the file and every partition needs it."""
+    """The footer is cached, as it grows with the file and every partition needs it."""
     with _opened(location) as file:
         return pq.read_metadata(file)

@@ -19,7 +19,7 @@ CHUNK_BYTES = 4 << 20  # read at a time, where the format leaves the choice
 
 
 class Partition(ABC):
-    """A run of rows that one worker reads. It pickles, and holds no open file."""
+    """Consecutive rows that one worker reads. It pickles, and holds no open file."""
 
     name: str
     source: int = 0  # its number among the run's sources
@@ -60,21 +60,21 @@ class Source(ABC):
 
     @abstractmethod
     def partitions(self, spec: Spec, leaf_rows: int) -> Iterator[Partition]:
-        """In order. Where they are cut depends on the source and these arguments alone."""
+        """Yield them in order. Where they are cut depends on the source and the arguments alone."""
 
     def reading_bytes(self, spec: Spec, leaf_rows: int) -> int:
-        """The memory that one worker needs to read, besides its leaf."""
+        """Give the memory that one worker needs to read, besides its leaf."""
         return 6 * CHUNK_BYTES
 
     def lies_ready(self, spec: Spec) -> bool:
-        """Whether the kernel can take its rows where they lie, with no copy."""
+        """Say whether the kernel can take its rows where they lie, with no copy."""
         return False
 
     def estimated_rows(self) -> int | None:
         return self.n_rows
 
     def stamp(self) -> str | None:
-        """Changes when the source does; None if no later run could read it again."""
+        """A stamp changes when the source does. It is None if no later run could read it again."""
         return None
 
     def with_targets(self, spec: Spec) -> Spec:
@@ -95,7 +95,8 @@ def reading(name: str) -> Iterator[None]:
 
 
 def _why_unreadable(name: str, error: BaseException) -> str:
-    status, cause = status_of(error), first_cause(error)
+    status = status_of(error)
+    cause = first_cause(error)
     if status not in (None, 404):
         return f"Cannot read {name}: the server answered {status}, {getattr(cause, 'message', '')}."
     is_unreached = (

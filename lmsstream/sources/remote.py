@@ -108,7 +108,9 @@ class RangedFile(io.RawIOBase):
     """A file on a web server that sends ranges."""
 
     def __init__(self, url: str, size: int) -> None:
-        self._url, self._size, self._position = url, size, 0
+        self._url = url
+        self._size = size
+        self._position = 0
 
     def readable(self) -> bool:
         return True
@@ -133,8 +135,11 @@ class WholeCopy:
     """One run's temporary copy of a file in an archive, or on a server that sends no ranges."""
 
     def __init__(self, url: str, size: int, visit: str | None = None) -> None:
-        self._url, self._size, self._visit = url, size, visit or secrets.token_hex(8)
-        self._lock, self._is_whole = Lock(), False
+        self._url = url
+        self._size = size
+        self._visit = visit or secrets.token_hex(8)
+        self._lock = Lock()
+        self._is_whole = False
         self._file = tempfile.NamedTemporaryFile(prefix="lmsstream-")  # noqa: SIM115
 
     def is_needed(self) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from lmsstream.table.chunks import Chunk, is_blank, judge_chunk
-from lmsstream.table.columns import SAVED_INDEX_NAMES, Kind, Kinds
+from lmsstream.table.columns import Kind, Kinds, with_saved_index
 from lmsstream.table.options import Options
 from lmsstream.table.spelling import Spelling
 
@@ -11,7 +11,7 @@ PROBES = 8
 
 
 def spread(count: int) -> list[int]:
-    """Up to `PROBES` of the numbers below `count`, the first and the last among them."""
+    """Choose up to `PROBES` of the numbers below `count`, the first and the last among them."""
     return sorted({step * (count - 1) // (PROBES - 1) for step in range(PROBES)}) if count else []
 
 
@@ -34,4 +34,4 @@ def judge_samples(
             break
     if any(kind == Kind.NUMBER and name not in blank for name, kind in kinds.items()):
         kinds |= dict.fromkeys(blank, Kind.EMPTY)
-    return kinds | {name: Kind.INDEX for name in SAVED_INDEX_NAMES if name in kinds}, spellings
+    return with_saved_index(kinds), spellings

@@ -8,22 +8,12 @@ import numpy as np
 
 from lmsstream.arrays import Floats, Mask
 from lmsstream.errors import DataError, RowError
-from lmsstream.table.chunks import (
-    Chunk,
-    Column,
-    MatrixChunk,
-    as_arrow,
-    as_numpy,
-    is_float32,
-    is_real,
-    is_text,
-    kind_of_arrow,
-    kind_of_dtype,
-)
+from lmsstream.table import chunks
+from lmsstream.table.chunks import Chunk, Column, MatrixChunk, as_arrow, is_float32
 from lmsstream.table.columns import Kind
 from lmsstream.table.labels import Fractions, Labels, to_labels
 from lmsstream.table.spec import Spec
-from lmsstream.table.spelling import Spelling
+from lmsstream.table.spelling import MISSING_LABELS, Spelling
 from lmsstream.table.tokens import numbers_for, tokens_for
 
 _CACHED_NUMBERS = 1 << 16
@@ -41,20 +31,14 @@ class Block:
         return len(self.values)
 
     def __getitem__(self, rows: slice) -> "Block":
-        labels = {
-            name: Labels(codes[rows], levels) for name, (codes, levels) in self.labels.items()
-        }
-        return Block(
-            self.values[rows],
-            None if self.weights is None else self.weights[rows],
-            labels,
-            self.float32,
-        )
+        labels = {name: own._replace(codes=own.codes[rows]) for name, own in self.labels.items()}
+        weights = None if self.weights is None else self.weights[rows]
+        return Block(self.values[rows], weights, labels, self.float32)
 
 
 def to_block(chunk: Chunk, spec: Spec) -> Block:
     """The values may share the chunk's memory. Raises `RowError` for a cell that cannot be read."""
-    if isinstance(chunk, MatrixChunk) and chunk.names == spec.numbers == spec.needed:
+    if isinstance(chunk, MatrixChunk) and spec.takes_just(chunk.names):
         values = _blank_marked(np.ascontiguousarray(chunk.values, np.float64), chunk.names, spec)
         return Block(values, float32=frozenset(chunk.names if is_float32(chunk.values) else ()))
     columns = chunk.columns
@@ -73,26 +57,22 @@ def to_block(chunk: Chunk, spec: Spec) -> Block:
     labels: dict[str, Labels] = {}
     fractions: dict[tuple[str, str], str] = {}
     for name in spec.labels:
-        labels[name], own = to_labels(
-            as_arrow(columns[name]),
-            name,
-            chunk.spellings.get(name, Spelling()),
-            tokens_for(spec.na_values, name),
-            tokens_for(spec.keep_values, name),
-            chunk.from_text,
-        )
+        spelling = chunk.spellings.get(name, Spelling())
+        gaps = {*tokens_for(spec.na_values, name), *(MISSING_LABELS if chunk.from_text else ())}
+        kept = tokens_for(spec.keep_values, name)
+        labels[name], own = to_labels(as_arrow(columns[name]), name, spelling, gaps, kept)
         fractions.update(own)
     float32 = frozenset(name for name in spec.numbers if is_float32(columns[name]))
     return Block(_blank_marked(values, spec.numbers, spec), weights, labels, float32, fractions)
 
 
 def _numbers(column: Column, name: str, spelling: Spelling, spec: Spec) -> Floats:
-    if is_real(column):
+    if chunks.is_real(column):
         return column
-    if isinstance(column, np.ndarray) and (kind := kind_of_dtype(column.dtype)) != Kind.TEXT:
+    if isinstance(column, np.ndarray) and (kind := chunks.kind_of_dtype(column.dtype)) != Kind.TEXT:
         raise DataError(f"Column {name!r} should hold real numbers, but its kind is: {kind}.")
     column = as_arrow(column)
-    if (kind := kind_of_arrow(column.type)) == Kind.TEXT:
+    if (kind := chunks.kind_of_arrow(column.type)) == Kind.TEXT:
         from lmsstream.table.text import parse_numbers
 
         return parse_numbers(
@@ -104,24 +84,21 @@ def _numbers(column: Column, name: str, spelling: Spelling, spec: Spec) -> Float
         column = column.cast("string")
     if column.type != "float64":
         column = column.cast("float64", safe=False)
-    return as_numpy(column)
+    return chunks.as_numpy(column)
 
 
 def _require_blank(column: Column, name: str, spec: Spec) -> None:
     from lmsstream.table.text import present
 
     cells = as_arrow(column)
-    if is_text(cells.type):
+    if chunks.is_text(cells.type):
         cells = present(cells, tokens_for(spec.na_values, name))
     filled = ~np.asarray(cells.is_null(nan_is_null=True))
     if filled.any():
         row = int(filled.argmax())
-        raise RowError(
-            row,
-            name,
-            f"the column was empty in the first rows, but holds {cells[row].as_py()!r} here. "
-            "Name it in `columns` to use it, or in `exclude` to leave it out.",
-        )
+        cause = f"the column was empty in the first rows, but holds {cells[row].as_py()!r} here."
+        advice = "Name it in `columns` to use it, or in `exclude` to leave it out."
+        raise RowError(row, name, f"{cause} {advice}")
 
 
 def _side_by_side(columns: Sequence[Floats], length: int) -> Floats:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -19,6 +19,8 @@ Column = Any  # a 1-D NumPy array, or an Arrow array
 class MatrixChunk:
     values: Any  # a 2-D array of real numbers
     names: tuple[str, ...]
+    spellings: ClassVar[Mapping[str, Spelling]] = {}
+    from_text: ClassVar[bool] = False
 
     def __len__(self) -> int:
         return len(self.values)
@@ -29,14 +31,6 @@ class MatrixChunk:
     @property
     def columns(self) -> dict[str, Column]:
         return dict(zip(self.names, self.values.T, strict=True))
-
-    @property
-    def spellings(self) -> Mapping[str, Spelling]:
-        return {}
-
-    @property
-    def from_text(self) -> bool:
-        return False
 
 
 @dataclass(frozen=True)
@@ -77,7 +71,7 @@ def as_arrow(column: Column) -> Any:
 
 
 def as_numpy(column: Column) -> Any:
-    """DLPack, where it serves, as `to_numpy` would import pandas."""
+    """DLPack is used where it serves, as `to_numpy` would import pandas."""
     if isinstance(column, np.ndarray):
         return column
     column = as_arrow(column)
@@ -128,11 +122,12 @@ def kind_of_arrow(arrow_type: Any) -> Kind:
 def judge_chunk(
     chunk: Chunk, na_values: tuple[str, ...], decimal: str | None = None, whole: bool = False
 ) -> tuple[dict[str, Kind], dict[str, Spelling]]:
-    """The kind of each column. Text is looked into, as it may spell numbers.
+    """Give the kind and spelling of each column. Text is looked into, as it may spell numbers.
 
     A typed column without a value counts as empty only where the chunk is the `whole` table.
     """
-    kinds, cells = {}, {}
+    kinds = {}
+    cells = {}
     for name, column in chunk.columns.items():
         typed = isinstance(column, np.ndarray)
         kinds[name] = kind_of_dtype(column.dtype) if typed else kind_of_arrow(column.type)

@@ -24,7 +24,12 @@ class Kind(StrEnum):
 
 
 Kinds = Mapping[str, Kind]  # a source's columns, in order
+Names = str | Sequence[str]  # one column or several
 SAVED_INDEX_NAMES = ("Unnamed: 0", "__index_level_0__", "__null_dask_index__")
+
+
+def with_saved_index(kinds: Kinds) -> Kinds:
+    return {**kinds, **{name: Kind.INDEX for name in SAVED_INDEX_NAMES if name in kinds}}
 
 
 def as_names(value: Any) -> tuple[str, ...]:

@@ -8,14 +8,7 @@ import numpy as np
 
 from lmsstream.errors import DataError
 from lmsstream.table.chunks import Chunk, Column, ColumnChunk, MatrixChunk, is_real, judge_chunk
-from lmsstream.table.columns import (
-    SAVED_INDEX_NAMES,
-    Kind,
-    Kinds,
-    check_unique,
-    default_names,
-    own_names,
-)
+from lmsstream.table.columns import Kind, check_unique, default_names, own_names, with_saved_index
 from lmsstream.table.options import Options
 from lmsstream.table.spec import Spec
 
@@ -35,30 +28,24 @@ def is_empty(chunk: Any) -> bool:
 
 
 def as_column(data: Any) -> Column:
-    if is_frame(data):
-        return _unmasked(data)
-    if _library(data) == "polars":
+    library = "" if is_frame(data) else _library(data)
+    if library == "polars":
         return (data.cast(str) if str(data.dtype).endswith("Int128") else data).to_arrow()
-    if _library(data) == "pyarrow":
-        return data
-    if _library(data) == "pandas" and not (
-        isinstance(data.dtype, np.dtype) and data.dtype.kind in "biuf"
-    ):
+    if library == "pandas":
         return _pandas_column(data)
-    return _unmasked(data)
+    return data if library == "pyarrow" else _unmasked(data)
 
 
 def _pandas_column(series: Any) -> Column:
+    if isinstance(series.dtype, np.dtype) and series.dtype.kind in "biuf":
+        return np.asarray(series)
     import pyarrow as pa
 
     try:
         return pa.array(series, from_pandas=True)
     except (pa.ArrowException, OverflowError):  # mixed objects are judged as text; complex by dtype
-        return (
-            series.to_numpy()
-            if series.dtype.kind == "c"
-            else series.to_numpy(object, na_value=None)
-        )
+        is_complex = series.dtype.kind == "c"
+        return series.to_numpy() if is_complex else series.to_numpy(object, na_value=None)
 
 
 def _unmasked(data: Any) -> Any:
@@ -73,7 +60,7 @@ def _unmasked(data: Any) -> Any:
 
 
 def named_columns(data: Any) -> dict[str, Column] | None:
-    """The columns of a frame, a mapping or a structured array; None for anything else."""
+    """Give the columns of a frame, a mapping or a structured array; None for anything else."""
     if is_frame(data):
         library = _library(data)
         names = data.column_names if library == "pyarrow" else data.columns
@@ -96,7 +83,7 @@ def named_columns(data: Any) -> dict[str, Column] | None:
 
 
 class ChunkReader:
-    """Turns a caller's chunks into ours. The first one settles the names and kinds of columns."""
+    """It turns a caller's chunks into ours. The first one settles the columns' names and kinds."""
 
     def __init__(
         self, first: Any, options: Options, target: Any = None, whole: bool = False
@@ -116,16 +103,15 @@ class ChunkReader:
         kinds, self.spellings = judge_chunk(
             self.read(first, target), options.spec.na_values, options.decimal, whole
         )
-        self.kinds: Kinds = kinds | {
-            name: Kind.INDEX for name in SAVED_INDEX_NAMES if name in kinds
-        }
+        self.kinds = with_saved_index(kinds)
         self._optional = {
             name for name, kind in self.kinds.items() if _is_unused(name, kind, options.spec)
         }
         self._closed = not options.spec.columns
 
     def read(self, data: Any, target: Any = None) -> Chunk:
-        named, targets = named_columns(data), _target_columns(target)
+        named = named_columns(data)
+        targets = _target_columns(target)
         if named is None:
             matrix = _matrix(data)
             width = matrix.shape[1] + len(targets)
@@ -202,11 +188,5 @@ def _target_columns(target: Any) -> dict[str, Column]:
     if target is None:
         return {}
     column = as_column(target)
-    if getattr(column, "ndim", 1) == 1:
-        return {"y": column}
-    matrix = _matrix(column)
-    return (
-        {"y": matrix[:, 0]}
-        if matrix.shape[1] == 1
-        else {f"y{j}": y for j, y in enumerate(matrix.T)}
-    )
+    columns = [column] if getattr(column, "ndim", 1) == 1 else list(_matrix(column).T)
+    return {"y": columns[0]} if len(columns) == 1 else {f"y{j}": y for j, y in enumerate(columns)}

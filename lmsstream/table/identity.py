@@ -17,7 +17,8 @@ from lmsstream.table.spec import Spec
 
 STREAM_NAME, CHUNKS_NAME = "stream", "The chunks"
 _SHORTEST_OPENING = 8  # distinct, complete rows; fewer may agree by chance
-_LONGEST_OPENING, _OPENING_NUMBERS = 1 << 17, 1 << 20
+_LONGEST_OPENING = 1 << 17
+_OPENING_NUMBERS = 1 << 20
 
 
 def digest_of(*facts: object) -> str:
@@ -107,13 +108,12 @@ def opening_of(block: Block, spec: Spec) -> tuple[str, ...]:
     for codes, levels in block.labels.values():
         hashes += np.array([*map(_odd, levels), 0], np.uint64)[codes]
     complete = ~gaps.any(axis=1) if gaps.any() else np.ones(len(block), bool)
-    running, digests, done, is_telling = hashlib.sha256(), [], 0, False
+    running = hashlib.sha256()
+    digests: list[str] = []
+    done = 0
     for power in range(_SHORTEST_OPENING.bit_length() - 1, len(block).bit_length()):
         running.update(hashes[done : 1 << power].tobytes())
         done = 1 << power
-        is_telling = (
-            is_telling or len(np.unique(hashes[:done][complete[:done]])) >= _SHORTEST_OPENING
-        )
-        if is_telling:
+        if digests or len(np.unique(hashes[:done][complete[:done]])) >= _SHORTEST_OPENING:
             digests.append(running.hexdigest()[:16])
     return tuple(digests)

@@ -30,7 +30,7 @@ class Labels(NamedTuple):
 
 
 def label_text(value: Any, spelling: Spelling = _PLAIN) -> str:
-    """One spelling for a value, whichever format held it: 7, 7.00 and "7,0" are one level."""
+    """Give one spelling for a value, whichever format held it: 7, 7.00 and "7,0" are one level."""
     text = _written(value)
     found = _FRACTION.fullmatch(text)
     if not found:
@@ -47,24 +47,23 @@ def label_text(value: Any, spelling: Spelling = _PLAIN) -> str:
 
 
 def _written(value: Any) -> str:
-    text = (
-        value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
-    ).strip()
+    text = value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+    text = text.strip()
     return text[:-2] if _WHOLE.fullmatch(text) else _TRUTH.get(text, text.removesuffix(" 00:00:00"))
 
 
 def respelt(label: str) -> str:
-    """What a stored label may be read as, unless it is kept as written."""
+    """Give what a stored label may be read as, unless it is kept as written."""
     return label_text(label, Spelling(",") if "," in label else _PLAIN)
 
 
 def spellings_to_keep(column: str, labels: Iterable[str]) -> list[str]:
-    """Tokens for `keep_values`, under which rows are matched to stored labels such as `7.00`."""
+    """Give tokens for `keep_values`, under which rows match stored labels such as `7.00`."""
     return [f"{column}={label}" for label in labels if respelt(label) != label]
 
 
 def sort_key(label: str) -> tuple[bool, Decimal, str]:
-    """Numbers by value, then words."""
+    """Numbers sort by value, and words after them."""
     numeric = _NUMBER.fullmatch(label) is not None
     return not numeric, Decimal(label if numeric else 0), label
 
@@ -74,42 +73,36 @@ def in_order(labels: Iterable[str]) -> tuple[str, ...]:
 
 
 def to_labels(
-    column: Any,
-    name: str,
-    spelling: Spelling,
-    na_values: Collection[str],
-    keep_values: Collection[str],
-    from_text: bool,
+    column: Any, name: str, spelling: Spelling, gaps: Collection[str], kept: Collection[str]
 ) -> tuple[Labels, Fractions]:
-    """`column` is an Arrow array. A label among `keep_values` stays as it is written."""
+    """`column` is an Arrow array. A label among `kept` stays as it is written."""
     import pyarrow as pa
 
     encoded = column if pa.types.is_dictionary(column.type) else column.dictionary_encode()
     values, indices = encoded.dictionary, encoded.indices.cast(pa.int32()).fill_null(-1).to_numpy()
     is_float = pa.types.is_floating(values.type)
     listed = values.to_numpy(zero_copy_only=False) if is_float else values.to_pylist()
-    missing = {"", *na_values, *(MISSING_LABELS if from_text or is_float else ())}
-    numbers = numeric_tokens(na_values)
+    missing = {"", *gaps, *(MISSING_LABELS if is_float else ())}
+    numbers = numeric_tokens(gaps)
     levels: dict[str, int] = {}
     fractions: dict[tuple[str, str], str] = {}
     recode = np.full(len(values) + 1, -1, np.int32)
     for code, value in enumerate(listed):
         text = level = "" if value is None else _written(value)
-        if not text or text not in keep_values:
+        if not text or text not in kept:
             level = label_text(text, spelling)
             is_marked = numbers and _NUMBER.fullmatch(level) and float(level) in numbers
             if text in missing or is_marked:
                 continue
-        if "." in level and (
-            clash := _clash(name, fractions.setdefault((name, level), text), text)
-        ):
+        first = fractions.setdefault((name, level), text) if "." in level else text
+        if clash := _clash(name, first, text):
             raise RowError(int((indices == code).argmax()), name, clash)
         recode[code] = levels.setdefault(level, len(levels))
     return Labels(recode[indices], tuple(levels)), fractions
 
 
 def joined_fractions(first: Fractions, later: Fractions) -> Fractions:
-    """Of two runs of one source's rows. A sorted file has `3.1` and `3.10` far apart."""
+    """Join two stretches of one source's rows. A sorted file has `3.1` and `3.10` far apart."""
     for (name, level), text in later.items():
         if clash := _clash(name, first.get((name, level), text), text):
             raise DataError(f"Column {name!r}: {clash}")

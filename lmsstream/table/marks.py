@@ -25,15 +25,8 @@ _NINES = [
     for part in range(5)
     if not part or whole + part <= 8
 ]
-_LIMITS = [
-    32767.0,
-    65535.0,
-    2.0**31 - 1,
-    2.0**32 - 1,
-    1e20,
-    9.9e37,
-    *(float(f"1e{k}") for k in range(30, 39)),
-]
+_LIMITS = [32767.0, 65535.0, 2.0**31 - 1, 2.0**32 - 1, 1e20, 9.9e37]
+_LIMITS += [float(f"1e{k}") for k in range(30, 39)]
 # netCDF's default fill and the largest numbers of three types, printed to any number of digits.
 _LIMITS += [
     float(f"{limit:.{digits}e}")
@@ -45,19 +38,10 @@ _SURE += [-32768.0, -(2.0**31), -999.25, -998.0, -9998.0, -6999.0]
 _SURE += [-float(digit * count) for digit in "678" for count in range(3, 10)]
 _ONLY_IF_REPEATED = [-9.0, -9.9, -9.99, -9.999, -0.99, -0.999, -200.0]
 # Surveys put 98 or 77 beside 99. These are no marks alone, but they must not hide one.
-_SIBLINGS = {
-    sign * float(code)
-    for nines in range(1, 9)
-    for code in (
-        "9" * (nines - 1) + "8",
-        "9" * (nines - 1) + "7",
-        "8" * nines,
-        "7" * nines,
-        "9" * (nines + 2) + "0",
-    )
-    for sign in (1, -1)
-    if nines > 1 or sign < 0
-}
+_CODES = [10**k - less for k in range(1, 9) for less in (2, 3)]  # 8, 7, 98, 97, 998, ...
+_CODES += [int(digit * k) for k in range(1, 9) for digit in "78"]
+_CODES += [10**k - 10 for k in range(4, 12)]  # 9990, 99990, ...
+_SIBLINGS = {-float(code) for code in _CODES} | {float(c) for c in _CODES if c not in (7, 8, 9990)}
 # From each number, as float64 or as float32, to the mark as people write it. In float32 a long run
 # of nines is a round number, which is no mark.
 _MARKS = {
@@ -74,7 +58,7 @@ _GLANCE = 2048  # rows in which a near neighbour is sought, before the whole col
 
 @dataclass(frozen=True)
 class Extent(Frozen):
-    """Of one column's values in a run of rows."""
+    """The range of one column's values in some rows, and the marks beyond it."""
 
     low: float = math.inf  # of the ordinary values
     high: float = -math.inf
@@ -105,7 +89,8 @@ class Extent(Frozen):
         return self.low <= value <= self.high or value in self.marks
 
     def stands_apart(self, held: float) -> bool:
-        mark, is_repeated = _MARKS.get(held, held), self.marks[held] >= _REPEATED
+        mark = _MARKS.get(held, held)
+        is_repeated = self.marks[held] >= _REPEATED
         if self.low > self.high or (mark in _ONLY_IF_REPEATED and not is_repeated):
             return False
         if mark < 0 <= self.low:
@@ -129,7 +114,7 @@ def is_mark(value: float) -> bool:
 
 
 def only_settles_a_mark(token: str) -> bool:
-    """Whether a token of `keep_values` leaves every cell to be read as it would be without it."""
+    """Say whether a token of `keep_values` leaves every cell to be read as it is without it."""
     text = token.rpartition("=")[2]
     return label_text(text) == text and not _SUSPECTS.isdisjoint(numeric_tokens([text]))
 
@@ -138,11 +123,11 @@ def extents_of(
     names: Sequence[str], values: Floats, used: Ints | None, low: Floats, high: Floats
 ) -> dict[str, Extent]:
     """`low` and `high` are each column's bounds over the `used` rows, which spare most a look."""
-    some = (
-        values[:: len(values) // 64 + 1] if used is None else values[used[:: len(used) // 64 + 1]]
-    )
+    step = len(values if used is None else used) // 64 + 1
+    some = values[::step] if used is None else values[used[::step]]
     some = np.vstack([some, low, high])
-    extents, are_whole = {}, (some == np.round(some)).all(axis=0).tolist()
+    extents = {}
+    are_whole = (some == np.round(some)).all(axis=0).tolist()
     for j, (name, least, most) in enumerate(zip(names, low.tolist(), high.tolist(), strict=True)):
         extents[name] = Extent(least, most, is_whole=are_whole[j])
         if suspects := [end for end in (least, most) if end in _SUSPECTS]:
@@ -169,12 +154,13 @@ def _examined(values: Floats) -> Extent:
             return Extent(low, high, marks, 2 * int(_ends_in_nine(sample).sum()) - len(sample))
         mark = low if low in _SUSPECTS else high
         others = values[values != mark]
-        marks[mark], values = len(values) - len(others), others
+        marks[mark] = len(values) - len(others)
+        values = others
     return Extent(marks=marks)
 
 
 def _ends_in_nine(values: Floats) -> Floats:
-    """As prices do: 19.99, 4.9 or 249."""
+    """Say which values end in nine, as prices do: 19.99, 4.9 or 249."""
     cents = np.round(np.clip(np.abs(values), 0, 1e12) * 100)
     for _ in range(2):
         cents = np.where(cents % 10 == 0, cents / 10, cents)
@@ -187,7 +173,7 @@ def added(first: Extents, second: Extents) -> dict[str, Extent]:
 
 
 def standing_apart(extents: Extents, keep_values: Collection[str]) -> Iterator[tuple[str, float]]:
-    """Each column, with each mark in it that is to be settled."""
+    """Yield each column, with each mark in it that is to be settled."""
     for name, extent in extents.items():
         apart = [held for held in sorted(extent.marks) if extent.stands_apart(held)]
         apart = [held for held in apart if held not in numbers_for(keep_values, name)]

@@ -60,7 +60,8 @@ class Batch:
     @functools.cached_property
     def _gaps(self) -> dict[str, Mask]:
         """Each column that has gaps gives where they are (n,)."""
-        block, numbers = self.block, self.spec.numbers
+        block = self.block
+        numbers = self.spec.numbers
         gaps: dict[str, Mask] = {}
         if not self.is_trusted and not math.isfinite(np.vdot(block.values, block.values)):
             odd = ~np.isfinite(block.values)
@@ -68,7 +69,8 @@ class Batch:
                 cause = "the value is infinite. If it marks a gap, pass `na_values='inf'`."
                 _refuse(np.isinf(block.values[:, j]), numbers[j], cause)
                 gaps[numbers[j]] = odd[:, j]
-        weights, name = block.weights, str(self.spec.weights)
+        weights = block.weights
+        name = str(self.spec.weights)
         if weights is not None and not (weights.min() >= 0 and weights.max() < _LARGEST_WEIGHT):
             _refuse(weights < 0, name, "the weight is negative.")
             cause = "the weight is infinite, or too large to add up."
@@ -148,7 +150,8 @@ class Batch:
 
     @functools.cached_property
     def _axes(self) -> dict[str, Labels]:
-        spec, labels = self.spec, self.block.labels
+        spec = self.spec
+        labels = self.block.labels
         axes = {"group": labels[spec.by]} if spec.by else {}
         if spec.fold_by:
             axes["fold"] = labels[spec.fold_by]

@@ -28,6 +28,7 @@ _CHOICES: dict[str, tuple[object, ...]] = {
     "method": ("auto", "rows", "sketch"),
     "degree": (2, 4),
 }
+_SAME = "Compress with the same options."
 _ALIKE = ("degree", "folds", "fold_rule", "fold_by", "by", "weights", "categorical")
 # A reader of format 1 refuses a new key within "schema", but passes over one beside it.
 _IN_SCHEMA = ("columns", "categorical", *ROLES, "na_values", "left_out", "units")
@@ -97,16 +98,18 @@ class Spec(Frozen):
         weights = [self.weights] if self.weights else []
         return tuple(dict.fromkeys((*self.numbers, *weights, *self.labels, *self.empty)))
 
+    def takes_just(self, names: tuple[str, ...]) -> bool:
+        """Say whether it needs just these columns, as numbers and in this order."""
+        return names == self.numbers and names == self.needed
+
     @property
     def has_positional_folds(self) -> bool:
         return self.folds is not None and self.fold_by is None
 
     def with_tokens(self, na_values: Iterable[str] = (), keep_values: Iterable[str] = ()) -> "Spec":
-        return dataclasses.replace(
-            self,
-            na_values=tuple(dict.fromkeys((*self.na_values, *na_values))),
-            keep_values=tuple(dict.fromkeys((*self.keep_values, *keep_values))),
-        )
+        missing = tuple(dict.fromkeys((*self.na_values, *na_values)))
+        kept = tuple(dict.fromkeys((*self.keep_values, *keep_values)))
+        return dataclasses.replace(self, na_values=missing, keep_values=kept)
 
     def expanded(self, levels: Levels) -> tuple[str, ...]:
         """Name the coreset's columns, with an indicator for each level of each category."""
@@ -161,10 +164,7 @@ class Spec(Frozen):
         if ours != theirs:
             lacks = f" It lacks {listed(sorted(ours - theirs))}." if ours - theirs else ""
             adds = f" It adds {listed(sorted(theirs - ours))}." if theirs - ours else ""
-            raise DataError(
-                f"{name} has other columns than the first.{lacks}{adds} Compress with the same "
-                "`columns`."
-            )
+            raise DataError(f"{name} has other columns than the first.{lacks}{adds} {_SAME}")
         require_same_units(self.units, other.units, name)
         for option in _ALIKE:
             require_same_option(option, self._setting(option), other._setting(option), name)
@@ -182,12 +182,8 @@ class Spec(Frozen):
     @functools.cached_property
     def format_version(self) -> int:
         """It is 1 where a reader of format 1 would read the sources as this specification does."""
-        is_old = (
-            not any(map(names_a_column, self.na_values))
-            and all(map(only_settles_a_mark, self.keep_values))
-            and "‰" not in self.units.values()
-        )
-        return 1 if is_old else 2
+        is_new = any(map(names_a_column, self.na_values)) or "‰" in self.units.values()
+        return 2 if is_new or not all(map(only_settles_a_mark, self.keep_values)) else 1
 
     def to_json(self) -> dict[str, Any]:
         schema = {key: getattr(self, key) for key in _IN_SCHEMA}
@@ -213,10 +209,6 @@ class Spec(Frozen):
 def require_same_option(option: str, first: Any, other: Any, name: str) -> None:
     if first != other:
         wanted, found = (
-            f"no `{option}`" if value is None else keyword(option, value)
-            for value in (first, other)
+            keyword(option, own) if own else f"no `{option}`" for own in (first, other)
         )
-        raise DataError(
-            f"{name} was made with {found}, and the first with {wanted}. Compress with the same "
-            "options."
-        )
+        raise DataError(f"{name} was made with {found}, and the first with {wanted}. {_SAME}")

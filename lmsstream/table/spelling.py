@@ -51,7 +51,7 @@ _NO_UNITS = {"st", "nd", "rd", "th", "am", "pm", "AM", "PM"}
 
 
 def pattern(decimal: str) -> str:
-    """An unsigned number with this decimal mark, its thousands grouped or not."""
+    """Give the pattern of an unsigned number with this decimal mark, grouped in thousands or not."""
     mark, other = ("\\.", ",") if decimal == "." else (",", "\\.")
     grouped = rf"[1-9][0-9]{{0,2}}(?:[{other}{GROUPERS}][0-9]{{3}})+"
     lakhs = r"|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}" if decimal == "." else ""
@@ -112,7 +112,7 @@ def is_date(text: str) -> bool:
 
 
 def clean(cell: str) -> str:
-    """Without padding, or the quotes and marks that keep a cell as text in a spreadsheet."""
+    """Strip padding, and the quotes and marks that keep a cell as text in a spreadsheet."""
     text = cell.strip().removeprefix("=").strip("\"'").strip()
     is_wide = not text.isascii() and re.fullmatch(FULL_WIDTH, text)
     return unicodedata.normalize("NFKC", text) if is_wide else text
@@ -151,14 +151,14 @@ class Sample:
             self.kind = Kind.DATE if 2 * dates > len(words) else Kind.TEXT
 
     def evidence(self) -> str | None:
-        """The decimal mark, where some value can be read in one way only."""
+        """Give the decimal mark, where some value can be read in one way only."""
         marks = Counter(n.decimals for n in self.numbers.values() if len(n.decimals) == 1)
         if marks:
             return marks.most_common(1)[0][0]
         return "." if self._grouped_by(",") else None
 
     def _grouped_by(self, mark: str) -> bool:
-        """`950` beside `1,200`: what drops one's decimals would drop the other's zeros."""
+        """`950` beside `1,200` shows it: what drops one's decimals would drop the other's zeros."""
         digits = [number.digits for number in self.numbers.values()]
         short = any(text.isdigit() and len(text) <= 3 for text in digits)
         return short and any(mark in text and text.endswith("0") for text in digits)
@@ -180,7 +180,7 @@ def judge_columns(
     decimal: str | None = None,
     delimiter: str = ",",
 ) -> tuple[dict[str, Kind], dict[str, Spelling]]:
-    """Each column's kind and spelling. One that leaves its decimal mark open follows the others."""
+    """Give each column's kind and spelling. One with no sure decimal mark follows the others."""
     samples = {name: Sample(column, tokens_for(na_values, name)) for name, column in cells.items()}
     shown = {
         name: sample.evidence() for name, sample in samples.items() if sample.kind == Kind.NUMBER

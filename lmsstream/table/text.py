@@ -10,30 +10,22 @@ import pyarrow.compute as pc
 
 from lmsstream.arrays import Floats
 from lmsstream.errors import RowError
-from lmsstream.table.spelling import (
-    FALSE,
-    FULL_WIDTH,
-    GROUPERS,
-    MISSING_NUMBERS,
-    SPACES,
-    TRUE,
-    Spelling,
-    as_number,
-    pattern,
-)
+from lmsstream.table import spelling as rules
+from lmsstream.table.spelling import GROUPERS, SPACES, Spelling, as_number
 from lmsstream.table.units import SCALING_UNITS
 
+_EITHER_MARK = "`decimal='.'` or `decimal=','`"
 _GAP = f"[{SPACES}]*"
 
 
 def present(cells: Any, na_values: Collection[str]) -> Any:
-    """The cells without their padding, and null where they are missing."""
+    """Strip the cells of their padding, and make them null where they are missing."""
     cells = pc.utf8_trim(cells, SPACES + "\t\r\n")
     cells = pc.utf8_trim(pc.replace_substring_regex(cells, '^="', ""), SPACES + "\"'")
-    wide = pc.match_substring_regex(cells, f"^{FULL_WIDTH}$")
+    wide = pc.match_substring_regex(cells, f"^{rules.FULL_WIDTH}$")
     if pc.any(wide).as_py():
         cells = pc.if_else(wide, pc.utf8_normalize(cells, "NFKC"), cells)
-    missing = pc.is_in(cells, pa.array([*MISSING_NUMBERS, *na_values], cells.type))
+    missing = pc.is_in(cells, pa.array([*rules.MISSING_NUMBERS, *na_values], cells.type))
     return pc.if_else(missing, None, cells)
 
 
@@ -41,11 +33,10 @@ def parse_numbers(cells: Any, name: str, spelling: Spelling, na_values: Collecti
     marks_with_unit = [f"{mark}{gap}{spelling.unit}" for mark in na_values for gap in ("", " ")]
     original = present(cells, [*na_values, *marks_with_unit])
     text, has_unit = _undress(original, spelling)
-    point, comma = (_matches(text, f"[-+]?{pattern(mark)}") for mark in ".,")
+    point, comma = (_matches(text, f"[-+]?{rules.pattern(mark)}") for mark in ".,")
     if spelling.decimal is None:
-        either = (
-            point & comma & _matches(text, ".*,.*" if spelling.point_is_decimal else ".*[.,].*")
-        )
+        doubtful = ".*,.*" if spelling.point_is_decimal else ".*[.,].*"
+        either = point & comma & _matches(text, doubtful)
         point, comma = point & ~either, comma & ~point
     else:
         point, comma = point & (spelling.decimal == "."), comma & (spelling.decimal == ",")
@@ -54,11 +45,8 @@ def parse_numbers(cells: Any, name: str, spelling: Spelling, na_values: Collecti
     if bad.any():
         row = int(bad.argmax())
         raise RowError(row, name, _why_not(original[row].as_py(), spelling))
-    text = pc.if_else(
-        comma,
-        pc.replace_substring(pc.replace_substring_regex(text, f"[.{GROUPERS}]", ""), ",", "."),
-        pc.replace_substring_regex(text, f"[,{GROUPERS}]", ""),
-    )
+    pointed = pc.replace_substring(pc.replace_substring_regex(text, f"[.{GROUPERS}]", ""), ",", ".")
+    text = pc.if_else(comma, pointed, pc.replace_substring_regex(text, f"[,{GROUPERS}]", ""))
     text = pc.replace_substring_regex(text, "[dD]", "e")
     if exponent := SCALING_UNITS.get(spelling.unit):  # in the text, so that it is rounded once
         text = pc.replace_substring_regex(text, "^([-+0-9.]+)$", rf"\1e{exponent}")
@@ -71,8 +59,8 @@ def _matches(text: Any, expression: str) -> Any:
 
 
 def _undress(text: Any, spelling: Spelling) -> tuple[Any, Any]:
-    """Bare numbers, and which of them carried the unit that they had to."""
-    for words, digit in ((TRUE, "1"), (FALSE, "0")):
+    """Give bare numbers, and which of them carried the unit that they had to."""
+    for words, digit in ((rules.TRUE, "1"), (rules.FALSE, "0")):
         text = pc.if_else(pc.is_in(text, pa.array(words, text.type)), digit, text)
     has_unit: Any = True
     if spelling.unit:
@@ -88,17 +76,15 @@ def _undress(text: Any, spelling: Spelling) -> tuple[Any, Any]:
 
 
 def _why_not(cell: str, spelling: Spelling) -> str:
-    number, shown = as_number(cell), repr(cell[:40])
+    number = as_number(cell)
+    shown = repr(cell[:40])
     if number is None:
         return (
             f"{shown} is not a number. If it marks a gap, pass it to `na_values`; if the column "
             "is not numeric, use `exclude` or `categorical`."
         )
-    if (
-        spelling.unit
-        and number.unit == spelling.unit
-        and spelling.unit not in cell.replace(number.digits, "\0")
-    ):
+    is_two_units = spelling.unit not in cell.replace(number.digits, "\0")
+    if number.unit == spelling.unit and is_two_units:
         return f"{shown} has both a currency and a unit. Remove one, or use `exclude`."
     if number.unit != spelling.unit and (number.unit or not spelling.unit_is_optional):
         others = f"are in {spelling.unit!r}" if spelling.unit else "are bare numbers"
@@ -107,10 +93,5 @@ def _why_not(cell: str, spelling: Spelling) -> str:
             "Bring them to one unit, or use `exclude` or `categorical`."
         )
     if spelling.decimal is None:
-        return (
-            f"{shown} may have a decimal mark or a thousands separator. Pass `decimal='.'` or "
-            "`decimal=','`"
-        )
-    return (
-        f"{shown} is not a number with {spelling.decimal!r} as its decimal mark. Check `decimal`."
-    )
+        return f"{shown} may have a decimal mark or a thousands separator. Pass {_EITHER_MARK}"
+    return f"{shown} is not a number with {spelling.decimal!r} as decimal mark. Check `decimal`."

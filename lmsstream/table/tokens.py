@@ -32,7 +32,7 @@ def require_known_columns(tokens: Iterable[str], columns: Collection[str]) -> No
 
 
 def numeric_tokens(tokens: Iterable[str]) -> list[float]:
-    """The tokens that are numbers, which match by value."""
+    """Give the tokens that are numbers, which match by value."""
     values = []
     for token in tokens:
         try:
@@ -43,7 +43,7 @@ def numeric_tokens(tokens: Iterable[str]) -> list[float]:
 
 
 def as_stored(numbers: Iterable[float]) -> list[float]:
-    """The numbers, and each as a float32 column holds it: there -999.9 is another number."""
+    """Give the numbers, and each as a float32 column holds it: there -999.9 is another number."""
     exact = list(numbers)
     with np.errstate(over="ignore"):
         single = np.array(exact, np.float32)

@@ -11,9 +11,10 @@ import sklearn
 from sklearn.model_selection import KFold, PredefinedSplit, check_cv
 
 from lmsstream.coreset.value import Coreset, as_coreset
+from lmsstream.coreset.variables import choose_variables
 from lmsstream.errors import NotExactError, UsageError
 from lmsstream.files import PathLike
-from lmsstream.models.bridge.rules import fit_exactly
+from lmsstream.models.bridge.rules import fit_exactly, steps_of
 from lmsstream.models.bridge.samples import Samples, Split, Xy, leaving_each_out
 from lmsstream.table.splitting import folds_of
 
@@ -28,33 +29,33 @@ def fit_estimator(
     *,
     complete_cases: bool = False,
 ) -> Any:
-    """A fitted copy of `estimator`, as all the rows would give it, on the columns of `coreset.xy`.
+    """Fit a copy of `estimator`, as all the rows would, on the columns of `coreset.xy`.
 
     A `cv` of None, or of the number of stored folds, means the stored folds. What a coreset cannot
     make exact raises `NotExactError`.
     """
-    coreset, target = as_coreset(coreset), () if target is None else target
+    coreset = as_coreset(coreset)
+    target = () if target is None else target
     if isinstance(estimator, type):
         raise UsageError(f"Pass an estimator, not its class: {estimator.__name__}().")
     if not len(target) and sklearn.base.is_regressor(estimator):
         raise UsageError("Name the column to predict as the target.")
     rows = Xy.of(coreset, target, features, complete_cases)
-    fitted = fitted_copy(
-        estimator, Samples.of(coreset, rows, functools.partial(_stored_splits, coreset))
-    )
-    names = coreset.variables(target, features, complete_cases, intercept=False).features
+    splits = functools.partial(_stored_splits, coreset)
+    fitted = fitted_copy(estimator, Samples.of(coreset, rows, splits))
+    names = choose_variables(
+        coreset.node, target, features, complete_cases, intercept=False
+    ).features
     if not all(re.fullmatch(r"x\d+", name) for name in names):
         _first_step(fitted).feature_names_in_ = np.array(names, object)
     return fitted
 
 
 def _first_step(estimator: Any) -> Any:
-    """The one that sees the user's frame, and refuses it if its columns are in another order."""
+    """Find the step that sees the user's frame, and refuses it if its columns are out of order."""
     if hasattr(estimator, "best_estimator_"):
         return _first_step(estimator.best_estimator_)
-    steps = [
-        step for _, step in getattr(estimator, "steps", ()) if step not in (None, "passthrough")
-    ]
+    steps = steps_of(estimator) if hasattr(estimator, "steps") else []
     return _first_step(steps[0]) if steps else estimator
 
 
@@ -66,14 +67,9 @@ def fitted_copy(estimator: Any, samples: Samples) -> Any:
 def _stored_splits(coreset: Coreset, cv: Any) -> Sequence[Split]:
     labels = coreset.node.fold_labels
     if not labels:
-        raise NotExactError(
-            "Cross-validation needs a coreset for each fold. Compress with `folds=K`."
-        )
+        raise NotExactError("Cross-validation needs stored folds. Compress with `folds=K`.")
     coreset.node.require_folds(labels)
-    if not (
-        cv is None
-        or (cv == len(labels) if isinstance(cv, numbers.Integral) else _is_stored(coreset, cv))
-    ):
+    if cv is not None and not _is_stored(coreset, cv):
         raise NotExactError(
             f"The estimator's cv is not the coreset's {len(labels)} stored folds, which were "
             "cut among all the rows that were read, dropped ones too. Pass cv=None to use those."
@@ -83,7 +79,10 @@ def _stored_splits(coreset: Coreset, cv: Any) -> Sequence[Split]:
 
 def _is_stored(coreset: Coreset, cv: Any) -> bool:
     """Folds from a column are not stored row by row, so no splitter can be shown to match them."""
-    spec, n = coreset.node.spec, coreset.node.n_read
+    spec = coreset.node.spec
+    n = coreset.node.n_read
+    if isinstance(cv, numbers.Integral):
+        return cv == len(coreset.node.fold_labels)
     if type(cv) is PredefinedSplit and np.array_equal(cv.test_fold, np.asarray(coreset.fold)):
         return True
     if not (spec.folds and spec.has_positional_folds and len(coreset.runs) == 1):
@@ -99,7 +98,7 @@ def _is_stored(coreset: Coreset, cv: Any) -> bool:
 
 
 def _fold_of_each_row(cv: Any, n: int) -> Any:
-    """None unless each row is tested once, by a fit on all the others."""
+    """Give the folds (n,), or None unless each row is tested once, by a fit on all the others."""
     folds = np.full(n, -1)
     try:
         for number, (train, test) in enumerate(check_cv(cv).split(np.empty((n, 0)))):

@@ -38,7 +38,9 @@ class CoresetRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         X, y = validate_data(self, X, y, multi_output=True, y_numeric=True)
-        cv, pieces, splits = self._cv(), None, None
+        cv = self._cv()
+        pieces = None
+        splits = None
         if cv is not None:
             pieces, splits = _pieces(check_cv(cv).split(X, y, groups), len(X))
         return self._refit(self._compressed(X, y, sample_weight, pieces), splits, y.ndim)
@@ -46,12 +48,12 @@ class CoresetRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         earlier: Coreset | None = getattr(self, "coreset_", None)
         X, y = validate_data(self, X, y, multi_output=True, y_numeric=True, reset=earlier is None)
-        cv, pieces, splits = self._cv(), None, None
+        cv = self._cv()
+        pieces = None
+        splits = None
         if cv is not None:
             if not isinstance(cv, numbers.Integral):
-                raise NotExactError(
-                    "partial_fit makes its own folds, so cv must be a number of them."
-                )
+                raise NotExactError("partial_fit makes its own folds, so cv must be their number.")
             pieces = folds_of(earlier.node.n_read if earlier else 0, len(X), int(cv))
             splits = leaving_each_out([str(fold) for fold in range(cv)])
         coreset = self._compressed(X, y, sample_weight, pieces)
@@ -69,23 +71,15 @@ class CoresetRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         for step in _within(self._inner):
             if hasattr(step, "cv"):
                 if step.cv is None and isinstance(step, RidgeCV):
-                    raise NotExactError(
-                        "RidgeCV(cv=None) leaves out single rows, which a coreset cannot. Pass "
-                        "cv=5."
-                    )
+                    raise NotExactError("RidgeCV(cv=None) leaves out single rows. Pass cv=5.")
                 return 5 if step.cv is None else step.cv
         return None
 
     def _compressed(self, X: Any, y: Any, sample_weight: Any, pieces: Any) -> Coreset:
-        squares = any(
-            powers_of(step) > 1 or _searches_powers(step) for step in _within(self._inner)
-        )
+        squares = any(powers_of(own) > 1 or _searches_powers(own) for own in _within(self._inner))
         weights = None if sample_weight is None else np.asarray(sample_weight, float)
-        return (
-            StreamingCoreset(degree=4 if squares else 2, missing="error")
-            .update(X, y, weights, pieces)
-            .result_as_given()
-        )
+        stream = StreamingCoreset(degree=4 if squares else 2, missing="error")
+        return stream.update(X, y, weights, pieces).result_as_given()
 
     def _refit(self, coreset: Coreset, splits: Sequence[Split] | None, target_dims: int) -> Self:
         held = {key.fold for key in coreset.parts}
@@ -93,9 +87,8 @@ class CoresetRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
             raise DataError("A split is empty: all of its rows have a weight of zero.")
         targets = coreset.columns[self.n_features_in_ :]
         rows = Xy.of(coreset, targets[0] if target_dims == 1 else targets)
-        self.estimator_ = fitted_copy(
-            self._inner, Samples.of(coreset, rows, lambda cv: splits or ())
-        )
+        samples = Samples.of(coreset, rows, lambda cv: splits or ())
+        self.estimator_ = fitted_copy(self._inner, samples)
         self.coreset_ = coreset
         return self
 
@@ -135,8 +128,9 @@ def _searches_powers(step: Any) -> bool:
 
 
 def _pieces(splits: Any, n: int) -> tuple[Any, list[Split]]:
-    """Rows that all splits treat alike make a piece. Gives each row's, and the splits by piece."""
-    pieces, history = np.zeros(n, np.int64), np.zeros((1, 0), np.int8)
+    """Rows that all splits treat alike make a piece. Give each row's, and the splits by piece."""
+    pieces = np.zeros(n, np.int64)
+    history = np.zeros((1, 0), np.int8)
     for train, test in splits:
         roles = np.zeros(n, np.int8)
         roles[train] = 1
@@ -147,16 +141,10 @@ def _pieces(splits: Any, n: int) -> tuple[Any, list[Split]]:
         present = np.bincount(pieces) > 0
         codes = np.flatnonzero(present)
         if len(codes) > MAX_FOLDS:
-            raise NotExactError(
-                f"These splits cut the rows into more than {MAX_FOLDS:,} pieces. Use fewer, such "
-                "as cv=5."
-            )
-        pieces, history = (
-            (np.cumsum(present) - 1)[pieces],
-            np.column_stack([history[codes // 4], codes % 4]),
-        )
-    # The piece tested first comes first, so that K folds are numbered as `partial_fit` numbers
-    # them.
+            raise NotExactError(f"These splits make over {MAX_FOLDS:,} pieces. Use fewer: cv=5.")
+        pieces = (np.cumsum(present) - 1)[pieces]
+        history = np.column_stack([history[codes // 4], codes % 4])
+    # The piece tested first comes first, so that K folds are numbered as in `partial_fit`.
     order = np.argsort((history & 2).argmax(axis=1), kind="stable")
     names = np.arange(len(order)).astype(str)
     by_piece = [

@@ -39,8 +39,7 @@ def fit_exactly(estimator: Any, samples: Samples) -> Any:
         raise NotExactError(
             f"{type(estimator).__name__} is not among the estimators that lmsstream makes exact, "
             "and none can be that needs more of the rows than their sums of squares and products. "
-            "They are: "
-            f"{', '.join(kind.__name__ for kind in _RULES)}."
+            f"They are: {', '.join(kind.__name__ for kind in _RULES)}."
         )
     # A Gram matrix of the user's is that of all the rows, not of the rows that stand for them.
     has_gram = np.ndim(getattr(estimator, "precompute", False)) > 0
@@ -66,11 +65,8 @@ def _refuse_if(condition: Any, estimator: Any, why: str) -> None:
 
 
 def _weighted(estimator: Any, samples: Samples) -> None:
-    _refuse_if(
-        getattr(estimator, "solver", "") in ("sag", "saga"),
-        estimator,
-        "its solver draws single rows. Use solver='auto'",
-    )
+    is_stochastic = getattr(estimator, "solver", "") in ("sag", "saga")
+    _refuse_if(is_stochastic, estimator, "its solver draws single rows. Use solver='auto'")
     rows = samples.rows
     estimator.fit(rows.features, rows.target, sample_weight=rows.weights)
 
@@ -100,18 +96,17 @@ def _solve_again(estimator: Any, samples: Samples, alpha: Any) -> None:
 
 
 def _ridge_cv(estimator: Any, samples: Samples) -> None:
-    """One path for each split, where scikit-learn would make a whole fit for each alpha."""
-    _refuse_if(
-        estimator.store_cv_results or estimator.alpha_per_target,
-        estimator,
-        "it would leave out single rows",
-    )
-    scorer, alphas = exact_scorer(estimator.scoring), np.ravel(estimator.alphas)
+    """Solve one path for each split, where scikit-learn would make a whole fit for each alpha."""
+    leaves_one_out = estimator.store_cv_results or estimator.alpha_per_target
+    _refuse_if(leaves_one_out, estimator, "it would leave out single rows")
+    scorer = exact_scorer(estimator.scoring)
+    alphas = np.ravel(estimator.alphas)
     scores = []
     for train, test in samples.splits(estimator.cv):
         features, targets, mean = samples.only(train).rows.reduced(estimator.fit_intercept)
         paths = ridge_path(features, targets, alphas[:, None].astype(float))[0]
-        held, count = samples.only(test).rows, features.shape[1]
+        held = samples.only(test).rows
+        count = features.shape[1]
         predictions = (held.features - mean[:count]) @ paths + mean[count:]
         scores.append(
             [scorer(Echo(), own, held.target, sample_weight=held.weights) for own in predictions]
@@ -131,30 +126,23 @@ def _set_intercept(estimator: Any, mean: Any) -> None:
 
 
 def _cross_validated(estimator: Any, samples: Samples) -> None:
-    splits = [
-        (samples.places(train), samples.places(test))
-        for train, test in samples.splits(estimator.cv)
-    ]
+    splits = [tuple(map(samples.places, split)) for split in samples.splits(estimator.cv)]
     with _with_params(estimator, cv=splits):
         _weighted(estimator, samples)
 
 
 def _stand_ins(samples: Samples, centred: bool, lost_degree: int = 0) -> tuple[Any, Any, Any]:
-    """Rows of equal weight with the table's means and variances, for what takes no weights."""
+    """Make up rows with the table's means and variances, for an estimator that takes no weights."""
     rows = samples.rows
-    factor, count = rows.factor(), rows.features.shape[1]
-    shown = (
-        dataclasses.replace(factor, origin=0 * factor.origin, remainder=0 * factor.origin)
-        if centred
-        else factor
-    )
+    factor = rows.factor()
+    count = rows.features.shape[1]
+    zeros = np.zeros(len(factor.origin))
+    shown = dataclasses.replace(factor, origin=zeros, remainder=zeros) if centred else factor
     size = len(factor.origin) + 1
     if not centred:
         require_faithful(shown.stand_ins(), shown)
     if lost_degree and not factor.has_variance:
-        raise NotExactError(
-            "Variances divide by the sum of the weights less one, so that sum must exceed one."
-        )
+        raise NotExactError("Variances need the sum of the weights to exceed one.")
     made = shown.stand_ins(spread=math.sqrt((size - lost_degree) / (factor.weight - lost_degree)))
     return made[:, :count], made[:, count:].reshape(size, *rows.target.shape[1:]), factor
 
@@ -163,9 +151,8 @@ def _unweighted(estimator: Any, samples: Samples) -> None:
     _refuse_if(getattr(estimator, "jitter", None), estimator, "jitter adds noise to single rows")
     features, target, factor = _stand_ins(samples, estimator.fit_intercept)
     tolerance = getattr(estimator, "tol", None)  # orthogonal matching pursuit's sum of squares
-    with _with_params(
-        estimator, **({"tol": tolerance * len(target) / factor.weight} if tolerance else {})
-    ):
+    params = {"tol": tolerance * len(target) / factor.weight} if tolerance else {}
+    with _with_params(estimator, **params):
         estimator.fit(features, target)
     if estimator.fit_intercept:
         _set_intercept(estimator, factor.mean)
@@ -178,13 +165,15 @@ def _pls(estimator: Any, samples: Samples) -> None:
 def _pca(estimator: Any, samples: Samples) -> None:
     _refuse_if(estimator.n_components == "mle", estimator, "'mle' counts the rows that it is given")
     features, _, factor = _stand_ins(samples, centred=True, lost_degree=1)
-    width, asked = features.shape[1], estimator.n_components
+    width = features.shape[1]
+    asked = estimator.n_components
     most = min(width, math.ceil(factor.weight - 1e-6))
     with _with_params(estimator, svd_solver="full", n_components=most if asked is None else asked):
         estimator.fit(features)
     if (rest := most - estimator.n_components_) > 0:
         estimator.noise_variance_ *= (width - estimator.n_components_) / rest
-    estimator.mean_, estimator.n_samples_ = factor.mean[: features.shape[1]], round(factor.weight)
+    estimator.mean_ = factor.mean[: features.shape[1]]
+    estimator.n_samples_ = round(factor.weight)
     estimator.singular_values_ = np.sqrt(estimator.explained_variance_ * (factor.weight - 1))
 
 
@@ -212,36 +201,35 @@ def _polynomial(estimator: Any, samples: Samples) -> None:
         powers_of(estimator) > 2, estimator, "no option keeps the moments for a power above 2"
     )
     squares = powers_of(estimator) == 2
-    _refuse_if(
-        squares and not samples.spare_degree,
-        estimator,
-        "one quadratic step needs `degree=4`, and no option allows two",
-    )
-    factor, count = samples.rows.factor(), samples.rows.features.shape[1]
-    spreads = factor.norms()[:count] / math.sqrt(factor.weight)
-    _refuse_if(
-        squares and ((np.abs(factor.mean[:count]) > _FARTHEST * spreads) & (spreads > 0)).any(),
-        estimator,
-        "a column lies so far from zero that its square is rounded. Put a StandardScaler first",
-    )
+    why = "one quadratic step needs `degree=4`, and no option allows two"
+    _refuse_if(squares and not samples.spare_degree, estimator, why)
+    factor = samples.rows.factor().select(range(samples.rows.features.shape[1]))
+    spreads = factor.norms() / math.sqrt(factor.weight)
+    is_far = (np.abs(factor.mean) > _FARTHEST * spreads) & (spreads > 0)
+    why = "a column lies so far from zero that its square is rounded. Put a StandardScaler first"
+    _refuse_if(squares and is_far.any(), estimator, why)
     estimator.fit(samples.rows.features)
 
 
+def steps_of(pipeline: Any) -> list[Any]:
+    return [step for _, step in pipeline.steps if step not in (None, "passthrough")]
+
+
 def _pipeline(pipeline: Any, samples: Samples) -> None:
-    steps = [step for _, step in pipeline.steps if step not in (None, "passthrough")]
+    steps = steps_of(pipeline)
     for step in steps[:-1]:
         samples = samples.transformed(fit_exactly(step, samples))
-        samples = dataclasses.replace(
-            samples, spare_degree=samples.spare_degree and powers_of(step) < 2
-        )
+        if powers_of(step) > 1:
+            samples = dataclasses.replace(samples, spare_degree=False)
     fit_exactly(steps[-1], samples)
 
 
 class _OnPieces(BaseEstimator):
-    """Lets scikit-learn run a search unchanged, over "rows" that are whole pieces."""
+    """It lets scikit-learn run a search unchanged, over "rows" that are whole pieces."""
 
     def __init__(self, inner: Any, samples: Samples) -> None:
-        self.inner, self.samples = inner, samples
+        self.inner = inner
+        self.samples = samples
 
     def __sklearn_clone__(self) -> "_OnPieces":
         return _OnPieces(clone(self.inner), self.samples)
@@ -270,9 +258,7 @@ class _Refusal(BaseException):
 
 
 def _no_inner_splits(cv: Any) -> Any:
-    raise NotExactError(
-        "Cross-validation inside a search needs folds within folds, which a coreset lacks."
-    )
+    raise NotExactError("Cross-validation inside a search needs folds within folds.")
 
 
 def _on_pieces(scoring: Any) -> Callable[..., Any]:
@@ -288,32 +274,21 @@ def _on_pieces(scoring: Any) -> Callable[..., Any]:
 def _search(search: Any, samples: Samples) -> None:
     given = search.scoring
     named = {name: name for name in given} if isinstance(given, list | tuple | set) else given
-    scoring = (
-        {name: _on_pieces(one) for name, one in named.items()}
-        if isinstance(named, dict)
-        else _on_pieces(given)
-    )
+    listed = named.items() if isinstance(named, dict) else ()
+    several = {name: exact_scorer(one) for name, one in listed}
+    scoring = {name: _on_pieces(one) for name, one in several.items()} or _on_pieces(given)
     numbers = {name: k for k, name in enumerate(samples.pieces)}
     splits = [
         [np.array([numbers[name] for name in side if name in numbers]) for side in split]
         for split in samples.splits(search.cv)
     ]
-    with _with_params(
-        search,
-        estimator=_OnPieces(search.estimator, samples),
-        scoring=scoring,
-        cv=splits,
-    ):
+    inner = _OnPieces(search.estimator, samples)
+    with _with_params(search, estimator=inner, scoring=scoring, cv=splits):
         try:
             search.fit(np.arange(len(numbers)))
         except _Refusal as refusal:
             raise NotExactError(*refusal.args) from None
-    several = isinstance(named, dict)
-    search.scorer_ = (
-        {name: exact_scorer(one) for name, one in named.items()}
-        if several
-        else check_scoring(search.estimator, given)
-    )
+    search.scorer_ = several or check_scoring(search.estimator, given)
     if search.refit:
         search.best_estimator_ = search.best_estimator_.inner
 
@@ -322,25 +297,10 @@ _RULES: dict[type, Callable[[Any, Samples], None]] = {
     linear.LinearRegression: _linear_regression,
     linear.Ridge: _ridge,
     linear.RidgeCV: _ridge_cv,
-    **dict.fromkeys(
-        (
-            linear.Lasso,
-            linear.ElasticNet,
-            linear.MultiTaskLasso,
-            linear.MultiTaskElasticNet,
-            linear.BayesianRidge,
-        ),
-        _weighted,
-    ),
-    **dict.fromkeys(
-        (
-            linear.LassoCV,
-            linear.ElasticNetCV,
-            linear.MultiTaskLassoCV,
-            linear.MultiTaskElasticNetCV,
-        ),
-        _cross_validated,
-    ),
+    **dict.fromkeys((linear.Lasso, linear.ElasticNet, linear.BayesianRidge), _weighted),
+    **dict.fromkeys((linear.MultiTaskLasso, linear.MultiTaskElasticNet), _weighted),
+    **dict.fromkeys((linear.LassoCV, linear.ElasticNetCV), _cross_validated),
+    **dict.fromkeys((linear.MultiTaskLassoCV, linear.MultiTaskElasticNetCV), _cross_validated),
     **dict.fromkeys((linear.Lars, linear.LassoLars, linear.OrthogonalMatchingPursuit), _unweighted),
     **dict.fromkeys((PLSRegression, PLSCanonical, PLSSVD, CCA), _pls),
     EmpiricalCovariance: _covariance,

@@ -9,9 +9,11 @@ import numpy as np
 
 from lmsstream.arrays import Floats
 from lmsstream.coreset.value import Coreset
+from lmsstream.coreset.variables import choose_variables
 from lmsstream.kernel.factor import Factor, column_norms
 from lmsstream.kernel.selection import Selection
 from lmsstream.models.rounding import Rounding, noise_of
+from lmsstream.table.columns import Names
 
 Split = tuple[Sequence[str], Sequence[str]]  # the pieces to train on, and to test on
 
@@ -23,36 +25,31 @@ class Xy:
     weights: Floats
     noise: Floats  # the root mean square that rounding may have in each feature
 
+    @classmethod
+    def of(cls, coreset: Coreset, target: Names, features: Any = None, loss: bool = False) -> "Xy":
+        """`loss` accepts rows that were lost to gaps in other columns."""
+        X, y, weights = coreset.xy(target, features, complete_cases=loss)
+        places = choose_variables(coreset.node, target, features, loss, False).places
+        return cls(X, y, weights, noise_of(coreset, places[: X.shape[1]])).without_rounding()
+
+    def _factored(self, *columns: Floats) -> tuple[Floats, Factor, Rounding | None]:
+        table = np.ascontiguousarray(np.column_stack(columns), np.float64)
+        factor = Factor.of(Selection(table, None, self.weights))
+        noise = np.pad(self.noise, (0, table.shape[1] - len(self.noise)))
+        found = Rounding.among({"": factor}, factor, noise, len(self.noise), lambda: [("", table)])
+        return table, factor, found
+
     def factor(self) -> Factor:
-        """Of the features and then the targets, without what is only their rounding."""
-        table = np.ascontiguousarray(np.column_stack([self.features, self.target]), np.float64)
-        factor, count = Factor.of(Selection(table, None, self.weights)), self.features.shape[1]
-        noise = np.pad(self.noise, (0, table.shape[1] - count))
-        rounding = Rounding.in_rows({"": table}, {"": factor}, noise, count)
+        """Factor the features and then the targets, without what is only their rounding."""
+        _, factor, rounding = self._factored(self.features, self.target)
         return rounding.factor(factor) if rounding else factor
 
-    @classmethod
-    def of(
-        cls,
-        coreset: Coreset,
-        target: str | Sequence[str],
-        features: Sequence[str] | None = None,
-        complete_cases: bool = False,
-    ) -> "Xy":
-        X, y, weights = coreset.xy(target, features, complete_cases=complete_cases)
-        places = coreset.variables(target, features, complete_cases, False).places[: X.shape[1]]
-        return cls(X, y, weights, noise_of(coreset, places)).without_rounding()
-
     def without_rounding(self) -> "Xy":
-        """A scaler would make a column of it."""
-        features = np.ascontiguousarray(self.features, np.float64)
-        factor, count = Factor.of(Selection(features, None, self.weights)), features.shape[1]
-        rounding = Rounding.in_rows({"": features}, {"": factor}, self.noise, count)
-        return (
-            dataclasses.replace(self, features=rounding.rows(features, np.zeros(count)))
-            if rounding
-            else self
-        )
+        """Take the rounding out of the features, as a scaler would make a column of it."""
+        table, _, rounding = self._factored(self.features)
+        if not rounding:
+            return self
+        return dataclasses.replace(self, features=rounding.rows(table, np.zeros(len(self.noise))))
 
     def transformed(self, transformer: Any) -> "Xy":
         """The noise is carried through by trying the transformer on rows that are shaken by it."""
@@ -65,8 +62,9 @@ class Xy:
         return Xy(self.features[places], self.target[places], self.weights[places], self.noise)
 
     def reduced(self, intercept: bool) -> tuple[Floats, Floats, Floats]:
-        """Unweighted features and targets with the same slopes, and a point on every fit."""
-        factor, count = self.factor(), self.features.shape[1]
+        """Give unweighted features and targets with the same slopes, and a point on every fit."""
+        factor = self.factor()
+        count = self.features.shape[1]
         matrix = np.pad(factor.centred, ((0, 1), (0, 0))) if intercept else factor.uncentred()
         return matrix[:, :count], matrix[:, count:], factor.mean * intercept
 
@@ -93,12 +91,11 @@ class Samples:
         return Xy(features, target, weights, pieces[0].noise)
 
     def only(self, names: Sequence[str]) -> "Samples":
-        return dataclasses.replace(
-            self, pieces={name: rows for name, rows in self.pieces.items() if name in names}
-        )
+        pieces = {name: rows for name, rows in self.pieces.items() if name in names}
+        return dataclasses.replace(self, pieces=pieces)
 
     def places(self, names: Sequence[str]) -> Any:
-        """Where those pieces lie in `rows`."""
+        """Give the places of those pieces in `rows`."""
         sizes = [len(piece.weights) for piece in self.pieces.values()]
         return np.flatnonzero(np.repeat([name in names for name in self.pieces], sizes))
 

@@ -16,7 +16,7 @@ _EXACT = (
 
 
 class Echo(RegressorMixin, BaseEstimator):
-    """Lets a scorer judge predictions that are already made: they are passed as its rows."""
+    """It lets a scorer judge predictions that are already made: they are passed as its rows."""
 
     def predict(self, predictions: Any) -> Any:
         return predictions

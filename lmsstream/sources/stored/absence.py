@@ -33,18 +33,19 @@ class Hole(IntEnum):
 
 
 class Holes:
-    """Of one array. What it learns of the written chunks is kept for later partitions."""
+    """One array's holes. What it learns of the written chunks is kept for later partitions."""
 
     def __init__(self, array: Array, axes: tuple[int, ...]) -> None:
         assert array.files is not None
-        self._array, self._files = array, array.files
+        self._array = array
+        self._files = array.files
         self._along = [k for k, axis in enumerate(axes) if axis != ACROSS]
         self._counts = [-(-array.shape[k] // array.files[k]) for k in self._along]
         self._surveys: dict[Corner, tuple[list[int], Any]] = {}
         self._edges: dict[tuple[Corner, bool, bool, bool], Mask] = {}
 
     def find(self, reader: Reader, box: Box, stored: Any) -> Any:
-        """The `Hole` that each of the box's values came from, or None where there is none.
+        """Give the `Hole` that each of the box's values came from, or None where there is none.
 
         The store is asked only about chunks whose first value is the fill, so most are never asked.
         """
@@ -69,24 +70,23 @@ class Holes:
         return np.asarray(values == np.asarray(self._array.fill).astype(values.dtype))
 
     def _corner(self, like: Corner, number: int) -> Corner:
-        """Of the chunk with this number, among those that hold the same columns."""
+        """Give the corner of the chunk with this number, among those that hold the same columns."""
         corner = list(like)
         for k, place in zip(self._along, np.unravel_index(number, self._counts), strict=True):
             corner[k] = int(place) * self._files[k]
         return tuple(corner)
 
     def _values(self, reader: Reader, corner: Corner, at_end: bool = False) -> Any:
-        """Rows from one end of a written chunk, of shape (rows, columns)."""
-        array, first = self._array, self._along[0]
+        """Read rows from one end of a written chunk, of shape (rows, columns)."""
+        array = self._array
+        first = self._along[0]
         box = [
             slice(at, min(at + size, length))
             for at, size, length in zip(corner, self._files, array.shape, strict=True)
         ]
-        start, stop, height = (
-            box[first].start,
-            box[first].stop,
-            (array.chunks or array.shape)[first],
-        )
+        start = box[first].start
+        stop = box[first].stop
+        height = (array.chunks or array.shape)[first]
         box[first] = (
             slice(max(stop - height, start), stop)
             if at_end
@@ -98,7 +98,7 @@ class Holes:
         return values.reshape(math.prod(values.shape[: len(self._along)]), -1)
 
     def _survey(self, reader: Reader, is_written: Any, hole: Corner) -> tuple[list[int], Any]:
-        """The numbers of some written chunks, and the fill value's share in each column."""
+        """Give the numbers of some written chunks, and the fill value's share in each column."""
         key = self._corner(hole, 0)
         if key not in self._surveys:
             probes = _spread(range(math.prod(self._counts)), _PROBED)
@@ -140,7 +140,7 @@ class Holes:
     def _runs_on(
         self, reader: Reader, corner: Corner, at_end: bool, is_first: bool, is_last: bool
     ) -> Mask:
-        """For each column, whether a written chunk's edge leads into the hole beside it.
+        """Say for each column whether a written chunk's edge leads into the hole beside it.
 
         A last hole may be room that was never filled, so there only whole numbers may.
         """

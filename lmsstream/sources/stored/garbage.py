@@ -41,7 +41,7 @@ def collector_paused() -> Iterator[None]:
 
 
 def _generation_due() -> int:
-    """As Python would choose: a full collection costs as much as reading a leaf."""
+    """Choose as Python would: a full collection costs as much as reading a leaf."""
     counts, thresholds = gc.get_count(), gc.get_threshold()
     return max(age for age in range(3) if age == 0 or counts[age] > thresholds[age])
 

@@ -16,19 +16,9 @@ import h5py
 import numpy as np
 
 from lmsstream.errors import DataError
-from lmsstream.sources.stored import netcdf
+from lmsstream.sources.stored import netcdf, store
 from lmsstream.sources.stored.garbage import collector_paused
-from lmsstream.sources.stored.store import (
-    Array,
-    Box,
-    Catalogue,
-    Store,
-    assemble,
-    declared_gaps,
-    extent,
-    is_run,
-    read_into,
-)
+from lmsstream.sources.stored.store import Array, Box, Catalogue, Store, extent
 
 _DEFLATE, _SHUFFLE = h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_SHUFFLE
 _SMALLEST_DIRECT_CHUNK = 1 << 14
@@ -70,7 +60,8 @@ class Hdf5Store(Store):
         """External links are followed. Soft ones are not: they would make one table two."""
         yield path, group
         for name in group:
-            link, inner = group.get(name, getlink=True), f"{path}/{name}".lstrip("/")
+            link = group.get(name, getlink=True)
+            inner = f"{path}/{name}".lstrip("/")
             if isinstance(link, h5py.SoftLink) or name.startswith(_PRIVATE):
                 continue
             if isinstance(link, h5py.ExternalLink) and not self.location.is_local:
@@ -155,7 +146,7 @@ def _describe(path: str, dataset: Any, attrs: dict[str, Any]) -> Array:
         dataset.chunks,
         files,
         fill,
-        declared_gaps(fill),
+        store.declared_gaps(fill),
         tuple(dim.rpartition("/")[2] for dim in _dimensions(dataset)),
         attrs,
         is_packed=bool(dataset.id.get_create_plist().get_nfilters()),
@@ -164,7 +155,7 @@ def _describe(path: str, dataset: Any, attrs: dict[str, Any]) -> Array:
 
 
 def _dimensions(dataset: Any) -> tuple[str, ...]:
-    """Their paths."""
+    """Give the paths of the dataset's dimensions."""
     if dataset.ndim == 1 and dataset.is_scale:
         return (dataset.name,)
     if "DIMENSION_LIST" in dataset.attrs and all(len(dim) for dim in dataset.dims):
@@ -173,7 +164,7 @@ def _dimensions(dataset: Any) -> tuple[str, ...]:
 
 
 def _unlimited(dataset: Any) -> dict[int, str]:
-    """The dimension of each axis that can grow."""
+    """Give the dimension of each axis that can grow."""
     return {
         axis: dim for axis, dim in enumerate(_dimensions(dataset)) if dataset.maxshape[axis] is None
     }
@@ -213,12 +204,12 @@ class _Reader:
             return dataset[box]
         if filters in ((_DEFLATE,), (_SHUFFLE, _DEFLATE)):
             if math.prod(dataset.chunks) * dtype.itemsize >= _SMALLEST_DIRECT_CHUNK:
-                return assemble(
+                return store.assemble(
                     dataset, box, functools.partial(_inflated, dataset, _SHUFFLE in filters)
                 )
-        elif is_run(box, dataset.shape) and (offset := self._offset(dataset)) is not None:
+        elif store.is_run(box, dataset.shape) and (offset := self._offset(dataset)) is not None:
             offset += box[0].start * math.prod(dataset.shape[1:]) * dtype.itemsize
-            return read_into(self._raw, offset, np.empty(extent(box), dtype))
+            return store.read_into(self._raw, offset, np.empty(extent(box), dtype))
         return dataset[box]
 
     def _offset(self, dataset: Any) -> int | None:
@@ -233,12 +224,13 @@ class _Reader:
 
 
 def _has_bitfield(stored: Any) -> bool:
-    """PyTables' booleans, which h5py names as bytes but does not always convert."""
+    """Bitfields are PyTables' booleans, which h5py names as bytes but does not always convert."""
     return bool(stored.detect_class(h5py.h5t.BITFIELD))
 
 
 def _unconverted(dataset: Any, box: Box) -> Any:
-    values, chosen = np.empty(extent(box), dataset.dtype), dataset.id.get_space()
+    values = np.empty(extent(box), dataset.dtype)
+    chosen = dataset.id.get_space()
     chosen.select_hyperslab(tuple(part.start for part in box), values.shape)
     dataset.id.read(h5py.h5s.create_simple(values.shape), chosen, values, dataset.id.get_type())
     return values
@@ -257,7 +249,8 @@ def _stored_chunk(dataset: Any, corner: tuple[int, ...]) -> tuple[int, bytes] | 
 
 
 def _inflated(dataset: Any, shuffled: bool, corner: tuple[int, ...]) -> Any:
-    stored, dtype = _stored_chunk(dataset, corner), dataset.dtype
+    stored = _stored_chunk(dataset, corner)
+    dtype = dataset.dtype
     if stored is None or stored[0]:  # absent, or written with a filter skipped
         return None
     size = math.prod(dataset.chunks) * dtype.itemsize

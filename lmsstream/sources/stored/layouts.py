@@ -56,7 +56,7 @@ def _is_within(path: str, group: str) -> bool:
 
 
 def unread_arrays(catalogue: Catalogue, table: Table) -> list[str]:
-    """Numbers that lie beside the table, and that its owner may expect in it."""
+    """List the numeric arrays that lie beside the table, and that its owner may expect in it."""
     if table.description.startswith("pandas"):
         return []
     others = [array for path, array in catalogue.arrays.items() if path not in table.axes]
@@ -159,7 +159,7 @@ def _join_undimensioned(arrays: dict[RowKey, list[Array]], keys: list[RowKey]) -
 
 
 def _auxiliary(catalogue: Catalogue, arrays: list[Array]) -> list[Array]:
-    """What CF's `coordinates` attributes name, such as the latitudes of a curved grid.
+    """Give the arrays that CF's `coordinates` name, such as the latitudes of a curved grid.
 
     Along a single dimension they are a track's or a station's own observations, and stay columns.
     """
@@ -267,7 +267,9 @@ def _variables(catalogue: Catalogue, array: Array) -> Iterator[Variable]:
             yield Variable(field, _kind(own), array.path, field, coding=Coding.of(own))
     if array.dtype.names:
         return
-    kind, coding, width = _kind(array), Coding.of(array), _rows_and_width(array)[1]
+    kind = _kind(array)
+    coding = Coding.of(array)
+    width = _rows_and_width(array)[1]
     check_count(width)
     names: Sequence[str | None] = _column_names(catalogue, array, width) or [None] * width
     if names[0] is None and (width == 1 or array.name.lower() == "y") and array.name:
@@ -279,7 +281,7 @@ def _variables(catalogue: Catalogue, array: Array) -> Iterator[Variable]:
 
 
 def _column_names(catalogue: Catalogue, array: Array, width: int) -> list[str] | None:
-    """From an attribute of the array or of its group, or from an array of text beside it."""
+    """Find names in an attribute of the array or its group, or in an array of text beside it."""
     if len(array.shape) == 1:
         return None
     owners = (array.attrs, catalogue.groups.get(array.group, {}) if width > 1 else {})
@@ -322,7 +324,9 @@ def _with_coordinates(
     catalogue: Catalogue, table: Table, arrays: list[Array], dims: Sequence[str]
 ) -> Table:
     """A dimension's labels are the table's row index: left out unless they are asked for."""
-    axes, variables, first = dict(table.axes), list(table.variables), arrays[0]
+    axes = dict(table.axes)
+    variables = list(table.variables)
+    first = arrays[0]
     for axis, dim in enumerate(dims):
         array = catalogue.arrays.get(f"{first.group}/{dim}".lstrip("/"))
         if array and array.path not in axes and array.shape == (table.shape[axis],):

@@ -33,7 +33,7 @@ def is_netcdf(attributes: Iterable[Attributes]) -> bool:
 def as_variables(
     arrays: Mapping[str, Array], unlimited: Mapping[str, Mapping[int, str]]
 ) -> dict[str, Array]:
-    """With their default fills, and as long as the longest on each `unlimited` dimension."""
+    """Give the arrays their default fills, and the longest's length on an `unlimited` dimension."""
     lengths: dict[str, int] = {}
     for path, array in arrays.items():
         for axis, dim in unlimited[path].items():

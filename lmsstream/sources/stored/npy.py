@@ -39,7 +39,8 @@ class _Reader:
         first = formats.read_magic(file) == (1, 0)
         header = formats.read_array_header_1_0 if first else formats.read_array_header_2_0
         self.shape, self._by_column, self.dtype = header(file)
-        self._file, self.offset = file, file.tell()
+        self._file = file
+        self.offset = file.tell()
 
     def read(self, path: str, box: Box) -> Any:
         size = self.dtype.itemsize

@@ -55,7 +55,9 @@ def _fixed(catalogue: Catalogue, group: str) -> Table:
         found = catalogue.values(f"{group}/{leaf}").tolist()
         return [text_of(name) if isinstance(name, bytes) else name for name in found]
 
-    variables, axes, n_rows = {}, {}, 0
+    variables = {}
+    axes = {}
+    n_rows = 0
     for number in range(int(catalogue.groups[group]["nblocks"])):
         block = catalogue.arrays[f"{group}/block{number}_values"]
         if "shape" in block.attrs:  # a stand-in for an empty block
@@ -67,7 +69,8 @@ def _fixed(catalogue: Catalogue, group: str) -> Table:
         )
         across = len(block.shape) == 2
         if kind != Kind.OTHER:
-            axes[block.path], n_rows = ((0, ACROSS) if across else (0,)), block.shape[0]
+            axes[block.path] = (0, ACROSS) if across else (0,)
+            n_rows = block.shape[0]
         for place, name in enumerate(names(f"block{number}_items")):
             variables[name] = Variable(
                 name,

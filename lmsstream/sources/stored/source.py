@@ -29,7 +29,9 @@ _SAMPLED_BYTES = 64 << 20
 
 class StoredSource(Source):
     def __init__(self, store: Store, options: Options) -> None:
-        self.name, self._store, self._options = store.location.name, store, options
+        self.name = store.location.name
+        self._store = store
+        self._options = options
         self.spellings = {}
         with store.reader() as reader:
             catalogue = store.catalogue(reader, options.dataset)
@@ -78,13 +80,15 @@ class StoredSource(Source):
             and max(a.chunk_bytes for a in view.arrays.values()) <= _SAMPLED_BYTES
         ):
             rows = max(min(SAMPLE_ROWS, CHUNK_BYTES // view.row_bytes), 1)
-            boxes, unchecked = Boxes(self._table.shape, rows), dataclasses.replace(view, watched={})
+            boxes = Boxes(self._table.shape, rows)
+            unchecked = dataclasses.replace(view, watched={})
             samples = (next(unchecked.chunks(reader, boxes[k], rows)) for k in spread(len(boxes)))
             kinds, self.spellings = judge_samples(judged, samples, self._options)
             self.kinds = {**self.kinds, **kinds}
 
     def _unfilled_reads_as_data(self, name: str) -> bool:
-        variable, options = self._variables[name], self._options
+        variable = self._variables[name]
+        options = self._options
         array = self._arrays[variable.path]
         if options.allow_absent or array.fill is None or array.dtype.kind not in "biufV":
             return False
@@ -116,11 +120,12 @@ class StoredSource(Source):
         )
 
     def _steps(self, view: View, spec: Spec, leaf_rows: int) -> tuple[int, int]:
-        """The rows in one read and in one partition: whole bands of chunks.
+        """Count the rows in one read and in one partition, which are whole bands of chunks.
 
         So no chunk is decoded more than twice, and a band that does not fit in memory is refused.
         """
-        band, inner = 1, math.prod(self._table.shape[1:])
+        band = 1
+        inner = math.prod(self._table.shape[1:])
         for array in view.arrays.values():
             if array.chunks and len(array.shape) >= len(self._table.shape):
                 tall = array.chunks[view.axes[array.path].index(0)]
@@ -136,7 +141,8 @@ class StoredSource(Source):
         return min(max(CHUNK_BYTES // view.row_bytes // band, 1) * band, rows), rows
 
     def partitions(self, spec: Spec, leaf_rows: int) -> Iterator[Partition]:
-        view, start = self._view(spec.needed), 0
+        view = self._view(spec.needed)
+        start = 0
         for name in set(spec.labels) & view.variables.keys():
             variable = view.variables[name]
             is_native = view.arrays[variable.path].dtype.kind == "M"
@@ -185,9 +191,14 @@ class _Slab(Partition):
     def __init__(
         self, store: Store, view: View, box: Box, step: int, start: int, total: int
     ) -> None:
-        self.name, self.start, self.n_rows = store.location.name, start, math.prod(extent(box))
+        self.name = store.location.name
+        self.start = start
+        self.n_rows = math.prod(extent(box))
         self.share = self.n_rows / total
-        self._store, self._view, self._box, self._step = store, view, box, step
+        self._store = store
+        self._view = view
+        self._box = box
+        self._step = step
 
     def chunks(self) -> Iterator[Chunk]:
         done = 0

@@ -60,7 +60,7 @@ class Catalogue:
     unreachable: Mapping[str, str] = field(default_factory=dict)  # links, each with its fault
 
     def values(self, path: str) -> Any:
-        """The whole of a small array, such as a list of names."""
+        """Read the whole of a small array, such as a list of names."""
         return self.reader.read(path, tuple(slice(0, size) for size in self.arrays[path].shape))
 
 
@@ -72,14 +72,14 @@ class Store(ABC):
 
     @abstractmethod
     def reader(self) -> contextlib.AbstractContextManager[Any]:
-        """A `Reader`."""
+        """Open a `Reader`."""
 
     @abstractmethod
     def catalogue(self, reader: Any, named: Sequence[str]) -> Catalogue:
         """`named` are the paths that the user asked for, in case the store cannot be listed."""
 
     def linked_files(self, reader: Any, array: Array) -> list[str]:
-        """The other files that hold an array's values. One that cannot be reached is refused."""
+        """List the other files that hold an array's values. One out of reach is refused."""
         return []
 
     def identity(self, reader: Any, arrays: list[Array]) -> SourceId:
@@ -113,8 +113,9 @@ def read_into(file: Any, offset: int, array: Any) -> Any:
 
 
 def assemble(array: Any, box: Box, decode: Callable[[tuple[int, ...]], Any]) -> Any:
-    """A box of a chunked array. `decode` gives the chunk at a corner, or None to decline."""
-    values, chunks = np.empty(extent(box), array.dtype), array.chunks
+    """Read a box of a chunked array. `decode` gives the chunk at a corner, or None to decline."""
+    values = np.empty(extent(box), array.dtype)
+    chunks = array.chunks
     for corner in itertools.product(*chunk_starts(box, chunks)):
         shared = tuple(
             slice(max(at, part.start), min(at + size, part.stop))
@@ -144,7 +145,7 @@ def _relative(box: Box, origin: Sequence[int]) -> Box:
 
 
 def is_run(box: Box, shape: tuple[int, ...]) -> bool:
-    """Whether the box is whole rows, and so lies in one piece in C order."""
+    """Say whether the box is whole rows, and so is contiguous in C order."""
     return all(
         part.stop - part.start == size for part, size in zip(box[1:], shape[1:], strict=True)
     )

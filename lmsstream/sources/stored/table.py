@@ -96,7 +96,7 @@ class Coding:
 
 
 def _numbers(attrs: Attributes, key: str) -> list[Any]:
-    """Some writers store them as text, and some text such as `N/A` is no number."""
+    """Give an attribute's numbers. Some writers store them as text, and `N/A` is none."""
     found: list[Any] = []
     for value in np.ravel(attrs.get(key, ())):
         if isinstance(value, str | bytes):
@@ -108,7 +108,8 @@ def _numbers(attrs: Attributes, key: str) -> list[Any]:
 
 def _valid_ranges(array: Array, unsigned: bool) -> tuple[Limits, Limits]:
     """CF puts the range on the stored values. Floats beside packed integers are unpacked ones."""
-    attrs, dtype = array.attrs, array.dtype
+    attrs = array.attrs
+    dtype = array.dtype
     ends = _numbers(attrs, "valid_range")
     if len(ends) != 2:
         ends = [next(iter(_numbers(attrs, key)), None) for key in ("valid_min", "valid_max")]
@@ -129,7 +130,7 @@ def _valid_ranges(array: Array, unsigned: bool) -> tuple[Limits, Limits]:
 
 
 def _dates(values: Any, units: str, calendar: str) -> Any:
-    """As text, which holds the dates of any calendar."""
+    """Decode times to text, which holds the dates of any calendar."""
     import cftime
 
     times, places = np.unique(values.astype(np.float64), return_inverse=True)

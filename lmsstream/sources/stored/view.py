@@ -17,7 +17,7 @@ from lmsstream.table.spelling import Spelling
 
 
 class Boxes(Sequence[Box]):
-    """A grid cut into boxes of at most `rows` cells, each of them a run in C order."""
+    """A grid cut into boxes of at most `rows` cells, each of them contiguous in C order."""
 
     def __init__(self, shape: tuple[int, ...], rows: int, corner: Sequence[int] = ()) -> None:
         axis = next(k for k in range(len(shape)) if math.prod(shape[k + 1 :]) <= rows)
@@ -62,7 +62,8 @@ class View:
 
     def chunks(self, reader: Reader, box: Box, most_rows: int) -> Iterator[Chunk]:
         """The box is read once, and decoded a few rows at a time. A `RowError` counts from it."""
-        stored, holes = {}, {}
+        stored = {}
+        holes = {}
         for path, array in self.arrays.items():
             own = self._own(path, box)
             stored[path] = _padded(reader, array, own)
@@ -85,7 +86,7 @@ class View:
             done += len(chunk)
 
     def _own(self, path: str, box: Box) -> Box:
-        """A box of the table as a box of one array."""
+        """Turn a box of the table to a box of one array."""
         return tuple(
             slice(0, size) if axis == ACROSS else box[axis]
             for axis, size in zip(self.axes[path], self.arrays[path].shape, strict=True)

@@ -22,15 +22,8 @@ from zarr.codecs import BytesCodec
 from lmsstream.errors import DataError
 from lmsstream.sources import remote
 from lmsstream.sources.location import ZARR_MARKS, place_of
-from lmsstream.sources.stored.store import (
-    Array,
-    Box,
-    Catalogue,
-    Store,
-    assemble,
-    chunk_starts,
-    declared_gaps,
-)
+from lmsstream.sources.stored import store
+from lmsstream.sources.stored.store import Array, Box, Catalogue, Store
 from lmsstream.table.identity import SourceId
 
 _HASHED_CHUNKS = 8
@@ -113,12 +106,13 @@ class ZarrStore(Store):
 
     def identity(self, reader: "_Reader", arrays: list[Array]) -> SourceId:
         """A folder has no ends, so the first and last chunks that were written stand for them."""
-        digest, size = hashlib.sha256(), 0
+        digest = hashlib.sha256()
+        size = 0
         for array in sorted(arrays, key=lambda array: array.path):
             size += math.prod(array.shape) * array.dtype.itemsize
             digest.update(repr((array.shape, array.dtype.str)).encode())
             steps = array.files or array.shape
-            starts = chunk_starts(
+            starts = store.chunk_starts(
                 tuple(slice(0, n) for n in array.shape), [max(n, 1) for n in steps]
             )
             most = 100 * _HASHED_CHUNKS
@@ -135,8 +129,9 @@ class ZarrStore(Store):
 
 
 def _describe(path: str, array: Any) -> Array:
-    attrs, metadata = dict(array.attrs), array.metadata
-    missing = declared_gaps(array.fill_value)
+    attrs = dict(array.attrs)
+    metadata = array.metadata
+    missing = store.declared_gaps(array.fill_value)
     if metadata.zarr_format == 2:
         dims = attrs.get("_ARRAY_DIMENSIONS") or ()
         if dims and metadata.fill_value is not None and array.dtype.kind in "iuf":
@@ -160,7 +155,7 @@ def _compressors(array: Any) -> list[str]:
 
 
 def _is_plain(array: Any) -> bool:
-    """Then workers decode its chunks themselves: zarr copies them all on one thread of its own."""
+    """Workers decode a plain array's chunks themselves: zarr copies all on one thread of its own."""
     is_local = isinstance(array.store, zarr.storage.LocalStore)
     if not is_local or array.shards or array.filters or array.dtype.kind not in "iuf":
         return False
@@ -198,7 +193,7 @@ class _Reader:
         array = self._array(path)
         if not _is_plain(array):
             return self.ask(array.__getitem__, box)
-        return assemble(array, box, functools.partial(self._decoded, path))
+        return store.assemble(array, box, functools.partial(self._decoded, path))
 
     def _decoded(self, path: str, corner: tuple[int, ...]) -> Any:
         array = self._array(path)
@@ -218,7 +213,7 @@ class _Reader:
         return f"{array.path}/{array.metadata.encode_chunk_key(numbers)}".lstrip("/")
 
     def is_written(self, path: str, corner: tuple[int, ...]) -> bool:
-        """By reading, as asking a web server whether a file exists takes any failure for a no."""
+        """The chunk is read, as asking a web server if a file exists takes any failure for a no."""
         return bool(self.first_bytes(path, corner, 1))
 
     def first_bytes(self, path: str, corner: tuple[int, ...], count: int = 1 << 18) -> bytes:

@@ -36,7 +36,7 @@ class Dialect:
         return self.encoding in ("utf-8", "utf-8-sig") and self.delimiter != " " and not untidy
 
     def tidy(self, lines: bytes) -> bytes:
-        """Whole lines of UTF-8, as the parser needs them. No line is added or removed."""
+        """Make whole lines of UTF-8 fit for the parser. No line is added or removed."""
         if self.escaped_quotes:
             lines = re.sub(
                 rb'\\([\\"])', lambda found: b'""' if found[1] == b'"' else found[0], lines

@@ -56,7 +56,8 @@ class FileFeed:
     """The unpacked bytes of a file. `share` is how much of the file they came from."""
 
     def __init__(self, location: Location) -> None:
-        self._location, self.share = location, 0.0
+        self._location = location
+        self.share = 0.0
 
     def __iter__(self) -> Iterator[bytes]:
         with contextlib.ExitStack() as stack:

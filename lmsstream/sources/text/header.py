@@ -120,7 +120,8 @@ def _is_faulty_row(record: Record, width: int) -> bool:
 
 def _could_name(record: Record, full: list[Record]) -> bool:
     """Say whether the record has the shape of a header for the `full` rows."""
-    cells, width = record.cells, len(full[0].cells)
+    cells = record.cells
+    width = len(full[0].cells)
     is_series = width == 2 and len(cells) == 2 and not cells[0]  # an unnamed index and one name
     if record.n_filled < min(2, len(record.numeric)) and not is_series:
         return False
@@ -204,7 +205,7 @@ def _count_up(cells: Sequence[str]) -> bool:
 
 
 def _stands_apart(numbers: list[str], later: list[list[str]]) -> bool:
-    """Rising whole numbers, or years, that are like nothing under them."""
+    """Say whether these are rising whole numbers, or years, that are like nothing under them."""
     if not numbers or not all(cell.isascii() and cell.isdigit() for cell in numbers):
         return False
     steps = {int(b) - int(a) for a, b in itertools.pairwise(numbers)}

@@ -10,18 +10,12 @@ from dataclasses import dataclass, replace
 from lmsstream.errors import NoRowsError
 from lmsstream.sources.text.dialect import COMMENT
 from lmsstream.sources.text.header import SHAPE_ROWS, Record, find_header, is_bare_number
+from lmsstream.table import spelling
 from lmsstream.table.chunks import SAMPLE_ROWS
 from lmsstream.table.columns import SAVED_INDEX_NAMES, Kind, Kinds, check_count, own_names
 from lmsstream.table.limits import MAX_LINE_BYTES
 from lmsstream.table.options import Options
-from lmsstream.table.spelling import (
-    MISSING_NUMBERS,
-    Spelling,
-    as_number,
-    clean,
-    is_date,
-    judge_columns,
-)
+from lmsstream.table.spelling import MISSING_NUMBERS, Spelling, as_number, clean, is_date
 
 TOTAL = re.compile(r"(grand )?(totals?|sum|summe|average|mean)\s*:?", re.IGNORECASE)
 FOOTER_LINES = 4
@@ -64,7 +58,9 @@ def find_table(text: str, delimiter: str, options: Options) -> Layout:
     found = None if header is None else _names(header, body, width)
     names = own_names(found and _distinct(found), width, options.names)
     cells = {name: _sampled([row[j] for row in body]) for j, name in enumerate(names)}
-    kinds, spellings = judge_columns(cells, options.spec.na_values, options.decimal, delimiter)
+    kinds, spellings = spelling.judge_columns(
+        cells, options.spec.na_values, options.decimal, delimiter
+    )
     written = [] if options.names or found is None else found
     unnamed = next((j for j, name in enumerate(written) if name), len(written))  # a saved index
     for j, name in enumerate(names):
@@ -79,7 +75,7 @@ def find_table(text: str, delimiter: str, options: Options) -> Layout:
 
 
 def _code_lines(rows: list[Record]) -> list[Record]:
-    """Such as `Transform:,5,5,2`: a label where a date or a name belongs, and then small codes."""
+    """Find lines such as `Transform:,5,5,2`: a label where a date belongs, and then small codes."""
     most = max(min(_MOST_CODE_LINES, len(rows) - 2), 0)
     later = [row.cells for row in rows[most:][:SHAPE_ROWS]]
     for count, row in enumerate(rows[:most]):
@@ -93,7 +89,8 @@ def _is_code_line(cells: list[str], later: list[list[str]]) -> bool:
     labels = [j for j, cell in filled.items() if not _CODE.fullmatch(cell)]
     if len(labels) != 1 or len(filled) < 2:
         return False
-    label, under = filled.pop(labels[0]), [clean(row[labels[0]]) for row in later]
+    label = filled.pop(labels[0])
+    under = [clean(row[labels[0]]) for row in later]
     if _CODE_LABEL.fullmatch(label):
         return not any(map(_CODE_LABEL.fullmatch, under))
     is_among_values = all(is_date(cell) or as_number(cell) for cell in under)
@@ -123,13 +120,14 @@ def _unless_a_row(record: Record, width: int, delimiter: str) -> Record:
 
 
 def _records(text: str, delimiter: str, skip: int) -> Iterator[Record]:
-    """Those with something in them. A quote in a comment opens nothing."""
+    """Yield the records that have something in them. A quote in a comment opens nothing."""
     csv.field_size_limit(max(csv.field_size_limit(), 8 * MAX_LINE_BYTES))
     lines = [line.replace("\r", "") + "\n" for line in text.split("\n")[skip:]]
     lines = [
         line.replace('"', "") if line.count('"') % 2 and line[0] == "#" else line for line in lines
     ]
-    reader, line = csv.reader(lines, delimiter=delimiter), skip + 1
+    reader = csv.reader(lines, delimiter=delimiter)
+    line = skip + 1
     for cells in reader:
         is_filled = any(cell.strip(" \t\n\x1a") for cell in cells)
         if is_filled and not (line == skip + 1 and cells[0].startswith("sep=")):
@@ -146,7 +144,8 @@ def _names(header: Record, body: list[list[str]], width: int) -> list[str]:
 
 def _distinct(names: list[str]) -> list[str]:
     """As pandas has it, a second `a` is `a.1`. An unnamed column is named by its place."""
-    taken, distinct = set(names), {}
+    taken = set(names)
+    distinct = {}
     for j, given in enumerate(names):
         name = stem = given or f"x{j}"
         for count in itertools.count(1):

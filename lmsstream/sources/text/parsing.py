@@ -22,12 +22,14 @@ _TOTALS = "it looks like a row of totals, which is no observation. Remove it."
 
 class Parser:
     def __init__(self, layout: Layout, delimiter: str, spec: Spec, every_row: bool) -> None:
-        self.delimiter, self._names = delimiter, layout.names
+        self.delimiter = delimiter
+        self._names = layout.names
         self.every_row = every_row
         self._refuse_totals = not (layout.has_totals or every_row)
         self._needed = [name for name in spec.needed if name in layout.kinds]
         self._spellings = {name: layout.spellings[name] for name in self._needed}
-        self._empty, self._gaps = set(spec.empty), [*MISSING_NUMBERS, *spec.na_values]
+        self._empty = set(spec.empty)
+        self._gaps = [*MISSING_NUMBERS, *spec.na_values]
         self._met_gaps = bool(spec.na_values)
         bare = {
             name: spelling
@@ -45,7 +47,7 @@ class Parser:
         }
 
     def parse(self, data: bytes, is_last: bool = False) -> Iterator[ColumnChunk]:
-        """The rows before the first fault, and then a `RowError` for it."""
+        """Yield the rows before the first fault, and then raise a `RowError` for it."""
         fault = records.first_fault(data, self.delimiter) or (
             self._total(data) if is_last else None
         )
@@ -63,7 +65,7 @@ class Parser:
         return None
 
     def _total(self, data: bytes) -> tuple[int, str] | None:
-        """A label among the last lines that is no ordinary value of the table."""
+        """Find a label among the last lines that is no ordinary value of the table."""
         end = records.filled_length(data, self.delimiter)
         above, *footer = (b"\n" + data[:end].rstrip()).rsplit(b"\n", FOOTER_LINES)
         start = len(above)
@@ -80,7 +82,8 @@ class Parser:
         good, cause = len(starts), None
         if fault:
             good, cause = int(np.searchsorted(ends, fault[0], "right")), fault[1]
-        counts, width = records.field_counts(data, self.delimiter, starts, ends), len(self._names)
+        counts = records.field_counts(data, self.delimiter, starts, ends)
+        width = len(self._names)
         spans = zip(starts[:good].tolist(), ends[:good].tolist(), strict=True)
         lines = [data[start:end] for start, end in spans]
         for row in np.flatnonzero(counts[:good] != width).tolist():
@@ -91,7 +94,9 @@ class Parser:
         if good:
             chunk = self._read(b"".join(lines[:good]), None)
             if (bad := _first_undecodable(chunk)) is not None:
-                chunk, good, cause = chunk[:bad], bad, OTHER_ENCODING
+                chunk = chunk[:bad]
+                good = bad
+                cause = OTHER_ENCODING
             yield chunk
         if cause:
             raise RowError(good, None, cause)

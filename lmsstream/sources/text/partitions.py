@@ -27,7 +27,7 @@ class _Text(Partition):
     def _lines_before(self) -> int: ...
 
     def _blocks(self) -> Iterator[tuple[bytes, bool]]:
-        """Whole records, and whether they are the last. An overlong one is left for the parser."""
+        """Yield whole records, and whether they are the last. An overlong one is the parser's."""
         rest = ahead = b""
         with reading(self.name):
             for data in self._reads():
@@ -64,7 +64,8 @@ class _Text(Partition):
             if row < len(starts):
                 line += block.count(b"\n", 0, starts[row])
                 break
-            row, line = row - len(starts), line + block.count(b"\n")
+            row = row - len(starts)
+            line = line + block.count(b"\n")
         return f"{self.name}, line {line}"
 
 
@@ -72,9 +73,13 @@ class FileRange(_Text):
     def __init__(
         self, location: Location, parser: Parser, first: int, end: int, is_last: bool
     ) -> None:
-        self.name, self.parser, self.is_last = location.name, parser, is_last
+        self.name = location.name
+        self.parser = parser
+        self.is_last = is_last
         self.share = (end - first) / (location.size or 1)
-        self._location, self._first, self._end = location, first, end
+        self._location = location
+        self._first = first
+        self._end = end
 
     def _between(self, first: int, end: int) -> Iterator[bytes]:
         with self._location.open() as file:
@@ -96,7 +101,9 @@ class FileRange(_Text):
 
 class HeldText(_Text):
     def __init__(self, name: str, parser: Parser, data: bytes, lines_before: int) -> None:
-        self.name, self.parser, self.held_bytes = name, parser, len(data)
+        self.name = name
+        self.parser = parser
+        self.held_bytes = len(data)
         self._data, self._lines = data, lines_before
 
     def _reads(self) -> Iterator[bytes]:

@@ -50,21 +50,22 @@ def find_quotes(data: bytes, delimiter: str) -> Quotes:
 
 
 def record_ends(data: bytes, quotes: Quotes) -> Ints:
-    """Just past each line break that is outside quotes."""
+    """Give the offsets just past each line break that is outside quotes."""
     breaks = np.flatnonzero(np.frombuffer(data, np.uint8) == _NEWLINE)
     return (breaks[~quotes.hide(breaks)] if len(quotes.opens) else breaks) + 1
 
 
 def last_record_end(data: bytes, delimiter: str) -> int:
-    """The data starts with a record. Gives 0 if none is complete."""
-    quotes, end = find_quotes(data, delimiter), len(data)
+    """The data starts with a record. The end is 0 if none is complete."""
+    quotes = find_quotes(data, delimiter)
+    end = len(data)
     while (end := data.rfind(b"\n", 0, end)) >= 0 and quotes.hide(np.array([end]))[0]:
         end = int(quotes.opens[np.searchsorted(quotes.opens, end) - 1])
     return end + 1
 
 
 def some_record_start(window: bytes, delimiter: str) -> int | None:
-    """In data from the middle of a file. The records before it prove it right when parsed."""
+    """Find one in data from the middle of a file. Parsing the records before it proves it right."""
     skipped = window.find(b"\n") + 1
     data = window[skipped:]
     quotes = find_quotes(data, delimiter)
@@ -74,7 +75,7 @@ def some_record_start(window: bytes, delimiter: str) -> int | None:
 
 
 def row_spans(data: bytes, delimiter: str) -> tuple[Ints, Ints]:
-    """The start and end of each record that is not a blank line."""
+    """Give the start and end of each record that is not a blank line."""
     edges = np.r_[0, record_ends(data, find_quotes(data, delimiter))]
     if edges[-1] < len(data):
         edges = np.r_[edges, len(data)]
@@ -91,7 +92,7 @@ def row_spans(data: bytes, delimiter: str) -> tuple[Ints, Ints]:
 
 
 def first_fault(data: bytes, delimiter: str) -> tuple[int, str] | None:
-    """The offset of the first overlong line or runaway quote, with what is wrong."""
+    """Give the offset of the first overlong line or runaway quote, with what is wrong."""
     faults = []
     for probe in range(0, len(data), MAX_LINE_BYTES):
         start, end = data.rfind(b"\n", 0, probe) + 1, data.find(b"\n", probe)
@@ -119,7 +120,7 @@ def field_counts(data: bytes, delimiter: str, starts: Ints, ends: Ints) -> Ints:
 
 
 def filled_length(data: bytes, delimiter: str) -> int:
-    """Without the empty cells that a spreadsheet leaves under its table, or a closing remark."""
+    """Measure the data without the empty cells under a spreadsheet's table, or a closing remark."""
     mark = re.escape(delimiter.encode())
     empty = re.compile(rb'(?:[\s\x1a]|""|%b)*|```\s*|# [^"%b]*' % (mark, mark))
     end = len(data)

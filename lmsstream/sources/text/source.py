@@ -23,14 +23,18 @@ from lmsstream.table.limits import MAX_LINE_BYTES
 from lmsstream.table.options import Options
 from lmsstream.table.spec import Spec
 
-_HEAD_BYTES, _HEAD_LINES, _MOST_HEAD_BYTES = 1 << 18, 50, 4 * MAX_LINE_BYTES
+_HEAD_BYTES = 1 << 18
+_HEAD_LINES = 50
+_MOST_HEAD_BYTES = 4 * MAX_LINE_BYTES
 _PATIENCE = 0.5  # seconds for which a slow pipe's first rows are gathered
 _DELIMITER_NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", " ": "spaces"}
 
 
 class TextSource(Source):
     def __init__(self, location: Location, options: Options, stop: threading.Event) -> None:
-        self.name, self._location, self._options = location.name, location, options
+        self.name = location.name
+        self._location = location
+        self._options = options
         self.live = location.is_pipe
         self.repeatable = not self.live
         self.identity = SourceId.random(self.name, piped=True) if self.live else location.identity()
@@ -51,7 +55,8 @@ class TextSource(Source):
         if not self._table.skipped_lines and self._head.startswith(codecs.BOM_UTF8):
             self._body_start = len(codecs.BOM_UTF8)
         if not self.live:
-            self._head, self._arriving = b"", iter(())
+            self._head = b""
+            self._arriving = iter(())
         self.kinds, self.spellings = self._table.kinds, self._table.spellings
         self.layout = self._describe(compression)
 
@@ -141,8 +146,9 @@ class TextSource(Source):
         return end
 
     def _lines(self, feed: Iterable[bytes]) -> Iterator[bytes]:
-        """Whole lines of tidy UTF-8, from the first row on."""
-        dialect, skip = self._dialect, self._table.skipped_lines
+        """Yield whole lines of tidy UTF-8, from the first row on."""
+        dialect = self._dialect
+        skip = self._table.skipped_lines
         is_utf8 = dialect.encoding == "utf-8"
         decoder = None if is_utf8 else codecs.getincrementaldecoder(dialect.encoding)()
         rest = b""
