@@ -29,9 +29,7 @@ def shown(path: PathLike) -> str:
 
 def require_local(path: PathLike) -> None:
     if is_url(os.fspath(path)):
-        raise UsageError(
-            f"Only a source can be a URL. Name a file on this machine, not {shown(path)}"
-        )
+        raise UsageError(f"Only a source can be a URL. Name a local file, not {shown(path)}")
 
 
 def _target(path: PathLike) -> Path:

@@ -1,4 +1,4 @@
-"""`Model`, and the calls that make, load and apply one. They join typed results to their reports."""
+"""`Model`, and the calls that make, load and apply one. They join results to their reports."""
 
 import contextlib
 import functools

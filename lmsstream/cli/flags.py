@@ -41,9 +41,7 @@ def switch(flag: str, help: str, **more: Any) -> Decorator:
 
 
 def _together(*decorators: Decorator) -> Decorator:
-    return lambda command: functools.reduce(
-        lambda inner, add: add(inner), decorators[::-1], command
-    )
+    return lambda command: functools.reduce(lambda own, add: add(own), decorators[::-1], command)
 
 
 def _or_none(context: Any, parameter: Any, given: Any) -> Any:

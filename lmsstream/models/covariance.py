@@ -59,9 +59,9 @@ class Clusters:
     """Scores by group, as pyfixest has them.
 
     A group's score is Zᵀe, for its rows Z in the orthonormal basis and their residuals e. Both are
-    linear in `[1, row]`, so any rows with the group's second moments give the same: its factor does.
+    linear in `[1, row]`, so the group's factor, which has its second moments, gives the same.
     S is scaled by the root of G/(G - 1) · (n - 1)/(n - k). Fixed effects lie within the groups, so
-    they count as one in k; and they fit a group of one row exactly, so it counts in neither n nor G.
+    they count as one in k; and they fit a group of one row exactly, so n and G leave it out.
 
     The residuals are orthogonal to the design. So along a direction that lies within one group,
     where Z has a singular value of one, every score is zero and no error can be estimated.

@@ -95,6 +95,5 @@ def _fit_one(
         lines = fit_penalised(heading, problem, settings, folds)
     if len(lines) == 1:
         return lines[0]
-    return replace(
-        ByTarget(**vars(heading)), members=dict(zip(problem.targets, lines, strict=True))
-    )
+    members = dict(zip(problem.targets, lines, strict=True))
+    return replace(ByTarget(**vars(heading)), members=members)

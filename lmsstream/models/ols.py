@@ -21,7 +21,7 @@ from lmsstream.models.settings import Settings
 def fit_ols(
     heading: Result, problem: Problem, settings: Settings, coreset: Coreset, places: Sequence[int]
 ) -> list[Ols]:
-    """The features are factored once for all targets. `places` are the variables' in the coreset."""
+    """The features are factored once for all targets. `places` are in the coreset's columns."""
     fit = Projection(problem)
     sandwich = Sandwich(fit)
     n = problem.n_rows

@@ -19,9 +19,7 @@ def fit_pca(heading: Result, problem: Problem, settings: Settings) -> Pca:
     if count > most:
         raise DataError(f"There are too few rows for {count} components.")
     if not total.has_variance:
-        raise DataError(
-            "PCA divides by the sum of the weights less one, so that sum must exceed one."
-        )
+        raise DataError("PCA divides by the sum of the weights less one, so it must exceed one.")
     spreads = total.norms() / np.sqrt(total.weight)
     scales = np.where(settings.standardize & (spreads > 0), spreads, 1.0)
     square = np.pad(total.centred, ((0, max(len(scales) - len(total.centred), 0)), (0, 0)))

@@ -108,7 +108,7 @@ class Problem:
         return factor.mean_from(self.by_intercept[group if self.fixed_effects else ""])
 
     def deviations(self, factor: Factor, group: str) -> Floats:
-        """Give rows (any, terms + targets) whose residuals have the norm that the factor's have."""
+        """Give rows (any, terms + targets) with the factor's sum of squared residuals."""
         return np.vstack([np.sqrt(factor.weight) * self.offset_of(factor, group), factor.centred])
 
 

@@ -27,9 +27,8 @@ class Residuals:
         deviations = []
         for key, rows in zip(parts, np.split(self._rows, parts.edges[1:-1]), strict=True):
             own = problem.factors[key]
-            deviations.append(
-                (rows - own.origin) - own.remainder + problem.offset_of(own, key.group)
-            )
+            offset = problem.offset_of(own, key.group)
+            deviations.append((rows - own.origin) - own.remainder + offset)
         self._deviations = np.concatenate(deviations)
         self._values = fit.residuals_of(self._deviations, target)
 
@@ -51,9 +50,7 @@ class Residuals:
         problem = self._fit.problem
         parts = self._parts
         squares = (self._values / self._fit.residuals[self._target]) ** 2
-        table = np.ascontiguousarray(
-            np.column_stack([self._rows[:, : len(problem.terms)], squares])
-        )
+        table = np.array(np.column_stack([self._rows[:, : len(problem.terms)], squares]), order="C")
         segments = Selection(table, None, parts.weights).segments(parts.edges)
         factors = dict(zip(parts, map(Factor.of, segments), strict=True))
         problem = dataclasses.replace(problem, targets=("",), factors=factors, intercept=True)

@@ -1,8 +1,10 @@
 """Ridge: `‖y - Xβ‖² + α‖β‖²`, as scikit-learn has it."""
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
 from lmsstream.arrays import Floats
+from lmsstream.kernel.blas import single_thread
 from lmsstream.kernel.factor import triangle
 from lmsstream.models.least_squares import Solver
 
@@ -52,9 +54,8 @@ def ridge_path(features: Floats, targets: Floats, alphas: Floats) -> tuple[Float
     return slopes, freedom
 
 
+@single_thread()  # NumPy's and SciPy's threads would otherwise wait on each other at every call
 def _by_qr(features: Floats, targets: Floats, alpha: float) -> tuple[Floats, float]:
-    from scipy.linalg import solve_triangular
-
     rank, count = features.shape
     if targets.shape[1] > rank:  # the solution is linear in the targets, so a basis will do
         solution, freedom = _by_qr(features, np.eye(rank), alpha)

@@ -57,17 +57,14 @@ class Settings:
             ("fixed_effects", self.fixed_effects, _REGRESSIONS),
         ):
             if given and self.model not in models:
-                raise UsageError(
-                    f"`{option}` goes with `model` {' or '.join(models)}, not {self.model}."
-                )
+                others = " or ".join(models)
+                raise UsageError(f"`{option}` goes with `model` {others}, not {self.model}.")
         if not all(0 <= alpha < math.inf for alpha in self.alphas):
             raise UsageError("`alpha` must be zero or more.")
         if not 0 <= self.l1_share <= 1:
             raise UsageError("`l1_ratio` must be from 0 to 1.")
         if self.l1_ratio == 0 and not self.alphas:
-            raise UsageError(
-                "With `l1_ratio=0` there is no path to search. Give `alpha`, or use `model='ridge'`."
-            )
+            raise UsageError("`l1_ratio=0` has no path. Give `alpha`, or use `model='ridge'`.")
         if self.poly not in (1, 2):
             raise UsageError("`poly` takes 2. No coreset holds the moments for a higher power.")
         if self.pooled and self.fixed_effects:
@@ -94,7 +91,7 @@ class Settings:
         if self.poly == 2:
             return "For a quadratic model they need eighth moments, and no option keeps those."
         if coreset.node.weighted:
-            return "With weights they need moments under the squared weights, and no option keeps those."
+            return "With weights they need moments under squared weights, which no option keeps."
         if coreset.degree < 4:
             return "They need fourth moments. Compress with `degree=4`."
         return None

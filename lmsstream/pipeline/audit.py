@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+from collections import Counter
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 
@@ -41,18 +42,13 @@ class Audit:
         )
 
     def join(self, later: "Audit") -> "Audit":
-        counts, triangles = dict(self.counts), dict(self.triangles)
-        for key, count in later.counts.items():
-            counts[key] = counts.get(key, 0) + count
+        counts = Counter(self.counts) + Counter(later.counts)
+        triangles = dict(self.triangles)
         for key, upper in later.triangles.items():
             triangles[key] = _upper(triangles[key], upper) if key in triangles else upper
-        return Audit(
-            self.n_read + later.n_read,
-            counts,
-            triangles,
-            self.matched + later.matched,
-            self.strange | later.strange,
-        )
+        matched = self.matched + later.matched
+        strange = self.strange | later.strange
+        return Audit(self.n_read + later.n_read, dict(counts), triangles, matched, strange)
 
 
 class Auditor(Reducer[Audit]):

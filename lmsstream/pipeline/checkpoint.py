@@ -25,13 +25,7 @@ _log = logging.getLogger("lmsstream")
 
 class Checkpoint(Saver):
     def __init__(
-        self,
-        interval: float,
-        compressor: Compressor,
-        out: PathLike,
-        inputs: Inputs,
-        stamps: list[str | None],
-        options: Options,
+        self, interval: float, compressor: Compressor, out: PathLike, inputs: Inputs, read: Options
     ) -> None:
         super().__init__(interval)
         self._empty = compressor.empty
@@ -39,9 +33,9 @@ class Checkpoint(Saver):
         # Settling a gap mark as data changes no row, so the pass need not start again for it.
         kept = [token for token in inputs.spec.keep_values if not only_settles_a_mark(token)]
         spec = dataclasses.replace(inputs.spec, keep_values=tuple(kept))
-        options = dataclasses.replace(options, spec=spec)
         keys = [source.identity.key for source in inputs.sources]
-        self._fingerprint = digest_of(__version__, options, compressor.leaf_rows, keys, stamps)
+        facts = dataclasses.replace(read, spec=spec), compressor.leaf_rows, keys, inputs.stamps
+        self._fingerprint = digest_of(__version__, facts)
         self._is_ours = not os.path.lexists(self._path) or is_our_archive(self._path)
         if not self._is_ours:
             notice = "%s is not a checkpoint. It is left alone, and this run saves none."

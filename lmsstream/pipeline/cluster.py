@@ -68,11 +68,8 @@ class Cluster(Executor):
                 if isinstance(version, OSError):  # it has just gone
                     continue
                 if version != __version__:
-                    has = (
-                        f"runs lmsstream {version}"
-                        if isinstance(version, str)
-                        else f"cannot import lmsstream ({version})"
-                    )
+                    has = f"cannot import lmsstream ({version})"
+                    has = f"runs lmsstream {version}" if isinstance(version, str) else has
                     raise RunError(
                         f"The worker at {address} {has}, but this is {__version__}. Install the "
                         "same version everywhere."

@@ -10,10 +10,9 @@ from lmsstream.coreset.compressor import Compressor
 from lmsstream.coreset.node import Node
 from lmsstream.coreset.provenance import Run
 from lmsstream.coreset.value import Coreset
-from lmsstream.errors import DataError, UsageError
+from lmsstream.errors import UsageError
 from lmsstream.files import PathLike, holds_something, sweep
 from lmsstream.pipeline.checkpoint import Checkpoint
-from lmsstream.pipeline.executors import open_executor
 from lmsstream.pipeline.inputs import Inputs
 from lmsstream.pipeline.keeping import Publisher, Saver
 from lmsstream.pipeline.memory import Workload, require_room_to_load
@@ -21,6 +20,7 @@ from lmsstream.pipeline.output import open_output
 from lmsstream.pipeline.preview import say_sketch
 from lmsstream.pipeline.replacing import Reach
 from lmsstream.pipeline.scan import Progress, scan
+from lmsstream.pipeline.scheduler import open_executor
 from lmsstream.sources.listing import locations_of
 from lmsstream.table.options import Options
 
@@ -64,7 +64,7 @@ def compress(
         work = Workload.of(inputs, inputs.suits_long_leaves, len(output.base or ()))
         compressor = Compressor(inputs.spec, inputs.suits_long_leaves, executor.limit_to(work))
         output.require_room(compressor.empty)
-        stamps = inputs.stamps()
+        can_resume = None not in inputs.stamps
 
         def publish(node: Node) -> Coreset:
             output.require_room(node)
@@ -74,22 +74,14 @@ def compress(
         keeper = Saver(checkpoint_every)
         if out is not None and inputs.live:
             keeper = Publisher(checkpoint_every, compressor, publish)
-        elif out is not None and None not in stamps:
-            keeper = Checkpoint(checkpoint_every, compressor, out, inputs, stamps, chosen)
+        elif out is not None and can_resume:
+            keeper = Checkpoint(checkpoint_every, compressor, out, inputs, chosen)
         with keeper.rescuing():
             root = scan(inputs, compressor, executor, progress, keeper)
-            _require_unchanged(inputs, stamps)
+            inputs.require_unchanged()
             coreset = publish(root)
         if out is not None:
             sweep(out)
     if chosen.spec.method == "auto" and coreset.method == "sketch":
         say_sketch()
     return coreset
-
-
-def _require_unchanged(inputs: Inputs, stamps: list[str | None]) -> None:
-    for source, before, after in zip(inputs.sources, stamps, inputs.stamps(), strict=True):
-        if before != after:
-            raise DataError(
-                f"{source.name} changed while it was being read. Run again when it is at rest."
-            )

@@ -1,10 +1,8 @@
-"""Where tasks run: on this machine's threads, or on a Dask cluster."""
+"""Tasks, and the executors that compute them on this machine."""
 
 import contextlib
-import os
-import sys
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
@@ -118,32 +116,3 @@ class InOrder(Executor):
 
     def compute(self, tasks: Sequence[Task]) -> list[Any]:
         return [task.compute() for task in tasks]
-
-
-@contextlib.contextmanager
-def open_executor(
-    workers: int | None, memory: str | int | None, scheduler: Any
-) -> Iterator[Executor]:
-    client = scheduler or _active_client()
-    if not scheduler and any(client is inherited for inherited in _inherited):
-        client = None
-    if client is None:
-        yield Executor(workers, memory)
-        return
-
-    from lmsstream.pipeline.cluster import Cluster, connected
-
-    with connected(client) as own:
-        yield Cluster(own, workers, memory)
-
-
-def _active_client() -> Any:
-    if "distributed" in sys.modules:
-        with contextlib.suppress(ValueError):
-            return sys.modules["distributed"].default_client()
-    return None
-
-
-_inherited: list[Any] = []  # a parent's client has no thread to serve it in a forked child
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: _inherited.append(_active_client()))

@@ -1,6 +1,7 @@
 """Several sources as one table."""
 
 import dataclasses
+import functools
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -44,10 +45,8 @@ class Inputs:
         needed = [name for name in spec.needed if name not in spec.empty]
         for source in sources:
             if absent := [name for name in needed if name not in source.kinds]:
-                raise DataError(
-                    f"{source.name} lacks the columns {listed(absent)}. It has "
-                    f"{listed(source.kinds)}."
-                )
+                has = listed(source.kinds)
+                raise DataError(f"{source.name} lacks the columns {listed(absent)}. It has {has}.")
             written = units_of(source.spellings, source.kinds, (*spec.numbers, spec.weights))
             require_same_units(units, written, source.name)
             units |= {name: unit for name, unit in written.items() if not units.get(name)}
@@ -84,8 +83,16 @@ class Inputs:
         counts = [source.estimated_rows() for source in self.sources]
         return None if None in counts else sum(filter(None, counts))
 
+    @functools.cached_property
     def stamps(self) -> list[str | None]:
+        """They are taken when they are first asked for."""
         return [source.stamp() for source in self.sources]
+
+    def require_unchanged(self) -> None:
+        for source, before in zip(self.sources, self.stamps, strict=True):
+            if source.stamp() != before:
+                advice = "Run again when it is at rest."
+                raise DataError(f"{source.name} changed while it was being read. {advice}")
 
     def require_repeatable(self, why: str) -> None:
         for source in self.sources:

@@ -48,16 +48,12 @@ def open_output(
 
 def _require_not_grown(inputs: Sequence[Location], counted: Iterable[SourceId]) -> None:
     """Without a trace of its rows, a log that has grown and been renamed is known by its bytes."""
-    by_size = {
-        (old.size, old.digest): old for old in counted if old.is_unplaced_file and not old.dataset
-    }
+    unplaced = (old for old in counted if old.is_unplaced_file and not old.dataset)
+    by_size = {(old.size, old.digest): old for old in unplaced}
     for (size, digest), old in by_size.items():
         for location in inputs:
-            if (
-                size
-                and size < (location.size or 0)
-                and location.identity(size=size).digest == digest
-            ):
+            is_longer = size and size < (location.size or 0)
+            if is_longer and location.identity(size=size).digest == digest:
                 raise DataError(
                     f"{location.name} begins with the same rows as {old.name}, so rows would be "
                     "counted twice. If they are meant to count again, pass `allow_repeats=True`."

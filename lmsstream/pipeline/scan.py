@@ -81,7 +81,7 @@ def scan(
     tree = keeper.tree
     share = sum(partition.share for partition in itertools.islice(partitions, tree.leaves))
     for wave in _waves(partitions, executor, keeper.seconds):
-        for outcome, leaves in _reduce_wave(wave.partitions, reducer, executor, tree, total):
+        for outcome, leaves in _reduce_wave(wave, reducer, executor, tree, total):
             try:
                 tree = tree.push(outcome.node, leaves)
             except LmsstreamError as refusal:
@@ -170,20 +170,15 @@ def _count(partition: Partition, computed: Any) -> int:
 
 
 def _reduce_wave(
-    partitions: Sequence[Partition],
-    reducer: Reducer[N],
-    executor: Executor,
-    tree: Tree[N],
-    total: int | None,
+    wave: Wave, reducer: Reducer[N], executor: Executor, tree: Tree[N], total: int | None
 ) -> Iterator[tuple[Outcome[N], int]]:
     """Yield the root of each whole subtree that follows `tree`, and its count of leaves."""
     if reducer.needs_positions:
-        counts = _counts(partitions, executor)
-        jobs = list(
-            map(_Job, partitions, itertools.accumulate(counts, initial=tree.n_read), counts)
-        )
+        counts = _counts(wave.partitions, executor)
+        starts = itertools.accumulate(counts, initial=tree.n_read)
+        jobs = list(map(_Job, wave.partitions, starts, counts))
     else:
-        jobs = [_Job(partition, 0, None) for partition in partitions]
+        jobs = [_Job(partition, 0, None) for partition in wave.partitions]
     most = max(len(jobs) // (_TASKS_PER_WORKER * executor.workers), 1)
 
     def task_for(own: list[_Job]) -> Task:

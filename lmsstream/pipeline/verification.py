@@ -12,10 +12,10 @@ from lmsstream.errors import UsageError, listed
 from lmsstream.files import PathLike
 from lmsstream.kernel.factor import distortion_bound
 from lmsstream.pipeline.audit import Audit, Auditor, Scaling, distortion
-from lmsstream.pipeline.executors import open_executor
 from lmsstream.pipeline.inputs import Inputs
 from lmsstream.pipeline.memory import Workload
 from lmsstream.pipeline.scan import Progress, scan
+from lmsstream.pipeline.scheduler import open_executor
 from lmsstream.sources.listing import locations_of
 from lmsstream.table.options import Options
 from lmsstream.table.spec import FOLD_ARGUMENT, WEIGHT_ARGUMENT, Spec

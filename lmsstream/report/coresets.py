@@ -66,11 +66,8 @@ def source_lines(facts: Facts) -> Iterator[str]:
     if len(sources) > _MOST_SOURCES:
         yield f"and {len(sources) - _MOST_SOURCES:,} more"
     about = "" if facts["n_rows_is_exact"] else "about "
-    yield (
-        "Rows: unknown until read"
-        if facts["n_rows"] is None
-        else f"Rows: {about}{facts['n_rows']:,}"
-    )
+    rows = facts["n_rows"]
+    yield "Rows: unknown until read" if rows is None else f"Rows: {about}{rows:,}"
     yield f"Columns: {_some(facts['columns'], 200)}"
     yield from _left_out(facts)
     size = f"{_kept(facts, facts['coreset_rows'])}, {format_size(facts['coreset_bytes'])}"

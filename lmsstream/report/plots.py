@@ -43,12 +43,8 @@ def plot(result: Result, path: PathLike) -> None:
     import matplotlib
     from matplotlib.figure import Figure
 
-    style: Any = {
-        "text.parse_math": False,
-        "text.usetex": False,
-        "axes.spines.top": False,
-        "axes.spines.right": False,
-    }
+    off = ("text.parse_math", "text.usetex", "axes.spines.top", "axes.spines.right")
+    style: Any = dict.fromkeys(off, False)
     with matplotlib.rc_context(style):
         canvas: Any = Figure(layout="constrained")
         shown = list(result.singles())[:_MOST_PANELS] if isinstance(result, ByTarget) else [result]

@@ -22,9 +22,8 @@ def _lines(result: Result, prefix: str = "") -> Iterator[str]:
     for number, (name, member) in enumerate(result.members.items()):
         if number:
             yield ""
-        yield from _lines(
-            member, f"{result.by} = {name}: " if isinstance(result, results.ByGroup) else prefix
-        )
+        is_group = isinstance(result, results.ByGroup)
+        yield from _lines(member, f"{result.by} = {name}: " if is_group else prefix)
     if isinstance(result, results.Unfitted):
         yield f"{prefix}not fitted. {result.problem}"
     if isinstance(result, Regression | Pca):
@@ -101,7 +100,7 @@ def _dependencies(result: Ols) -> Iterator[str]:
     if len(found) > _MOST_SHOWN:
         yield f"There are {len(found) - _MOST_SHOWN:,} more dependencies."
     if found:
-        yield "Their coefficients are undetermined: the minimum-norm ones are shown, without errors."
+        yield "Their coefficients are undetermined: those of least norm are shown, without errors."
     if result.df_residual <= 0:
         yield "The fit passes through every row, so no error can be estimated."
 

@@ -38,9 +38,8 @@ def locations_of(
     if not all(isinstance(item, str | os.PathLike) for item in items):
         return None
     names = [_plain(os.fspath(item)) for item in items]
-    names = [
-        name for name in names if not _MARKERS.fullmatch(_last(name))
-    ] or names  # a shell's `*`
+    # A shell's `*` takes in markers too.
+    names = [name for name in names if not _MARKERS.fullmatch(_last(name))] or names
     paths: list[str] = []
     found_in_folders = False
     for name in names:
@@ -48,11 +47,7 @@ def locations_of(
             found = _remote_paths(name) if is_url(name) else _local_paths(name)
         if found != [name]:
             found_in_folders = True
-            found = [
-                path
-                for path in found
-                if not (_is_same_file(path, own_output) or is_our_archive(path))
-            ]
+            found = [path for path in found if not _is_ours(path, own_output)]
         if not found:
             bare = re.sub(r"\?.*=.*", "", shown(name))  # it may be a URL that lacks its scheme
             raise DataError(f"There is no table file in or matching {bare}.")
@@ -78,9 +73,10 @@ def _last(path: str) -> str:
     return os.path.basename(path.rstrip("/"))
 
 
-def _is_same_file(path: str, other: PathLike | None) -> bool:
-    is_candidate = other is not None and _last(path) == _last(os.fspath(other))
-    return is_candidate and os.path.realpath(path) == os.path.realpath(str(other))
+def _is_ours(path: str, output: PathLike | None) -> bool:
+    may_be_it = output is not None and _last(path) == _last(os.fspath(output))
+    is_output = may_be_it and os.path.realpath(path) == os.path.realpath(str(output))
+    return is_output or is_our_archive(path)
 
 
 def _local_paths(given: str) -> list[str]:
@@ -110,13 +106,9 @@ def _remote_paths(given: str) -> list[str]:
     files, path = remote.filesystem(given)
 
     def tables(inner: str) -> list[str]:
-        if SUFFIXES.search(inner) and files.isfile(inner):
+        if (SUFFIXES.search(inner) and files.isfile(inner)) or not files.isdir(inner):
             return [inner]
-        return (
-            _tables_in(inner, remote.patiently(files.find, inner))
-            if files.isdir(inner)
-            else [inner]
-        )
+        return _tables_in(inner, remote.patiently(files.find, inner))
 
     if glob.has_magic(path):
         matches = _wanted_matches(path, remote.patiently(files.glob, path), files.isdir)
@@ -221,8 +213,7 @@ def _lake_at(folder: str) -> str | None:
             return "a Delta"
         if is_folder(f"{folder}/.hoodie"):
             return "a Hudi"
-        if is_folder(f"{folder}/metadata") and any(
-            ".metadata.json" in name for name in names(f"{folder}/metadata")
-        ):
+        metadata = f"{folder}/metadata"
+        if is_folder(metadata) and any(".metadata.json" in name for name in names(metadata)):
             return "an Iceberg"
     return None

@@ -24,11 +24,8 @@ _MOST_CHUNKS = 4096  # in a partition; each is an object, however few its rows
 
 class HeldRows(Partition):
     def __init__(self, name: str, start: int, chunks: list[Chunk], share: float = 0.0) -> None:
-        self.name = name
-        self.start = start
         self._chunks = chunks
-        self.share = share
-        self.n_rows = sum(map(len, chunks))
+        self.at(name, start, sum(map(len, chunks)), share)
 
     def chunks(self) -> Iterator[Chunk]:
         return iter(self._chunks)
@@ -60,11 +57,7 @@ class TableSource(ObjectSource):
 
     def lies_ready(self, spec: Spec) -> bool:
         chunk = self._chunk
-        if (
-            not isinstance(chunk, MatrixChunk)
-            or spec.na_values
-            or not chunk.names == spec.numbers == spec.needed
-        ):
+        if not isinstance(chunk, MatrixChunk) or spec.na_values or not spec.takes_just(chunk.names):
             return False
         return bool(chunk.values.dtype == np.float64 and chunk.values.flags.c_contiguous)
 
@@ -76,8 +69,6 @@ class TableSource(ObjectSource):
 
 class ChunkSource(ObjectSource):
     """Chunks that arrive one by one. They are copied, as the caller may reuse a buffer."""
-
-    carries_rows = True
 
     def __init__(self, chunks: Iterable[Any], options: Options) -> None:
         rest = (chunk for chunk in chunks if not is_empty(split(chunk)[0]))
@@ -99,7 +90,7 @@ class ChunkSource(ObjectSource):
                 if rows == leaf_rows or len(gathered) == _MOST_CHUNKS:
                     yield self._partition(start, gathered, spec)
                     gathered = []
-                    start = start + rows
+                    start += rows
                     rows = 0
         if gathered:
             yield self._partition(start, gathered, spec)
@@ -144,12 +135,9 @@ def _stored_identity(array: Any, identity: SourceId) -> SourceId:
     path = path or getattr(getattr(array, "store", None), "root", None)  # Zarr
     if not isinstance(path, str | os.PathLike) or not os.path.exists(path):
         return identity
-    return dataclasses.replace(
-        identity,
-        name=os.fspath(path),
-        dataset=(array.name.strip("/"),),
-        place=place_of(os.fspath(path)),
-    )
+    name = os.fspath(path)
+    dataset = (array.name.strip("/"),)
+    return dataclasses.replace(identity, name=name, dataset=dataset, place=place_of(name))
 
 
 def open_object(given: Any, options: Options) -> Source:

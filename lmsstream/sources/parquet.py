@@ -2,13 +2,14 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from lmsstream.errors import plural
 from lmsstream.sources.location import Location
 from lmsstream.sources.protocol import CHUNK_BYTES, Partition, Source, reading
 from lmsstream.sources.sampling import judge_samples, spread
@@ -31,10 +32,9 @@ class ParquetSource(Source):
         check_count(len(fields))
         self._sizes = [metadata.row_group(k).num_rows for k in range(metadata.num_row_groups)]
         self.n_rows = sum(self._sizes)
-        self.layout = f"Parquet, {len(self._sizes):,} row group{'s' * (len(self._sizes) != 1)}"
-        self._stored = dict(
-            zip(own_names(fields.names, len(fields), options.names), fields.names, strict=True)
-        )
+        self.layout = f"Parquet, {plural(len(self._sizes), 'row group')}"
+        names = own_names(fields.names, len(fields), options.names)
+        self._stored = dict(zip(names, fields.names, strict=True))
         kinds = _declared_kinds(fields)
         declared = {name: kinds[stored] for name, stored in self._stored.items()}
         self.spellings = {}
@@ -49,21 +49,12 @@ class ParquetSource(Source):
 
     def _partition(
         self, groups: list[int], start: int, names: Sequence[str], batch_rows: int
-    ) -> "_RowGroups":
+    ) -> Partition:
         columns = {name: self._stored[name] for name in names if name in self._stored}
+        file = self._location, self.identity.digest, self.spellings
         n_rows = sum(self._sizes[k] for k in groups)
-        return _RowGroups(
-            self.name,
-            start,
-            n_rows,
-            n_rows / (self.n_rows or 1),
-            self._location,
-            self.identity.digest,
-            groups,
-            columns,
-            self.spellings,
-            batch_rows,
-        )
+        partition = _RowGroups(*file, groups, columns, batch_rows)
+        return partition.at(self.name, start, n_rows, n_rows / (self.n_rows or 1))
 
     def partitions(self, spec: Spec, leaf_rows: int) -> Iterator[Partition]:
         batch_rows = max(CHUNK_BYTES // (16 * len(spec.needed)), 1024)
@@ -73,7 +64,7 @@ class ParquetSource(Source):
             if rows and rows + size > leaf_rows:
                 yield self._partition(groups, start, spec.needed, batch_rows)
                 groups = []
-                start = start + rows
+                start += rows
                 rows = 0
             groups.append(k)
             rows += size
@@ -91,11 +82,8 @@ class ParquetSource(Source):
 def _declared_kinds(fields: Any) -> dict[str, Kind]:
     """pandas stores periods and numeric categories as numbers, and says so only in metadata."""
     pandas = fields.pandas_metadata or {}
-    categories = {
-        column["field_name"]
-        for column in pandas.get("columns", ())
-        if column.get("pandas_type") == "categorical" and "field_name" in column
-    }
+    columns = pandas.get("columns", ())
+    categories = {c.get("field_name") for c in columns if c.get("pandas_type") == "categorical"}
     kinds = {}
     for field in fields:
         kind = kind_of_arrow(field.type)
@@ -108,16 +96,12 @@ def _declared_kinds(fields: Any) -> dict[str, Kind]:
 
 @dataclass
 class _RowGroups(Partition):
-    name: str = ""
-    start: int = 0
-    n_rows: int | None = None
-    share: float = 0.0
-    location: Any = None
-    digest: str = ""
-    groups: Sequence[int] = ()
-    columns: Any = None  # our name for each stored one
-    spellings: Any = None
-    batch_rows: int = 0
+    location: Location
+    digest: str
+    spellings: Any
+    groups: Sequence[int]
+    columns: Mapping[str, str]  # the stored name behind each of ours
+    batch_rows: int
 
     def chunks(self) -> Iterator[Chunk]:
         with reading(self.name), _opened(self.location) as file:
@@ -129,9 +113,8 @@ class _RowGroups(Partition):
                 page_checksum_verification=True,
             )
             stored = list(self.columns.values())
-            for batch in table.iter_batches(
-                self.batch_rows, self.groups, stored, use_threads=False
-            ):
+            batches = table.iter_batches(self.batch_rows, self.groups, stored, use_threads=False)
+            for batch in batches:
                 columns = {name: batch.column(own) for name, own in self.columns.items()}
                 yield ColumnChunk(columns, batch.num_rows, self.spellings)
 

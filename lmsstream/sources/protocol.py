@@ -35,6 +35,11 @@ class Partition(ABC):
     def chunks(self) -> Iterator[Chunk]:
         """A fault in a row is a `RowError`, raised after the rows before it."""
 
+    def at(self, name: str, start: int, n_rows: int, share: float) -> "Partition":
+        """Say where it lies in its source."""
+        vars(self).update(name=name, start=start, n_rows=n_rows, share=share)
+        return self
+
     def given(self, computed: Any) -> "Partition":
         return self
 
@@ -56,7 +61,6 @@ class Source(ABC):
     repeatable: bool = True  # it can be read a second time
     live: bool = False  # a pipe: it may never end, and what was read of it is gone
     in_memory: bool = False
-    carries_rows: bool = False  # its partitions have `held_bytes`
 
     @abstractmethod
     def partitions(self, spec: Spec, leaf_rows: int) -> Iterator[Partition]:
@@ -99,9 +103,8 @@ def _why_unreadable(name: str, error: BaseException) -> str:
     cause = first_cause(error)
     if status not in (None, 404):
         return f"Cannot read {name}: the server answered {status}, {getattr(cause, 'message', '')}."
-    is_unreached = (
-        is_url(name) and isinstance(cause, OSError) and not isinstance(cause, FileNotFoundError)
-    )
+    is_absent = isinstance(cause, FileNotFoundError)
+    is_unreached = is_url(name) and isinstance(cause, OSError) and not is_absent
     if isinstance(error, FileNotFoundError) and not is_unreached:
         return f"There is no file {name}."
     said = getattr(cause, "strerror", None) or str(cause) or type(cause).__name__

@@ -48,13 +48,9 @@ def _is_passing(error: BaseException) -> bool:
     import aiohttp
 
     cause = first_cause(error)
-    dropped = (
-        ConnectionError,
-        TimeoutError,
-        aiohttp.ClientConnectionError,
-        aiohttp.ClientPayloadError,
-    )
-    is_dropped = isinstance(cause, dropped) and not isinstance(cause, aiohttp.ClientSSLError)
+    over_http = (aiohttp.ClientConnectionError, aiohttp.ClientPayloadError)
+    is_dropped = isinstance(cause, (ConnectionError, TimeoutError, *over_http))
+    is_dropped &= not isinstance(cause, aiohttp.ClientSSLError)
     return is_dropped or status_of(cause) in _PASSING_STATUSES
 
 

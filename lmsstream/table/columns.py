@@ -71,9 +71,7 @@ def too_many_columns(count: int) -> DataError:
 
 def check_unique(names: Sequence[str]) -> None:
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise DataError(
-            f"More than one column is named {listed(repeated)}. Give each its own name."
-        )
+        raise DataError(f"More than one column is named {listed(repeated)}. Rename them.")
 
 
 def own_names(found: Sequence[str] | None, count: int, given: tuple[str, ...]) -> tuple[str, ...]:

@@ -53,9 +53,7 @@ class Options:
 
     def changed(self) -> dict[str, Any]:
         """Give the keyword arguments that are not at their defaults."""
-        values = {
-            name: getattr(self if name in _READING else self.spec, name) for name in _DEFAULTS
-        }
+        values = {name: vars(self if name in _READING else self.spec)[name] for name in _DEFAULTS}
         return {name: value for name, value in values.items() if value != _DEFAULTS[name]}
 
 

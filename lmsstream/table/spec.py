@@ -208,7 +208,5 @@ class Spec(Frozen):
 
 def require_same_option(option: str, first: Any, other: Any, name: str) -> None:
     if first != other:
-        wanted, found = (
-            keyword(option, own) if own else f"no `{option}`" for own in (first, other)
-        )
+        wanted, found = (keyword(option, v) if v else f"no `{option}`" for v in (first, other))
         raise DataError(f"{name} was made with {found}, and the first with {wanted}. {_SAME}")

@@ -51,7 +51,7 @@ _NO_UNITS = {"st", "nd", "rd", "th", "am", "pm", "AM", "PM"}
 
 
 def pattern(decimal: str) -> str:
-    """Give the pattern of an unsigned number with this decimal mark, grouped in thousands or not."""
+    """Give the pattern of an unsigned number with this decimal mark, grouped or not."""
     mark, other = ("\\.", ",") if decimal == "." else (",", "\\.")
     grouped = rf"[1-9][0-9]{{0,2}}(?:[{other}{GROUPERS}][0-9]{{3}})+"
     lakhs = r"|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}" if decimal == "." else ""

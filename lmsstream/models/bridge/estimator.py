@@ -43,9 +43,7 @@ def fit_estimator(
     rows = Xy.of(coreset, target, features, complete_cases)
     splits = functools.partial(_stored_splits, coreset)
     fitted = fitted_copy(estimator, Samples.of(coreset, rows, splits))
-    names = choose_variables(
-        coreset.node, target, features, complete_cases, intercept=False
-    ).features
+    names = choose_variables(coreset.node, target, features, complete_cases, False).features
     if not all(re.fullmatch(r"x\d+", name) for name in names):
         _first_step(fitted).feature_names_in_ = np.array(names, object)
     return fitted

@@ -197,9 +197,7 @@ def powers_of(step: Any) -> int:
 
 
 def _polynomial(estimator: Any, samples: Samples) -> None:
-    _refuse_if(
-        powers_of(estimator) > 2, estimator, "no option keeps the moments for a power above 2"
-    )
+    _refuse_if(powers_of(estimator) > 2, estimator, "no option keeps moments for a power above 2")
     squares = powers_of(estimator) == 2
     why = "one quadratic step needs `degree=4`, and no option allows two"
     _refuse_if(squares and not samples.spare_degree, estimator, why)
@@ -240,9 +238,8 @@ class _OnPieces(BaseEstimator):
 
     def chosen(self, numbers: Any) -> Samples:
         pieces = list(self.samples.pieces.items())
-        return Samples(
-            dict(pieces[k] for k in numbers), _no_inner_splits, self.samples.spare_degree
-        )
+        own = dict(pieces[k] for k in numbers)
+        return Samples(own, _no_inner_splits, self.samples.spare_degree)
 
     def fit(self, numbers: Any, y: None = None) -> "_OnPieces":
         try:

@@ -84,17 +84,12 @@ class Holes:
             slice(at, min(at + size, length))
             for at, size, length in zip(corner, self._files, array.shape, strict=True)
         ]
-        start = box[first].start
-        stop = box[first].stop
+        rows = range(box[first].start, box[first].stop)
         height = (array.chunks or array.shape)[first]
-        box[first] = (
-            slice(max(stop - height, start), stop)
-            if at_end
-            else slice(start, min(start + height, stop))
-        )
-        values = np.moveaxis(
-            reader.read(array.path, tuple(box)), self._along, range(len(self._along))
-        )
+        rows = rows[-height:] if at_end else rows[:height]
+        box[first] = slice(rows.start, rows.stop)
+        values = reader.read(array.path, tuple(box))
+        values = np.moveaxis(values, self._along, range(len(self._along)))
         return values.reshape(math.prod(values.shape[: len(self._along)]), -1)
 
     def _survey(self, reader: Reader, is_written: Any, hole: Corner) -> tuple[list[int], Any]:
@@ -128,12 +123,12 @@ class Holes:
             absent = number
             while abs(known - absent) > 1:  # to the edge of the hole
                 middle = (known + absent) // 2
-                known, absent = (
-                    (middle, absent) if is_written(self._corner(hole, middle)) else (known, middle)
-                )
-            if self._runs_on(
-                reader, self._corner(hole, known), known < number, not before, not after
-            )[rare].all():
+                if is_written(self._corner(hole, middle)):
+                    known = middle
+                else:
+                    absent = middle
+            edge = self._corner(hole, known)
+            if self._runs_on(reader, edge, known < number, not before, not after)[rare].all():
                 return Hole.RUN
         return Hole.DAMAGE
 

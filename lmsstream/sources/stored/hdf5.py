@@ -204,19 +204,17 @@ class _Reader:
             return dataset[box]
         if filters in ((_DEFLATE,), (_SHUFFLE, _DEFLATE)):
             if math.prod(dataset.chunks) * dtype.itemsize >= _SMALLEST_DIRECT_CHUNK:
-                return store.assemble(
-                    dataset, box, functools.partial(_inflated, dataset, _SHUFFLE in filters)
-                )
-        elif store.is_run(box, dataset.shape) and (offset := self._offset(dataset)) is not None:
+                inflate = functools.partial(_inflated, dataset, _SHUFFLE in filters)
+                return store.assemble(dataset, box, inflate)
+        elif extent(box)[1:] == dataset.shape[1:] and (offset := self._offset(dataset)) is not None:
             offset += box[0].start * math.prod(dataset.shape[1:]) * dtype.itemsize
             return store.read_into(self._raw, offset, np.empty(extent(box), dtype))
         return dataset[box]
 
     def _offset(self, dataset: Any) -> int | None:
         whole = not dataset.chunks and dataset.id.get_storage_size() == dataset.nbytes
-        return (
-            dataset.id.get_offset() if whole and dataset.id.fileno == self.file.id.fileno else None
-        )
+        is_here = dataset.id.fileno == self.file.id.fileno
+        return dataset.id.get_offset() if whole and is_here else None
 
     def is_written(self, path: str, corner: tuple[int, ...]) -> bool:
         dataset, _ = self._dataset(path)

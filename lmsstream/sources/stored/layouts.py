@@ -186,9 +186,8 @@ def _is_transposed(array: Array) -> bool:
 
 def _is_vector(array: Array) -> bool:
     shape = array.shape
-    return len(shape) == 1 or (
-        len(shape) == 2 and (shape[1] == 1 or (_is_transposed(array) and shape[0] == 1))
-    )
+    is_row = _is_transposed(array) and shape[0] == 1
+    return len(shape) == 1 or (len(shape) == 2 and (shape[1] == 1 or is_row))
 
 
 def _is_x_and_y(arrays: list[Array]) -> bool:
@@ -243,12 +242,9 @@ def _beside(catalogue: Catalogue, arrays: list[Array]) -> Table:
     else:
         what = "compound table" if arrays[0].dtype.names else "matrix"
     axes = {array.path: _axes(array) for array in arrays}
-    targets = tuple(
-        array.path for array in arrays if array.name.lower() == "y" and not _is_vector(array)
-    )
-    table = Table(
-        tuple(axes), what, (_rows_and_width(arrays[0])[0],), axes, tuple(variables), targets
-    )
+    targets = tuple(own.path for own in arrays if own.name.lower() == "y" and not _is_vector(own))
+    n_rows = _rows_and_width(arrays[0])[0]
+    table = Table(tuple(axes), what, (n_rows,), axes, tuple(variables), targets)
     return _with_coordinates(catalogue, table, arrays, arrays[0].dims[:1])
 
 
@@ -257,10 +253,8 @@ def _variables(catalogue: Catalogue, array: Array) -> Iterator[Variable]:
         dtype = array.dtype[field]
         if dtype.shape and len(dtype.shape) == 1 and dtype.base.kind in "biuf":
             check_count(dtype.shape[0])
-            yield from (
-                Variable(f"{field}_{j}", Kind.NUMBER, array.path, field, j)
-                for j in range(dtype.shape[0])
-            )
+            for j in range(dtype.shape[0]):
+                yield Variable(f"{field}_{j}", Kind.NUMBER, array.path, field, j)
         else:
             missing = () if array.fill is None else declared_gaps(array.fill[field])
             own = dataclasses.replace(array, dtype=dtype, attrs={}, missing=missing)
@@ -275,9 +269,8 @@ def _variables(catalogue: Catalogue, array: Array) -> Iterator[Variable]:
     if names[0] is None and (width == 1 or array.name.lower() == "y") and array.name:
         names = [array.name] if width == 1 else [f"{array.name}{j}" for j in range(width)]
     for place, name in enumerate(names):
-        yield Variable(
-            name, kind, array.path, None, place if len(array.shape) == 2 else None, coding
-        )
+        column = place if len(array.shape) == 2 else None
+        yield Variable(name, kind, array.path, None, column, coding)
 
 
 def _column_names(catalogue: Catalogue, array: Array, width: int) -> list[str] | None:
@@ -310,14 +303,11 @@ def _grid(catalogue: Catalogue, arrays: list[Array]) -> Table:
                 f"{first.path} {first.shape} and {array.path} {array.shape} have the same "
                 "dimensions but differ in size. If the store is being written, wait for it."
             )
-    variables = tuple(
-        Variable(a.name or None, _kind(a), a.path, coding=Coding.of(a)) for a in arrays
-    )
+    variables = [Variable(a.name or None, _kind(a), a.path, coding=Coding.of(a)) for a in arrays]
     what = f"grids of {' × '.join(map(str, first.shape))}, flattened"
     datasets = tuple(axes) if _are_grids(arrays) else (first.group,)
-    return _with_coordinates(
-        catalogue, Table(datasets, what, first.shape, axes, variables), arrays, first.dims
-    )
+    table = Table(datasets, what, first.shape, axes, tuple(variables))
+    return _with_coordinates(catalogue, table, arrays, first.dims)
 
 
 def _with_coordinates(

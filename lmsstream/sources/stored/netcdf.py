@@ -7,18 +7,9 @@ from lmsstream.sources.stored.store import Array, Attributes, text_of
 
 _ONLY_A_DIMENSION = "This is a netCDF dimension but not a netCDF variable"
 _OWN_ATTRIBUTES = {"_NCProperties", "_Netcdf4Dimid", "_Netcdf4Coordinates", "_nc3_strict"}
-_DEFAULT_FILLS = {
-    "i1": -127,
-    "u1": 255,
-    "i2": -32767,
-    "u2": 65535,
-    "i4": -2147483647,
-    "u4": 4294967295,
-    "i8": -9223372036854775806,
-    "u8": 18446744073709551614,
-    "f4": 9.969209968386869e36,
-    "f8": 9.969209968386869e36,
-}
+_DEFAULT_FILLS: dict[str, float] = {"i1": -127, "i2": -32767, "i4": 1 - 2**31, "i8": 2 - 2**63}
+_DEFAULT_FILLS |= {"u1": 255, "u2": 65535, "u4": 2**32 - 1, "u8": 2**64 - 2}
+_DEFAULT_FILLS |= dict.fromkeys(("f4", "f8"), 9.969209968386869e36)
 
 
 def is_only_a_dimension(attrs: Attributes) -> bool:

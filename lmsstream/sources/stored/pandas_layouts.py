@@ -21,12 +21,9 @@ def pandas_table(catalogue: Catalogue, group: str) -> Table | None:
         array = catalogue.arrays[f"{group}/values"]
         name = text_of(catalogue.groups[group].get("name", "N."))  # a pickled None
         declared = array.attrs.get("value_type", "")
-        variable = Variable(
-            "values" if name == "N." else name,
-            _kind(array.dtype, declared),
-            array.path,
-            coding=_viewed(declared),
-        )
+        name = "values" if name == "N." else name
+        kind = _kind(array.dtype, declared)
+        variable = Variable(name, kind, array.path, coding=_viewed(declared))
         return Table((group,), "pandas series", array.shape, {array.path: (0,)}, (variable,))
     if form in ("frame_table", "series_table"):
         return _appendable(catalogue, group)
@@ -45,13 +42,9 @@ def _fixed(catalogue: Catalogue, group: str) -> Table:
         return [known[code] for code in values(f"{leaf}_label{number}")]
 
     def values(leaf: str) -> list[Any]:
-        if (
-            f"{group}/{leaf}" not in catalogue.arrays
-            or catalogue.arrays[f"{group}/{leaf}"].dtype.hasobject
-        ):
-            raise DataError(
-                f"The column names of {group} are pickled or nested. Give them plain text names."
-            )
+        array = catalogue.arrays.get(f"{group}/{leaf}")
+        if array is None or array.dtype.hasobject:
+            raise _unreadable_names(group)
         found = catalogue.values(f"{group}/{leaf}").tolist()
         return [text_of(name) if isinstance(name, bytes) else name for name in found]
 
@@ -62,31 +55,18 @@ def _fixed(catalogue: Catalogue, group: str) -> Table:
         block = catalogue.arrays[f"{group}/block{number}_values"]
         if "shape" in block.attrs:  # a stand-in for an empty block
             raise DataError(f"There are no rows in the frame {group}.")
-        kind = (
-            Kind.OTHER
-            if block.dtype.hasobject
-            else _kind(block.dtype, block.attrs.get("value_type", ""))
-        )
+        declared = block.attrs.get("value_type", "")
+        kind = Kind.OTHER if block.dtype.hasobject else _kind(block.dtype, declared)
+        coding = _viewed(declared or block.attrs.get("dtype", ""))
         across = len(block.shape) == 2
         if kind != Kind.OTHER:
             axes[block.path] = (0, ACROSS) if across else (0,)
             n_rows = block.shape[0]
         for place, name in enumerate(names(f"block{number}_items")):
-            variables[name] = Variable(
-                name,
-                kind,
-                block.path,
-                None,
-                place if across else None,
-                _viewed(block.attrs.get("value_type", block.attrs.get("dtype", ""))),
-            )
-    return Table(
-        (group,),
-        "pandas fixed frame",
-        (n_rows,),
-        axes,
-        tuple(variables[name] for name in names("axis0")),
-    )
+            own = place if across else None
+            variables[name] = Variable(name, kind, block.path, None, own, coding)
+    ordered = tuple(variables[name] for name in names("axis0"))
+    return Table((group,), "pandas fixed frame", (n_rows,), axes, ordered)
 
 
 def _appendable(catalogue: Catalogue, group: str) -> Table:
@@ -98,16 +78,11 @@ def _appendable(catalogue: Catalogue, group: str) -> Table:
     for field in array.dtype.names or ():
         dtype = array.dtype[field]
         coding = _coding(catalogue, array, field)
-        kind = (
-            Kind.TEXT
-            if coding.levels is not None
-            else _kind(dtype.base, array.attrs.get(f"{field}_dtype", ""))
-        )
+        declared = array.attrs.get(f"{field}_dtype", "")
+        kind = Kind.TEXT if coding.levels is not None else _kind(dtype.base, declared)
         names = _literals(array.attrs[f"{field}_kind"]) if dtype.shape else [field]
         if dtype.shape and len(names) != dtype.shape[0]:
-            raise DataError(
-                f"The column names of {group} are pickled or nested. Give them plain text names."
-            )
+            raise _unreadable_names(group)
         for place, name in enumerate(names):
             own = Kind.INDEX if field == "index" or name in levels else kind
             name = SAVED_INDEX_NAMES[1] if field == "index" and name in order else name
@@ -118,12 +93,13 @@ def _appendable(catalogue: Catalogue, group: str) -> Table:
     return Table((group,), "pandas table", array.shape, {array.path: (0,)}, tuple(variables))
 
 
+def _unreadable_names(group: str) -> DataError:
+    return DataError(f"The column names of {group} are pickled or nested. Give them plain names.")
+
+
 def _kind(dtype: Any, declared: Any) -> Kind:
-    return (
-        Kind.DATE
-        if text_of(declared).startswith(("date", "timedelta", "period"))
-        else kind_of_dtype(dtype)
-    )
+    is_date = text_of(declared).startswith(("date", "timedelta", "period"))
+    return Kind.DATE if is_date else kind_of_dtype(dtype)
 
 
 def _viewed(declared: Any) -> Coding:

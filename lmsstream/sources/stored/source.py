@@ -37,33 +37,26 @@ class StoredSource(Source):
             catalogue = store.catalogue(reader, options.dataset)
             table = self._table = choose_table(catalogue, options.dataset, self.name)
             self._arrays = {path: catalogue.arrays[path] for path in table.axes}
-            self._linked = [
-                path
-                for array in self._arrays.values()
-                for path in store.linked_files(reader, array)
-            ]
+            linked = (store.linked_files(reader, array) for array in self._arrays.values())
+            self._linked = list(itertools.chain(*linked))
             unnamed = itertools.count()
             found = [variable.name or f"x{next(unnamed)}" for variable in table.variables]
-            self._variables = {
-                name: _keeping(variable, numbers_for(options.spec.keep_values, name))
-                for name, variable in zip(
-                    own_names(found, len(found), options.names), table.variables, strict=True
-                )
-            }
-            self.targets = tuple(
-                name for name, v in self._variables.items() if v.path in table.targets
-            )
+            names = own_names(found, len(found), options.names)
+            self._variables = dict(map(self._keeping, names, table.variables))
+            self.targets = tuple(n for n, v in self._variables.items() if v.path in table.targets)
             self.identity = store.identity(reader, list(self._arrays.values()))
             self.n_rows = table.n_rows
             self._judge(reader)
         if not options.dataset and (unread := unread_arrays(catalogue, table)):
-            logging.getLogger("lmsstream").warning(
-                "Not read from %s, as they do not fit its table: %s.", self.name, listed(unread)
-            )
-        where = (
-            f" ({listed(name or '/' for name in table.datasets)})" if any(table.datasets) else ""
-        )
+            notice = "Not read from %s, as they do not fit its table: %s."
+            logging.getLogger("lmsstream").warning(notice, self.name, listed(unread))
+        where = f" ({listed(own or '/' for own in table.datasets)})" if any(table.datasets) else ""
         self.layout = f"{store.format}, {table.description}{where}"
+
+    def _keeping(self, name: str, variable: Variable) -> tuple[str, Variable]:
+        if kept := numbers_for(self._options.spec.keep_values, name):
+            return name, dataclasses.replace(variable, coding=variable.coding.keeping(kept))
+        return name, variable
 
     def _judge(self, reader: Reader) -> None:
         self.kinds = {name: variable.kind for name, variable in self._variables.items()}
@@ -74,11 +67,7 @@ class StoredSource(Source):
             if variable.kind in (Kind.NUMBER, Kind.TEXT) and variable.coding.levels is None
         }
         view = self._view(list(judged))
-        if (
-            self.n_rows
-            and view.arrays
-            and max(a.chunk_bytes for a in view.arrays.values()) <= _SAMPLED_BYTES
-        ):
+        if self.n_rows and view.arrays and view.chunk_bytes <= _SAMPLED_BYTES:
             rows = max(min(SAMPLE_ROWS, CHUNK_BYTES // view.row_bytes), 1)
             boxes = Boxes(self._table.shape, rows)
             unchecked = dataclasses.replace(view, watched={})
@@ -103,21 +92,16 @@ class StoredSource(Source):
     def _view(self, names: Sequence[str]) -> View:
         variables = {name: self._variables[name] for name in names if name in self._variables}
         arrays = {variable.path: self._arrays[variable.path] for variable in variables.values()}
-        watched = {
-            path: Holes(arrays[path], self._table.axes[path])
-            for path in {
-                v.path for name, v in variables.items() if self._unfilled_reads_as_data(name)
-            }
-            if arrays[path].files
-        }
+        exposed = {v.path for name, v in variables.items() if self._unfilled_reads_as_data(name)}
+        axes = self._table.axes
+        watched = {path: Holes(arrays[path], axes[path]) for path in exposed if arrays[path].files}
         names = tuple(self._variables)
-        matrix = len(arrays) == len(self._arrays) == 1 and all(
+        is_one_array = len(arrays) == 1 and len(self._arrays) == 1
+        matrix = is_one_array and all(
             variable == Variable(variable.name, Kind.NUMBER, variable.path, None, place, Coding())
             for place, variable in enumerate(self._variables.values())
         )
-        return View(
-            arrays, self._table.axes, variables, names if matrix else (), watched, self.spellings
-        )
+        return View(arrays, axes, variables, names if matrix else (), watched, self.spellings)
 
     def _steps(self, view: View, spec: Spec, leaf_rows: int) -> tuple[int, int]:
         """Count the rows in one read and in one partition, which are whole bands of chunks.
@@ -133,10 +117,9 @@ class StoredSource(Source):
                 band = max(
                     band, rows if array.is_packed else min(rows, _BAND_BYTES // view.row_bytes)
                 )
-        largest = max((array.chunk_bytes for array in view.arrays.values()), default=0)
         rows = max(leaf_rows // band, 1) * band
         direct = view.matrix_names == spec.needed and view.row_bytes == 8 * len(spec.needed)
-        if direct and not largest and ACROSS not in next(iter(view.axes.values()))[:1]:
+        if direct and not view.chunk_bytes and ACROSS not in next(iter(view.axes.values()))[:1]:
             return rows, rows  # the bytes as read are the leaf
         return min(max(CHUNK_BYTES // view.row_bytes // band, 1) * band, rows), rows
 
@@ -148,10 +131,7 @@ class StoredSource(Source):
             is_native = view.arrays[variable.path].dtype.kind == "M"
             is_decoded = is_native or variable.coding.clock or variable.coding.viewed_as
             if variable.kind == Kind.DATE and not is_decoded:
-                raise DataError(
-                    f"The dates in column {name!r} of {self.name} are in a form that is not "
-                    "decoded."
-                )
+                raise DataError(f"The dates in column {name!r} of {self.name} cannot be decoded.")
         for name, variable in view.variables.items():
             if view.arrays[variable.path].is_partly_mapped and self._unfilled_reads_as_data(name):
                 raise DataError(
@@ -159,14 +139,16 @@ class StoredSource(Source):
                     "that part is meant to hold the fill value, pass `allow_absent=True`."
                 )
         step, rows = self._steps(view, spec, leaf_rows)
-        for box in Boxes(self._table.shape, rows) if self.n_rows else ():
-            yield (partition := _Slab(self._store, view, box, step, start, self._table.n_rows))
-            start += partition.count()
+        total = self._table.n_rows
+        for box in Boxes(self._table.shape, rows) if total else ():
+            count = math.prod(extent(box))
+            yield _Slab(self._store, view, box, step).at(self.name, start, count, count / total)
+            start += count
 
     def reading_bytes(self, spec: Spec, leaf_rows: int) -> int:
         view = self._view(spec.needed)
         step, _ = self._steps(view, spec, leaf_rows)
-        largest = max((array.chunk_bytes for array in view.arrays.values()), default=0)
+        largest = view.chunk_bytes
         if not largest:
             return 6 * CHUNK_BYTES
         read = min(step, self._table.n_rows) * view.row_bytes
@@ -179,26 +161,12 @@ class StoredSource(Source):
         return self._store.location.stamp(self._linked)
 
 
-def _keeping(variable: Variable, values: Sequence[float]) -> Variable:
-    return (
-        dataclasses.replace(variable, coding=variable.coding.keeping(values))
-        if values
-        else variable
-    )
-
-
+@dataclasses.dataclass
 class _Slab(Partition):
-    def __init__(
-        self, store: Store, view: View, box: Box, step: int, start: int, total: int
-    ) -> None:
-        self.name = store.location.name
-        self.start = start
-        self.n_rows = math.prod(extent(box))
-        self.share = self.n_rows / total
-        self._store = store
-        self._view = view
-        self._box = box
-        self._step = step
+    _store: Store
+    _view: View
+    _box: Box
+    _step: int
 
     def chunks(self) -> Iterator[Chunk]:
         done = 0

@@ -91,11 +91,8 @@ def declared_gaps(fill: Any) -> tuple[Any, ...]:
     if not isinstance(fill, np.integer | np.floating):
         return ()
     is_largest = isinstance(fill, np.integer) and fill == np.iinfo(fill.dtype).max
-    return (
-        (fill,)
-        if fill < 0 or is_largest or abs(float(fill)) >= 1e20 or is_mark(float(fill))
-        else ()
-    )
+    is_gap = fill < 0 or is_largest or abs(float(fill)) >= 1e20 or is_mark(float(fill))
+    return (fill,) if is_gap else ()
 
 
 def text_of(value: Any) -> str:
@@ -122,9 +119,8 @@ def assemble(array: Any, box: Box, decode: Callable[[tuple[int, ...]], Any]) -> 
             for at, size, part in zip(corner, chunks, box, strict=True)
         )
         decoded = decode(corner)
-        found = (
-            array[shared] if decoded is None else decoded.reshape(chunks)[_relative(shared, corner)]
-        )
+        within = _relative(shared, corner)
+        found = array[shared] if decoded is None else decoded.reshape(chunks)[within]
         if shared == box:
             return found
         values[_relative(shared, [part.start for part in box])] = found
@@ -132,23 +128,12 @@ def assemble(array: Any, box: Box, decode: Callable[[tuple[int, ...]], Any]) -> 
 
 
 def chunk_starts(box: Box, chunks: Sequence[int]) -> list[range]:
-    return [
-        range(part.start - part.start % size, part.stop, size)
-        for part, size in zip(box, chunks, strict=True)
-    ]
+    axes = zip(box, chunks, strict=True)
+    return [range(part.start - part.start % size, part.stop, size) for part, size in axes]
 
 
 def _relative(box: Box, origin: Sequence[int]) -> Box:
-    return tuple(
-        slice(part.start - at, part.stop - at) for part, at in zip(box, origin, strict=True)
-    )
-
-
-def is_run(box: Box, shape: tuple[int, ...]) -> bool:
-    """Say whether the box is whole rows, and so is contiguous in C order."""
-    return all(
-        part.stop - part.start == size for part, size in zip(box[1:], shape[1:], strict=True)
-    )
+    return tuple(slice(own.start - at, own.stop - at) for own, at in zip(box, origin, strict=True))
 
 
 def extent(box: Box) -> tuple[int, ...]:

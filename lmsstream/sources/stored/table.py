@@ -158,9 +158,7 @@ class Table:
     datasets: tuple[str, ...]  # what `dataset` takes to choose it
     description: str
     shape: tuple[int, ...]  # flattened in C order, it gives the rows
-    axes: Mapping[
-        str, tuple[int, ...]
-    ]  # for each axis of each array: one of the table's, or ACROSS
+    axes: Mapping[str, tuple[int, ...]]  # for each array's axes: one of the table's, or ACROSS
     variables: tuple[Variable, ...]
     targets: tuple[str, ...] = ()  # the paths of the arrays that are its `Y`
 

@@ -15,6 +15,8 @@ from lmsstream.table.chunks import Chunk, ColumnChunk, MatrixChunk
 from lmsstream.table.columns import Kind
 from lmsstream.table.spelling import Spelling
 
+_HALF_COPIED = "as in a half-copied store. If that means the fill value, pass `allow_absent=True`."
+
 
 class Boxes(Sequence[Box]):
     """A grid cut into boxes of at most `rows` cells, each of them contiguous in C order."""
@@ -34,12 +36,8 @@ class Boxes(Sequence[Box]):
         if number >= len(self):
             raise IndexError(number)
         places = map(int, np.unravel_index(number, self._counts))
-        return tuple(
-            slice(at + place * size, at + min((place + 1) * size, length))
-            for at, place, size, length in zip(
-                self._corner, places, self._sizes, self._shape, strict=True
-            )
-        )
+        axes = zip(self._corner, places, self._sizes, self._shape, strict=True)
+        return tuple(slice(at + k * size, at + min((k + 1) * size, n)) for at, k, size, n in axes)
 
 
 @dataclass(frozen=True)
@@ -53,12 +51,15 @@ class View:
 
     @property
     def row_bytes(self) -> int:
-        sizes = (
-            array.dtype.itemsize
-            * dict(zip(self.axes[path], array.shape, strict=True)).get(ACROSS, 1)
-            for path, array in self.arrays.items()
-        )
-        return max(sum(sizes), 1)
+        total = 0
+        for path, array in self.arrays.items():
+            across = dict(zip(self.axes[path], array.shape, strict=True)).get(ACROSS, 1)
+            total += array.dtype.itemsize * across
+        return max(total, 1)
+
+    @property
+    def chunk_bytes(self) -> int:
+        return max((array.chunk_bytes for array in self.arrays.values()), default=0)
 
     def chunks(self, reader: Reader, box: Box, most_rows: int) -> Iterator[Chunk]:
         """The box is read once, and decoded a few rows at a time. A `RowError` counts from it."""
@@ -87,10 +88,8 @@ class View:
 
     def _own(self, path: str, box: Box) -> Box:
         """Turn a box of the table to a box of one array."""
-        return tuple(
-            slice(0, size) if axis == ACROSS else box[axis]
-            for axis, size in zip(self.axes[path], self.arrays[path].shape, strict=True)
-        )
+        axes = zip(self.axes[path], self.arrays[path].shape, strict=True)
+        return tuple(slice(0, size) if axis == ACROSS else box[axis] for axis, size in axes)
 
     def _rows(self, path: str, values: Any, box: Box) -> Any:
         return _as_rows(values[self._own(path, box)], self.axes[path], box)
@@ -115,12 +114,8 @@ class View:
         if damaged.any():
             row = int(damaged.argmax())
             lacking = [name for name, own in by_column.items() if own[row] != Hole.NONE]
-            raise RowError(
-                done + row,
-                None,
-                f"the chunks of {listed(lacking, 5)} were never written here, as in a half-copied "
-                "store. If such rows are meant to hold the fill value, pass `allow_absent=True`.",
-            )
+            cause = f"the chunks of {listed(lacking, 5)} were never written here, {_HALF_COPIED}"
+            raise RowError(done + row, None, cause)
 
 
 def _padded(reader: Reader, array: Array, box: Box) -> Any:
@@ -130,10 +125,8 @@ def _padded(reader: Reader, array: Array, box: Box) -> Any:
     marks = Coding.of(array).missing
     gap = np.nan if array.dtype.kind == "f" else marks[0] if marks else ""
     values = np.full(extent(box), gap, array.dtype)
-    held = tuple(
-        slice(part.start, max(min(part.stop, size), part.start))
-        for part, size in zip(box, array.stored_shape, strict=True)
-    )
+    axes = zip(box, array.stored_shape, strict=True)
+    held = tuple(slice(own.start, max(min(own.stop, size), own.start)) for own, size in axes)
     if math.prod(extent(held)):
         values[tuple(map(slice, extent(held)))] = reader.read(array.path, held)
     return values

@@ -112,14 +112,11 @@ class ZarrStore(Store):
             size += math.prod(array.shape) * array.dtype.itemsize
             digest.update(repr((array.shape, array.dtype.str)).encode())
             steps = array.files or array.shape
-            starts = store.chunk_starts(
-                tuple(slice(0, n) for n in array.shape), [max(n, 1) for n in steps]
-            )
+            whole = tuple(slice(0, length) for length in array.shape)
+            starts = store.chunk_starts(whole, [max(step, 1) for step in steps])
             most = 100 * _HASHED_CHUNKS
             for order in (starts, [axis[::-1] for axis in starts]):
-                corners = itertools.islice(
-                    itertools.product(*(axis[:most] for axis in order)), most
-                )
+                corners = itertools.islice(itertools.product(*(own[:most] for own in order)), most)
                 written = filter(None, (reader.first_bytes(array.path, at) for at in corners))
                 for data in itertools.islice(written, max(_HASHED_CHUNKS // len(arrays), 1)):
                     digest.update(data)
@@ -155,7 +152,7 @@ def _compressors(array: Any) -> list[str]:
 
 
 def _is_plain(array: Any) -> bool:
-    """Workers decode a plain array's chunks themselves: zarr copies all on one thread of its own."""
+    """Workers decode a plain array's chunks themselves: zarr copies them all on one thread."""
     is_local = isinstance(array.store, zarr.storage.LocalStore)
     if not is_local or array.shards or array.filters or array.dtype.kind not in "iuf":
         return False

@@ -69,9 +69,8 @@ def detect_encoding(head: bytes) -> str:
 
 def detect_dialect(text: str, encoding: str, options: Options) -> Dialect:
     """`text` is the start of the file."""
-    bare_returns = text.count("\r") > 2 * text.count("\n") + 1 or (
-        "\r" in text and "\n" not in text
-    )
+    returns, feeds = text.count("\r"), text.count("\n")
+    bare_returns = returns > 2 * feeds + 1 or (returns > 0 and not feeds)
     lines = re.split("\r" if bare_returns else "\n", text)[options.skip_rows :]
     stated = re.fullmatch(r'"?sep=(.)"?\s*', lines[0]) if lines else None
     delimiter = options.delimiter or (stated[1] if stated else _detect_delimiter(lines))
@@ -82,7 +81,7 @@ def detect_dialect(text: str, encoding: str, options: Options) -> Dialect:
 
 
 def _detect_delimiter(lines: list[str]) -> str:
-    """Cut some rows at each mark, and take the first mark of most merit. One column gets a comma."""
+    """Cut some rows at each mark, and take the first of most merit. One column gets a comma."""
     filled = [line for line in lines if line.strip(_DELIMITERS + "\r")]
     text = "\n".join([line for line in filled if not COMMENT.match(line)] or filled)
     rows = _QUOTED_FIELD.sub("0", text).split("\n")

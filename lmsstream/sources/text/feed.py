@@ -38,15 +38,10 @@ def _unpacked(file: Any, compression: str | None, stack: contextlib.ExitStack) -
         return pa.CompressedInputStream(file, "zstd")
     if compression == "zip":
         archive = stack.enter_context(zipfile.ZipFile(file))
-        names = [
-            name
-            for name in archive.namelist()
-            if not name.endswith("/") and not name.startswith(("__MACOSX", "."))
-        ]
+        files = [name for name in archive.namelist() if not name.endswith("/")]
+        names = [name for name in files if not name.startswith(("__MACOSX", "."))]
         if len(names) != 1:
-            raise ValueError(
-                f"the archive holds {len(names)} files. Unpack it, and name the folder"
-            )
+            raise ValueError(f"the archive holds {len(names)} files. Unpack it to a folder")
         return archive.open(names[0])
     openers: dict[str | None, Any] = {"gzip": gzip.open, "bzip2": bz2.open, "xz": lzma.open}
     return openers[compression](file) if compression else file
@@ -83,9 +78,8 @@ class PipeFeed:
     def _pump(self, path: str) -> None:
         try:
             # Not sys.stdin: a thread that waits on that one stops Python from exiting.
-            with io.BufferedReader(
-                io.FileIO(0, closefd=False) if path == "-" else io.FileIO(path)
-            ) as file:
+            raw = io.FileIO(0, closefd=False) if path == "-" else io.FileIO(path)
+            with io.BufferedReader(raw) as file:
                 head = file.peek(8)
                 if head.startswith((b"PAR1\x15", b"\x89HDF", b"\x93NUMPY", b"PK\x03\x04")):
                     raise DataError("A pipe can carry text only. Name the file instead.")

@@ -48,9 +48,8 @@ class Parser:
 
     def parse(self, data: bytes, is_last: bool = False) -> Iterator[ColumnChunk]:
         """Yield the rows before the first fault, and then raise a `RowError` for it."""
-        fault = records.first_fault(data, self.delimiter) or (
-            self._total(data) if is_last else None
-        )
+        fault = records.first_fault(data, self.delimiter)
+        fault = fault or (self._total(data) if is_last else None)
         if fault is None and len(self._names) > 1 and (chunk := self._read_typed(data)) is not None:
             yield chunk
             return
@@ -107,9 +106,8 @@ class Parser:
         types = dict.fromkeys(self._needed, pa.string())
         if typed:
             bare = self._bare - self._undecided if self._undecided and b"." in data else self._bare
-            types |= dict.fromkeys(bare, pa.float64()) | dict.fromkeys(
-                self._empty & types.keys(), pa.null()
-            )
+            types |= dict.fromkeys(bare, pa.float64())
+            types |= dict.fromkeys(self._empty & types.keys(), pa.null())
         table = csv.read_csv(
             pa.BufferReader(data),
             csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=self._names),

@@ -110,9 +110,8 @@ class TextSource(Source):
     def partitions(self, spec: Spec, leaf_rows: int) -> Iterator[Partition]:
         parser = Parser(self._table, self._dialect.delimiter, spec, self._options.every_row)
         with reading(self.name):
-            yield from (
-                self._in_order(parser) if self.carries_rows else self._ranges(parser, leaf_rows)
-            )
+            cut = self._in_order(parser) if self.carries_rows else self._ranges(parser, leaf_rows)
+            yield from cut
 
     def _ranges(self, parser: Parser, leaf_rows: int) -> Iterator[Partition]:
         step = max(int(0.9 * leaf_rows * self._row_bytes), 1)
@@ -159,7 +158,9 @@ class TextSource(Source):
             end = end if len(rest) - end <= MAX_LINE_BYTES else len(rest)
             lines, rest = rest[:end], rest[end:]
             if skip:
-                lines, skip = lines[_after_lines(lines, skip) :], max(skip - lines.count(b"\n"), 0)
+                passed = _after_lines(lines, skip)
+                skip -= lines.count(b"\n", 0, passed)
+                lines = lines[passed:]
             yield dialect.tidy(lines)
         if not (self._pipe and self._pipe.was_cut):  # half a line is no row
             yield dialect.tidy(rest + (decoder.decode(b"", True).encode() if decoder else b""))
@@ -188,9 +189,8 @@ class TextSource(Source):
             yield backlog.rest()
             cause = f"the data is cut off or damaged ({error})."
             cause = OTHER_ENCODING if isinstance(error, UnicodeError) else cause
-            raise DataError(
-                f"{self.name}, at or after line {backlog.next_line}: {cause}"
-            ) from error
+            line = backlog.next_line
+            raise DataError(f"{self.name}, at or after line {line}: {cause}") from error
         last = backlog.rest(has_ended=not (self._pipe and self._pipe.was_cut))
         last.is_last = True
         last.share = 1 - share
