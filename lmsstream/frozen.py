@@ -12,7 +12,8 @@ class Frozen:
     def __post_init__(self) -> None:
         fields = vars(self)
         for name, value in fields.items():
-            fields[name] = frozen(value)
+            if type(value) in (np.ndarray, dict, list):
+                fields[name] = frozen(value)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Pickling and copying make arrays writeable again."""

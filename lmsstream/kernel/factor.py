@@ -129,7 +129,8 @@ class Factor(Frozen):
 def column_norms(matrix: Floats) -> Floats:
     """Give the Euclidean norms (d,) of a matrix (n, d), without overflow or underflow."""
     largest = np.abs(matrix).max(axis=0, initial=0.0)
-    return largest * np.linalg.norm(matrix / np.where(largest > 0, largest, 1.0), axis=0)
+    scaled = matrix / np.where(largest > 0, largest, 1.0)
+    return largest * np.sqrt((scaled * scaled).sum(axis=0))
 
 
 def principal_axes(matrix: Floats) -> tuple[Floats, Floats, Floats, Floats]:

@@ -16,10 +16,10 @@ def lines_of(heading: Result, problem: Problem, slopes: Floats) -> list[Regressi
     if not np.isfinite(slopes).all():
         raise NumericalError("The coefficients overflow float64. Rescale the columns.")
     k = len(problem.terms)
+    spread = problem.total.centred[:, k:] if problem.has_constant else problem.Y
     residuals = column_norms(problem.Y - problem.X @ slopes)
-    within = column_norms(problem.Y)
-    spreads = problem.total.norms()[k:] if problem.has_constant else within
-    r2, r2_within = (1 - (residuals / np.where(own, own, np.nan)) ** 2 for own in (spreads, within))
+    r2 = _explained(residuals, spread)
+    r2_within = _explained(residuals, problem.Y) if problem.fixed_effects else r2
     factors = problem.by_intercept.values()
     origin = problem.origin if problem.intercept else np.zeros(len(problem.origin))
     intercepts = values = np.zeros((1, len(problem.targets)))
@@ -44,3 +44,8 @@ def lines_of(heading: Result, problem: Problem, slopes: Floats) -> list[Regressi
         )
         for j, target in enumerate(problem.targets)
     ]
+
+
+def _explained(residuals: Floats, targets: Floats) -> Floats:
+    spreads = column_norms(targets)
+    return 1 - (residuals / np.where(spreads, spreads, np.nan)) ** 2

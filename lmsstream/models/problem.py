@@ -34,20 +34,22 @@ class Problem:
     def of(cls, coreset: Coreset, variables: Variables, settings: Settings) -> "Problem":
         count = len(variables.features)
         places = variables.places
-        intercepts = settings.intercept, settings.fixed_effects
-        rounding = Rounding.of(coreset, places, count, settings)
+        total = coreset.factor.select(places)
+        rounding = Rounding.of(coreset, places, total, count, settings)
         if settings.poly == 2:
-            terms, factors, *origins = quadratic_terms(coreset, variables, rounding, settings)
+            terms, factors, origin, there = quadratic_terms(coreset, variables, rounding, settings)
         else:
             terms = variables.features
-            origins = [coreset.factor.mean[places[:count]]] * 2
+            origin = there = total.mean[:count]
             factors = {}
             for key, factor in zip(coreset.parts, coreset.parts.factors, strict=True):
-                own = factor.select(places)
+                own = total if factor is coreset.factor else factor.select(places)
                 factors[key] = rounding.factor(own, key.group) if rounding else own
-        origin, term_origin = origins
-        targets = variables.targets
-        return cls(terms, targets, factors, coreset.n_rows, origin, term_origin, *intercepts)
+        intercepts = settings.intercept, settings.fixed_effects
+        problem = cls(terms, variables.targets, factors, coreset.n_rows, origin, there, *intercepts)
+        if settings.poly == 1 and not rounding:
+            vars(problem)["total"] = total  # the coreset has merged its parts already
+        return problem
 
     def for_target(self, number: int) -> "Problem":
         columns = [*range(len(self.terms)), len(self.terms) + number]
@@ -102,7 +104,7 @@ class Problem:
         return self.intercept or bool(np.linalg.norm(_off_first_axis(self.X)) < 1e-10)
 
     def offset_of(self, factor: Factor, group: str) -> Floats:
-        """Measure the factor's mean (terms + targets,) from the point that the fit passes through."""
+        """Measure the factor's mean (terms + targets,) from the point that the fit passes."""
         if not self.intercept:
             return factor.mean
         return factor.mean_from(self.by_intercept[group if self.fixed_effects else ""])

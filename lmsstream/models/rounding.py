@@ -38,11 +38,10 @@ class Rounding:
 
     @classmethod
     def of(
-        cls, coreset: Coreset, places: Sequence[int], n_features: int, settings: Settings
+        cls, coreset: Coreset, places: Sequence[int], total: Factor, count: int, settings: Settings
     ) -> "Rounding | None":
-        """The features come first among the `places`. None says that nothing is to be replaced."""
+        """The `count` features come first among the `places`. None says to replace nothing."""
         parts = coreset.parts
-        total = coreset.factor.select(places)
         centres = {"": total}
         if settings.fixed_effects:
             factors = (factor.select(places) for factor in parts.factors)
@@ -57,9 +56,9 @@ class Rounding:
             ends = np.array([(own.low, own.high) for own in _extents(coreset, places)]).T
             return [("", np.where(np.isfinite(ends), ends, total.mean))]
 
-        noise = noise_of(coreset, places)
+        noise = noise_of(coreset, places, total)
         are_real = parts.has_real_rows
-        return cls.among(centres, total, noise, n_features, far_rows, settings.intercept, are_real)
+        return cls.among(centres, total, noise, count, far_rows, settings.intercept, are_real)
 
     @classmethod
     def among(
@@ -129,12 +128,12 @@ def merged_by_group(factors: Iterable[tuple[PartKey, Factor]]) -> dict[str, Fact
     return {group: Factor.merged(own) for group, own in members.items()}
 
 
-def noise_of(coreset: Coreset, places: Sequence[int]) -> Floats:
+def noise_of(coreset: Coreset, places: Sequence[int], total: Factor | None = None) -> Floats:
     """Give the root mean square that rounding may have in each column (places,).
 
     Whole numbers that their type holds exactly have none, and nor have indicators.
     """
-    total = coreset.factor.select(places)
+    total = total or coreset.factor.select(places)
     sizes = column_norms(total.uncentred()) / math.sqrt(total.weight)
     for j, extent in enumerate(_extents(coreset, places)):
         is_single = coreset.columns[places[j]] in coreset.node.float32
