@@ -81,8 +81,7 @@ def boost(
             "The sketch method needs no elimination: try `method='sketch'`."
         )
     if bounds:
-        low, high, bits = (transform[name][None, : rows.width] for name in ("low", "high", "bits"))
-        bounds.widen(low, high, bits.view(np.uint64))
+        bounds.take_watched(transform)
     count = kept_edges[-1]
     return Selection(rows.table, index[:count].copy(), weights[:count].copy()), kept_edges
 

@@ -62,20 +62,20 @@ def _reduce_long(
     kept = [
         keep_fourth_moments(own, limit, _keep_second_moments)
         if degree == 4
-        else _keep_second_moments(own, limit)
+        else _keep_second_moments(own, limit, bounds)
         for own in rows.segments(edges)
     ]
-    if bounds:
+    if bounds and degree == 4:
         bounds.include(rows)
     index, weights = map(np.concatenate, zip(*(own.explicit() for own in kept), strict=True))
     return Selection(rows.table, index, weights), edges_of([own.size for own in kept])
 
 
-def _keep_second_moments(rows: Selection, limit: int) -> Selection:
+def _keep_second_moments(rows: Selection, limit: int, bounds: Bounds | None = None) -> Selection:
     if rows.size > limit and rows.width > MAX_BOOSTED_WIDTH:
         from lmsstream.kernel.reweighting import reweight
 
-        rows = reweight(rows, limit)
+        rows = reweight(rows, limit, bounds)
     if rows.size <= limit:
         return rows
 

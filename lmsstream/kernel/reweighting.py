@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lmsstream.arrays import Floats, Ints
+from lmsstream.kernel.bounds import Bounds
 from lmsstream.kernel.selection import Selection
 from lmsstream.kernel.sizes import coreset_size
 from lmsstream.kernel.survey import survey
@@ -25,7 +26,7 @@ _NOISE = 4e-16  # a variance, after the transform, that is a spread of 6e-15 of 
 _CACHED_ROWS = 1024
 
 
-def reweight(rows: Selection, limit: int) -> Selection:
+def reweight(rows: Selection, limit: int, bounds: Bounds | None) -> Selection:
     """Give fewer rows with the same moments, though perhaps more than `limit`.
 
     A budget counts products with the Hessian, of about 8·m flops in float32 for each row of the
@@ -36,7 +37,9 @@ def reweight(rows: Selection, limit: int) -> Selection:
     """
     size = coreset_size(rows.width)
     least = min(max(limit, 4 * size), 8 * size) * 19 // 20
-    if rows.size < 1.25 * least or (surveyed := survey(rows)) is None:
+    if rows.size < 1.25 * least or (surveyed := survey(rows, bounds)) is None:
+        if bounds:
+            bounds.include(rows)
         return rows
     index, weights = rows.explicit()
     axes, weak = _strong_axes(surveyed.gram)

@@ -6,6 +6,7 @@ import numpy as np
 
 from lmsstream.arrays import Floats, Ints
 from lmsstream.kernel import whitening
+from lmsstream.kernel.bounds import Bounds
 from lmsstream.kernel.jit import FLAG, FLOATS, INTS, MATRIX, entry
 from lmsstream.kernel.moments import ROWS_SIGNATURE, TILE, gram_of, load_tile, rows_from
 from lmsstream.kernel.selection import Selection
@@ -25,8 +26,8 @@ class Survey(NamedTuple):
         return (scaled * np.sqrt(weights * self.weight_scale)[:, None]) @ self.whitener
 
 
-def survey(rows: Selection) -> Survey | None:
-    """Survey the rows, or give None where no sound transform is found."""
+def survey(rows: Selection, bounds: Bounds | None) -> Survey | None:
+    """Survey the rows and add them to `bounds`, or do neither if no sound transform is found."""
     dims = rows.width + 1
     leverage = np.empty(rows.size)
     for careful in (False, True):
@@ -34,6 +35,8 @@ def survey(rows: Selection) -> Survey | None:
         transform, metric = whitening.arenas_for(rows.width)
         tables = transform.table, metric.table
         if weight_scale := _survey(*rows.for_kernel(), *tables, careful, *squares, leverage):
+            if bounds:
+                bounds.take_watched(transform)
             scale, shift = transform["scale"][:dims], transform["shift"][:dims]
             white = second.T @ gram @ second
             return Survey(scale, shift, weight_scale, first @ second, white, leverage)
@@ -60,7 +63,9 @@ def _survey(
     metric = whitening.carve_metric(metric_table)
     dims, stride = transform.dims, transform.stride
     whitening.choose_transform(rows, transform, metric, careful)
+    transform.watching[0] = 1
     gram_of(rows, transform, 0, 1, rows.length, metric.gram)
+    transform.watching[0] = 0
     if not whitening.judge_transform(transform, metric):
         return 0.0
     for i in range(dims):
