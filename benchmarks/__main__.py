@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks.measure import Setup, hardware
 
-SUITES = ("speed", "paper", "memory", "large")
+SUITES = ("speed", "fits", "paper", "memory", "large")
 BLAS_OVERRIDES = {"OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"}
 
 

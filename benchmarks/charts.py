@@ -15,26 +15,17 @@ class Panel(NamedTuple):
     lines: Mapping[str, Sequence[float]]
 
 
-def ratios(results: Sequence[tuple[str, float, float]], path: Path) -> None:
-    names, found, targets = zip(*results, strict=True)
-    figure = Figure(figsize=(11, 1.2 + 0.3 * len(names)), layout="constrained")
-    axes, places = figure.subplots(), range(len(names))
-    colours = [
-        "C0" if ratio <= target else "C3" for ratio, target in zip(found, targets, strict=True)
-    ]
-    axes.hlines(places, found, targets, colors="0.8", zorder=0)
-    axes.scatter(targets, places, marker="|", s=120, color="0.2", label="target")
-    axes.scatter(found, places, color=colours, label="measured (red: missed)")
+def ratios(found: Mapping[str, float], path: Path) -> None:
+    figure = Figure(figsize=(11, 1.2 + 0.3 * len(found)), layout="constrained")
+    axes = figure.subplots()
+    places = range(len(found))
+    axes.hlines(places, list(found.values()), 1, colors="0.8", zorder=0)
+    axes.scatter(list(found.values()), places)
     axes.axvline(1, color="0.6", linewidth=0.8)
-    axes.set(
-        xscale="log",
-        xlabel="our time over the peer's; left is faster",
-        yticks=places,
-        yticklabels=names,
-    )
+    axes.set(xscale="log", yticks=places, yticklabels=list(found))
+    axes.set_xlabel("our time over the peer's; left is faster")
     axes.xaxis.set_major_formatter("{x:g}×")
     axes.invert_yaxis()
-    axes.legend(frameon=False, loc="upper left")
     figure.savefig(path, dpi=100)
 
 

@@ -1,4 +1,4 @@
-"""lmsstream beside its peers, against the speed targets."""
+"""lmsstream beside its peers."""
 
 import functools
 import importlib.util
@@ -26,7 +26,6 @@ PEERS = (sys.executable, Path(__file__).with_name("peers.py"))
 class Result(NamedTuple):
     work: str
     peer: str
-    target: float
     ours: float
     theirs: float
     limit: float | None = None  # only reading the bytes
@@ -59,28 +58,24 @@ PEERS_IN_MEMORY: dict[str, Callable[[Floats], object]] = {
     "PyRecombine": recombine,
 }
 IN_MEMORY = [
+    *((10 * MILLION, width, "plain", {}, "X.T @ X") for width in (3, 9, 21, 51)),
     *(
-        (10 * MILLION, width, "plain", {}, "X.T @ X", most)
-        for width, most in ((3, 1), (9, 1), (21, 2), (51, 5))
-    ),
-    *(
-        (10 * MILLION, width, kind, {}, "Householder QR", 1.5)
+        (10 * MILLION, width, kind, {}, "Householder QR")
         for kind in ("whitening", "drift")
         for width in (9, 21)
     ),
-    (2 * MILLION, 9, "plain", {}, "PyRecombine", 0.01),
-    (MILLION, 21, "plain", {}, "PyRecombine", 0.01),
-    (10 * MILLION, 5, "plain", {"degree": 4}, "X.T @ X", 25),
-    (MILLION, 200, "plain", {"method": "sketch"}, "Householder QR", 1.25),
-    (100_000, 2000, "plain", {"method": "sketch"}, "Householder QR", 1.25),
+    (2 * MILLION, 9, "plain", {}, "PyRecombine"),
+    (MILLION, 21, "plain", {}, "PyRecombine"),
+    (10 * MILLION, 5, "plain", {"degree": 4}, "X.T @ X"),
+    (MILLION, 200, "plain", {"method": "sketch"}, "Householder QR"),
+    (100_000, 2000, "plain", {"method": "sketch"}, "Householder QR"),
 ]
 
 
 def in_memory(setup: Setup) -> Iterator[Result]:
-    for rows, width, kind, options, peer, target in IN_MEMORY:
-        details = [kind] * (kind != "plain") + [
-            f"{name} {value}" for name, value in options.items()
-        ]
+    for rows, width, kind, options, peer in IN_MEMORY:
+        details = [] if kind == "plain" else [kind]
+        details += [f"{name} {value}" for name, value in options.items()]
         work = ", ".join([f"one thread, {rows / MILLION:g}M × {width}", *details])
         if setup.only not in work or (
             peer == "PyRecombine" and not importlib.util.find_spec("pyrecombine")
@@ -95,7 +90,7 @@ def in_memory(setup: Setup) -> Iterator[Result]:
                 functools.partial(PEERS_IN_MEMORY[peer], values),
                 repeats=3 if peer == "PyRecombine" or width > 100 else 7,
             )
-        yield Result(work, peer, target, *times)
+        yield Result(work, peer, *times)
 
 
 def small_chunks(setup: Setup) -> Iterator[Result]:
@@ -111,7 +106,6 @@ def small_chunks(setup: Setup) -> Iterator[Result]:
         yield Result(
             work,
             "adding up chunk.T @ chunk",
-            3,
             *setup.medians(ours, lambda: sum(chunk.T @ chunk for chunk in chunks), repeats=9),
         )
 
@@ -129,7 +123,6 @@ def groups(setup: Setup) -> Iterator[Result]:
         yield Result(
             work,
             "pandas groupby, lstsq",
-            1,
             *setup.medians(
                 lambda: lmsstream.fit(lmsstream.compress(frame, by="group"), "x8"), theirs
             ),
@@ -144,11 +137,11 @@ def _compress(setup: Setup, path: Path, *flags: object) -> Job:
 
 def files(setup: Setup) -> Iterator[Result]:
     four, two = 4 * 10**9 // 72, int(2e9 / 9 / tables.CSV_BYTES_PER_NUMBER)
-    for work, form, rows, peer, target in (
-        ("20M × 9 of HDF5", "HDF5", 20 * MILLION, "dask_lstsq", 1 / 3),
-        *((f"4 GB of {form}", form, four, "loop", 1.25) for form in ("HDF5", "Zarr", "Parquet")),
-        ("4 GB as gzip HDF5", "gzip HDF5", four, "loop", 0.75),
-        ("2 GB of CSV", "CSV", two, "duckdb", 1.25),
+    for work, form, rows, peer in (
+        ("20M × 9 of HDF5", "HDF5", 20 * MILLION, "dask_lstsq"),
+        *((f"4 GB of {form}", form, four, "loop") for form in ("HDF5", "Zarr", "Parquet")),
+        ("4 GB as gzip HDF5", "gzip HDF5", four, "loop"),
+        ("2 GB of CSV", "CSV", two, "duckdb"),
     ):
         if setup.only in (work := f"whole process, {work}"):
             path = tables.write(setup.scratch, form, setup.rows(rows), 9)
@@ -161,7 +154,7 @@ def files(setup: Setup) -> Iterator[Result]:
                 "duckdb": "DuckDB",
                 "dask_lstsq": "dask.array lstsq",
             }
-            yield Result(work, names[peer], target, *times)
+            yield Result(work, names[peer], *times)
             tables.remove(path)
 
 
@@ -173,7 +166,6 @@ def workers_and_folds(setup: Setup) -> Iterator[Result]:
         yield Result(
             works[0],
             "one worker",
-            0.6,
             *setup.medians(
                 *(functools.partial(lmsstream.compress, path, workers=n) for n in (2, 1))
             ),
@@ -181,7 +173,6 @@ def workers_and_folds(setup: Setup) -> Iterator[Result]:
         yield Result(
             works[1],
             "no folds",
-            1.5,
             *setup.medians(_compress(setup, path, "--folds", 5), _compress(setup, path)),
         )
         tables.remove(path)
@@ -190,16 +181,15 @@ def workers_and_folds(setup: Setup) -> Iterator[Result]:
 def start_up(setup: Setup) -> Iterator[Result]:
     path = tables.write(setup.scratch, "CSV", 5000, 9)
     _compress(setup, path)()
-    for work, job, target in (
-        ("start-up: compress a small CSV", _compress(setup, path), 1),
-        ("start-up: fit", process(*LMSSTREAM, "fit", setup.scratch / "c.npz", "--target", "x8"), 1),
-        ("start-up: --help", process(*LMSSTREAM, "--help"), 0.25),
+    for work, job in (
+        ("start-up: compress a small CSV", _compress(setup, path)),
+        ("start-up: fit", process(*LMSSTREAM, "fit", setup.scratch / "c.npz", "--target", "x8")),
+        ("start-up: --help", process(*LMSSTREAM, "--help")),
     ):
         if setup.only in work:
             yield Result(
                 work,
                 "import sklearn.linear_model",
-                target,
                 *setup.medians(job, process(sys.executable, "-c", "import sklearn.linear_model")),
             )
     if setup.only in (work := "the first run, which compiles") and not setup.quick:
@@ -212,36 +202,26 @@ def start_up(setup: Setup) -> Iterator[Result]:
             "--overwrite",
         ]
         environment = os.environ | {"NUMBA_CACHE_DIR": str(setup.scratch / "cache")}
-        yield Result(
-            work,
-            "20 seconds",
-            1,
-            *setup.medians(
-                lambda: subprocess.run(command, env=environment, check=True, capture_output=True),
-                repeats=1,
-            ),
-            20,
+        first = functools.partial(
+            subprocess.run, command, env=environment, check=True, capture_output=True
         )
+        times = setup.medians(first, _compress(setup, path), repeats=1)
+        yield Result(work, "a later run", *times)
+
+
+def results(setup: Setup) -> Iterator[Result]:
+    for suite in (in_memory, small_chunks, groups, files, workers_and_folds, start_up):
+        yield from suite(setup)
 
 
 def run(setup: Setup) -> None:
-    print_row("work", "beside", "ours, s", "peer, s", "reading, s", "ratio", "target", heading=True)
-    results = []
-    for suite in (in_memory, small_chunks, groups, files, workers_and_folds, start_up):
-        for result in suite(setup):
-            ratio, limit = (
-                result.ours / result.theirs,
-                "" if result.limit is None else f"{result.limit:.2f}",
-            )
-            shown = f"{ratio:.2g}" if ratio < 0.1 else f"{ratio:.2f}"
-            print_row(
-                result.work,
-                result.peer,
-                f"{result.ours:.3g}",
-                f"{result.theirs:.3g}",
-                limit,
-                shown if ratio <= result.target else f"**{shown}, missed**",
-                f"{result.target:.3g}",
-            )
-            results.append((f"{result.work} / {result.peer}", ratio, result.target))
-    charts.ratios(results, setup.charts / "speed.png")
+    print_row("work", "beside", "ours, s", "peer, s", "reading, s", "ratio", heading=True)
+    ratios = {}
+    for result in results(setup):
+        ratio = result.ours / result.theirs
+        times = (f"{own:.3g}" if own else "" for own in (result.ours, result.theirs, result.limit))
+        print_row(
+            result.work, result.peer, *times, f"{ratio:.2g}" if ratio < 0.1 else f"{ratio:.2f}"
+        )
+        ratios[f"{result.work} / {result.peer}"] = ratio
+    charts.ratios(ratios, setup.charts / "speed.png")
