@@ -6,6 +6,8 @@ from lmsstream.kernel.blas import single_thread
 
 
 def test_any_thread_can_hold_blas_to_one_thread():
+    """This pins the private name of threadpoolctl's that `blas` uses."""
+
     def counts():
         return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
 

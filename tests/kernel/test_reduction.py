@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from support import assert_stands_for
 
 import lmsstream
-from lmsstream.kernel import whitening
+from lmsstream.kernel import booster, whitening
 
 
 def streamed(table, weights=None, step=None, **options):
@@ -56,7 +56,13 @@ def test_hard_case_passes_verify(name, method, small_leaves):
 
 
 @pytest.mark.parametrize("kind", ["gaussian", "heavy tails", "dummies", "near duplicate"])
-def test_wide_tables_keep_real_rows(kind):
+def test_wide_tables_are_thinned_by_reweighting_and_keep_real_rows(kind, monkeypatch):
+    given_to_booster, boost = [], booster.boost
+    monkeypatch.setattr(
+        booster,
+        "boost",
+        lambda rows, *more: given_to_booster.append(rows.size) or boost(rows, *more),
+    )
     rng = np.random.default_rng(1)
     table = (
         rng.standard_t(1.5, (60_000, 30))
@@ -68,6 +74,10 @@ def test_wide_tables_keep_real_rows(kind):
     if kind == "near duplicate":
         table[:, 1] = table[:, 0] + 1e-7 * table[:, 1]
     assert_stands_for(lmsstream.compress(table), table)
+    if kind == "heavy tails":  # no sample has their moments, so the booster takes every row
+        assert max(given_to_booster) == len(table)
+    else:
+        assert 0 < max(given_to_booster) < len(table) / 10
 
 
 @given(st.integers(0, 2**32), st.integers(1, 5), st.integers(1, 400), st.booleans(), st.booleans())

@@ -248,7 +248,8 @@ def test_robust_errors_on_two_close_timestamps():
         compress({"start": start, "end": start + lasted, "y": y}, degree=4), "y", robust=True
     )
     truth = sm.OLS(y, sm.add_constant(np.c_[(start - 1.7e12) / 3e10, lasted])).fit(cov_type="HC1")
-    bound = 200 * model.scaled_condition_number * 2.0**-52
+    centred = np.c_[start, start + lasted] - start.mean()
+    bound = 200 * np.linalg.cond(centred / np.linalg.norm(centred, axis=0)) * 2.0**-52
     close(
         [model.std_errors["end"], model.jarque_bera["statistic"]],
         [truth.bse[2], jarque_bera(truth.resid)[0]],

@@ -1,3 +1,4 @@
+import dask.array as da
 import numpy as np
 import oracle
 import pytest
@@ -10,6 +11,8 @@ from support import close, golden_folds, paper_table, sample
 
 from lmsstream import DataError, NumericalError, compress, fit
 from lmsstream.models import lasso
+from lmsstream.pipeline.inputs import Inputs
+from lmsstream.table.options import Options
 
 FRAME = sample()
 X, Y = FRAME[["a", "b", "c"]].to_numpy(), FRAME.y.to_numpy()
@@ -49,12 +52,12 @@ def test_objectives_are_scikit_learns(name, truth, intercept):
     close(model.predict(X), truth.predict(X), atol=1e-10)
 
 
-def test_one_partition_or_seven():
-    one, seven = (
-        fit(compress(np.array_split(FRAME.to_numpy(), k)), "x3", model="lasso", alpha=0.1)
-        for k in (1, 7)
-    )
-    close(one.coefficients, list(seven.coefficients.values()), 1e-12)
+@pytest.mark.parametrize("count", [1, 7])
+def test_one_partition_or_seven(count):
+    blocks = da.from_array(FRAME.to_numpy(), (-(-3000 // count), 4))
+    assert len(list(Inputs.open(blocks, Options()).partitions(10**6))) == count
+    model = fit(compress(blocks), "x3", model="lasso", alpha=0.1)
+    assert_same_line(model, Lasso(0.1, **TIGHT).fit(X, Y))
 
 
 def test_standardize_reports_in_the_original_units():

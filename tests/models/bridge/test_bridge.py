@@ -9,6 +9,7 @@ from sklearn.covariance import EmpiricalCovariance
 from sklearn.cross_decomposition import CCA, PLSSVD, PLSCanonical, PLSRegression
 from sklearn.decomposition import PCA, TruncatedSVD
 from sklearn.ensemble import RandomForestRegressor
+from sklearn.metrics import make_scorer, r2_score
 from sklearn.model_selection import (
     GridSearchCV,
     KFold,
@@ -49,6 +50,13 @@ PLAIN = [
     make_pipeline(StandardScaler(), PolynomialFeatures(2), linear.Ridge()),
     make_pipeline(PolynomialFeatures(2), linear.LinearRegression()),
 ]
+
+
+def mean_squared_error(truth, predicted, sample_weight=None):
+    """It has the name of an exact score, and is none."""
+    return abs(truth - predicted).max()
+
+
 SEARCHES = [
     linear.RidgeCV(ALPHAS, cv=STORED),
     linear.RidgeCV(ALPHAS, cv=STORED, scoring="neg_root_mean_squared_error", fit_intercept=False),
@@ -125,6 +133,11 @@ def test_several_targets(estimator, coreset):
     )
 
 
+def test_a_scorer_that_the_user_made_of_an_exact_metric(coreset):
+    search = linear.RidgeCV(ALPHAS, cv=STORED, scoring=make_scorer(r2_score))
+    assert_same_fit(fit_estimator(search, coreset, "y"), clone(search).fit(X, Y))
+
+
 def test_pca_alone(coreset):
     found, truth = fit_estimator(PCA(3), coreset), PCA(3).fit(FRAME.to_numpy())
     for name in (
@@ -178,6 +191,7 @@ def test_rank_is_not_cut_behind_the_users_back():
         (linear.Ridge(solver="sag"), "single rows"),
         (linear.RidgeCV(scoring="neg_mean_absolute_error"), "every row's error"),
         (GridSearchCV(linear.Ridge(), {"alpha": [1]}, scoring=lambda *_: 0), "every row's error"),
+        (linear.RidgeCV(scoring=make_scorer(mean_squared_error)), "every row's error"),
         (GridSearchCV(linear.Ridge(), {"solver": ["auto", "saga"]}), "single rows"),
         (GridSearchCV(linear.LassoCV(), {"eps": [0.1]}), "folds within folds"),
         (linear.LassoCV(cv=5), "not the coreset's 3 stored folds"),

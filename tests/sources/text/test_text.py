@@ -37,6 +37,11 @@ SAME = {
     "bare returns": CLEAN.replace("\n", "\r"),
     "no last line break": CLEAN.rstrip(),
     "byte-order mark": "\ufeff" + CLEAN,
+    "a DOS end mark": CLEAN + "\x1a",
+    "tabs beside commas in text": edited(lambda line: line.replace(",", "\t") + "\tDoe, J, jr"),
+    "bars within a field": edited(lambda line: line + ",x|y"),
+    "spaces within a field": edited(lambda line: line + ",Store 1 of 2"),
+    "bars and decimal commas": EUROPEAN.replace(";", "|"),
     "tabs": CLEAN.replace(",", "\t"),
     "bars": CLEAN.replace(",", " | "),
     "aligned": edited(lambda line: "".join(f"{cell:>9}" for cell in line.split(",")) + "  "),
@@ -281,6 +286,10 @@ def test_records_end_where_the_csv_module_ends_them(text):
     quotes = records.find_quotes(data, ",")
     found = [data.count(b"\n", 0, end) for end in records.record_ends(data, quotes)]
     assert found == (ends if len(quotes.opens) == len(quotes.closes) else ends[:-1])
+
+
+def test_a_delimiter_that_is_a_control_character():
+    assert read(CLEAN.replace(",", "\x01"), delimiter="\x01").rows.tolist() == ROWS
 
 
 def test_one_column():
