@@ -1,5 +1,6 @@
 """The examples, the manual's Python and the benchmarks all run."""
 
+import json
 import re
 import subprocess
 import sys
@@ -8,8 +9,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from support import ROOT
+from support import ROOT, sample
 
+import lmsstream
 from lmsstream.cli.main import main
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -42,6 +44,59 @@ def test_a_pages_python_runs_and_its_links_lead_somewhere(page):
         assert (page.parent / target).exists()
 
 
+def test_the_readmes_first_example_prints_what_it_shows():
+    shown = re.search(r"```console\n(.*?)```", PAGES[0].read_text(), re.DOTALL)[1]
+    Path("examples").symlink_to(ROOT / "examples")
+    for step in shown.split("$ ")[1:]:
+        line, _, output = step.partition("\n")
+        command = [sys.executable, *line.replace("lmsstream", "python -m lmsstream").split()[1:]]
+        assert subprocess.run(command, stdout=subprocess.PIPE, text=True).stdout == output
+
+
+def keys_in(stored):
+    """Yield each object within the JSON, with each of its keys."""
+    if isinstance(stored, dict):
+        yield from ((stored, key) for key in list(stored))
+    if isinstance(stored, dict | list):
+        for own in list(stored.values() if isinstance(stored, dict) else stored):
+            yield from keys_in(own)
+
+
+def needed_keys(stored, load):
+    for holder, key in keys_in(stored):
+        value = holder.pop(key)
+        try:
+            load(json.dumps(stored))
+        except lmsstream.DataError:
+            yield key
+        holder[key] = value
+
+
+@pytest.mark.parametrize("options", [{"method": "sketch"}, {"degree": 4}], ids=str)
+def test_every_key_that_loading_needs_is_in_the_manual(options):
+    frame = sample()[["a", "b", "y"]].assign(g=np.arange(3000) % 2, again=lambda own: own.a)
+    frame.loc[::9, "b"] = np.nan
+    frame.to_csv("t.csv", index=False)
+    coreset = lmsstream.compress("t.csv", "t.npz", by="g", folds=2, **options)
+    arrays = dict(np.load("t.npz"))
+
+    def load_coreset(text):
+        np.savez("edited.npz", **arrays | {"meta": np.array(text)})
+        lmsstream.load("edited.npz")
+
+    def load_model(text):
+        Path("edited.json").write_text(text)
+        lmsstream.load_model("edited.json")
+
+    needed = {*arrays, *needed_keys(json.loads(str(arrays["meta"])), load_coreset)}
+    fits = [("y", {}), ("y", {"fixed_effects": True}), (["y", "b"], {"pooled": True})]
+    fits += [("y", {"model": "elasticnet", "pooled": True}), (None, {"model": "pca"})]
+    for target, settings in fits:
+        needed |= {*needed_keys(lmsstream.fit(coreset, target, **settings).to_dict(), load_model)}
+    listed = re.findall(r"`(\w+)`", (ROOT / "docs" / "file-format.md").read_text())
+    assert len(needed) > 60 and needed - {*listed} <= {*frame, "0", "1"}
+
+
 def test_every_flag_is_in_the_manual():
     manual = (ROOT / "docs" / "commands.md").read_text()
     flags = {
@@ -54,7 +109,7 @@ def test_every_flag_is_in_the_manual():
     assert {flag for flag in flags if f"`{flag}" not in manual} == set()
 
 
-@pytest.mark.parametrize("suites", [["speed"], ["paper", "memory", "large"]], ids="-".join)
+@pytest.mark.parametrize("suites", [["speed"], ["fits", "paper", "memory", "large"]], ids="-".join)
 def test_the_benchmarks_run(suites, tmp_path):
     command = [sys.executable, "-m", "benchmarks", *suites, "--quick", "--charts", tmp_path]
     printed = subprocess.run(
