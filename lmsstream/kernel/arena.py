@@ -5,20 +5,23 @@ That one table gives both the length of the arena and the pointers that compiled
 it. Nothing checks an index there, so the tests put guard words around every buffer.
 """
 
+import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from lmsstream.arrays import Floats
+from lmsstream.arrays import Floats, Ints
 from lmsstream.kernel.vectors import PAD, padded
 
 GUARD_WORDS = 0  # left free on each side of a buffer
 
 
-class Buffer(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Buffer:
     kind: Any  # Numba's type for one item
     size: Callable[[Any], int]  # in 8-byte words, given the layout's whole numbers
 
@@ -38,20 +41,29 @@ class Arena:
     """
 
     def __init__(self, layout: Any, zeroed: bool = False) -> None:
-        self.spans: dict[str, slice] = {}
-        end = GUARD_WORDS
-        for name, field in layout._asdict().items():
-            if isinstance(field, Buffer):
-                self.spans[name] = slice(end, end + field.size(layout))
-                end = padded(self.spans[name].stop) + GUARD_WORDS
-        block = np.zeros(end + PAD) if zeroed else np.empty(end + PAD)
-        self.memory = block[-block.ctypes.data // 8 % PAD :]
-        first = self.memory.ctypes.data
-        addresses = {name: first + 8 * span.start for name, span in self.spans.items()}
-        self.table = np.array(layout._replace(**addresses), np.int64)
+        self.spans, length, words, is_address = _plan(layout, GUARD_WORDS)
+        block = np.zeros(length + PAD) if zeroed else np.empty(length + PAD)
+        start = block.ctypes.data
+        skipped = -start // 8 % PAD
+        self.memory = block[skipped:]
+        self.table = words + is_address * (start + 8 * skipped)
 
     def __getitem__(self, name: str) -> Floats:
         return self.memory[self.spans[name]]
+
+
+@functools.lru_cache(maxsize=256)  # each leaf asks again, and holds the GIL while it does
+def _plan(layout: Any, guard: int) -> tuple[dict[str, slice], int, Ints, Ints]:
+    """Give the spans, their whole length, the table at address 0, and a 1 for each address."""
+    spans = {}
+    end = guard
+    for name, field in layout._asdict().items():
+        if isinstance(field, Buffer):
+            spans[name] = slice(end, end + field.size(layout))
+            end = padded(spans[name].stop) + guard
+    words = layout._replace(**{name: 8 * span.start for name, span in spans.items()})
+    is_address = [name in spans for name in layout._fields]
+    return spans, end, np.array(words, np.int64), np.array(is_address, np.int64)
 
 
 def carver(layout: Any) -> Any:
