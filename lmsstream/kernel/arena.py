@@ -14,7 +14,7 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from lmsstream.arrays import Floats, Ints
+from lmsstream.arrays import Floats, Ints, Mask
 from lmsstream.kernel.vectors import PAD, padded
 
 GUARD_WORDS = 0  # left free on each side of a buffer
@@ -43,18 +43,16 @@ class Arena:
     def __init__(self, layout: Any, zeroed: bool = False) -> None:
         self.spans, length, words, is_address = _plan(layout, GUARD_WORDS)
         block = np.zeros(length + PAD) if zeroed else np.empty(length + PAD)
-        start = block.ctypes.data
-        skipped = -start // 8 % PAD
-        self.memory = block[skipped:]
-        self.table = words + is_address * (start + 8 * skipped)
+        self.memory = block[-block.ctypes.data // 8 % PAD :]
+        self.table = words + is_address * self.memory.ctypes.data
 
     def __getitem__(self, name: str) -> Floats:
         return self.memory[self.spans[name]]
 
 
 @functools.lru_cache(maxsize=256)  # each leaf asks again, and holds the GIL while it does
-def _plan(layout: Any, guard: int) -> tuple[dict[str, slice], int, Ints, Ints]:
-    """Give the spans, their whole length, the table at address 0, and a 1 for each address."""
+def _plan(layout: Any, guard: int) -> tuple[dict[str, slice], int, Ints, Mask]:
+    """Give the spans, their whole length, the table at address 0, and which of it are addresses."""
     spans = {}
     end = guard
     for name, field in layout._asdict().items():
@@ -62,8 +60,7 @@ def _plan(layout: Any, guard: int) -> tuple[dict[str, slice], int, Ints, Ints]:
             spans[name] = slice(end, end + field.size(layout))
             end = padded(spans[name].stop) + guard
     words = layout._replace(**{name: 8 * span.start for name, span in spans.items()})
-    is_address = [name in spans for name in layout._fields]
-    return spans, end, np.array(words, np.int64), np.array(is_address, np.int64)
+    return spans, end, np.array(words, np.int64), np.isin(layout._fields, list(spans))
 
 
 def carver(layout: Any) -> Any:

@@ -63,9 +63,7 @@ def _survey(
     metric = whitening.carve_metric(metric_table)
     dims, stride = transform.dims, transform.stride
     whitening.choose_transform(rows, transform, metric, careful)
-    transform.watching[0] = 1
     gram_of(rows, transform, 0, 1, rows.length, metric.gram)
-    transform.watching[0] = 0
     if not whitening.judge_transform(transform, metric):
         return 0.0
     for i in range(dims):
@@ -77,6 +75,7 @@ def _survey(
                 first[transform.order[i], j] = transform.whitener[i * stride + j]
             else:
                 first[i, j] = i == j
+    transform.watching[0] = 1
     for start in range(0, rows.length, TILE):
         count = min(TILE, rows.length - start)
         tile = load_tile(rows, transform, start, 1, count)
