@@ -7,10 +7,12 @@ import sys
 import time
 from pathlib import Path
 
+import h5py
 import numpy as np
 import oracle
 import pandas as pd
 import pytest
+import zarr
 
 from lmsstream import LmsstreamError
 
@@ -156,3 +158,35 @@ def outcomes(jobs):
             yield "works"
         except LmsstreamError:
             yield "refused"
+
+
+def write(path, table):
+    path = str(path)
+    frame = pd.DataFrame(table).add_prefix("x")
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    if ".csv" in path:
+        frame.to_csv(path, index=False)
+    elif path.endswith("parquet"):
+        frame.to_parquet(path)
+    elif path.endswith("npy"):
+        np.save(path, table)
+    elif path.endswith("zarr"):
+        zarr.create_array(path, data=table, chunks=(100, table.shape[1]), overwrite=True)
+    else:
+        with h5py.File(path, "w") as file:
+            file["X"] = table
+    return path
+
+
+def rewrite(path, **changes):
+    arrays = dict(np.load(path))
+    meta = json.loads(str(arrays["meta"])) | changes.pop("meta", {})
+    arrays |= {name: change(arrays[name]) for name, change in changes.items()}
+    np.savez(
+        path,
+        **{
+            name: array
+            for name, array in (arrays | {"meta": json.dumps(meta)}).items()
+            if array is not None
+        },
+    )

@@ -6,26 +6,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from support import ROOT, close, sample
+from support import ROOT, close, rewrite, sample
 
 import lmsstream
 from lmsstream import DataError, compress, load, verify
 
 FRAME = sample()
-
-
-def rewrite(path, **changes):
-    arrays = dict(np.load(path))
-    meta = json.loads(str(arrays["meta"])) | changes.pop("meta", {})
-    arrays |= {name: change(arrays[name]) for name, change in changes.items()}
-    np.savez(
-        path,
-        **{
-            name: array
-            for name, array in (arrays | {"meta": json.dumps(meta)}).items()
-            if array is not None
-        },
-    )
 
 
 def test_the_file_is_plain_numpy():

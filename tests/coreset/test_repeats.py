@@ -2,16 +2,14 @@
 
 import os
 import socket
-from pathlib import Path
 
 import h5py
 import numpy as np
-import pandas as pd
 import pytest
 import zarr
 from hypothesis import given
 from hypothesis import strategies as st
-from support import assert_stands_for, sample
+from support import assert_stands_for, sample, write
 
 from lmsstream import DataError, compress, load, merge, verify
 from lmsstream.sources.location import Location
@@ -19,24 +17,6 @@ from lmsstream.sources.location import Location
 FRAME = sample(1500)
 TABLE = FRAME.to_numpy()
 NAMES = ["d.csv", "d.csv.gz", "d.parquet", "d.npy", "d.h5", "d.zarr"]
-
-
-def write(path, table):
-    path = str(path)
-    frame = pd.DataFrame(table).add_prefix("x")
-    Path(path).parent.mkdir(parents=True, exist_ok=True)
-    if ".csv" in path:
-        frame.to_csv(path, index=False)
-    elif path.endswith("parquet"):
-        frame.to_parquet(path)
-    elif path.endswith("npy"):
-        np.save(path, table)
-    elif path.endswith("zarr"):
-        zarr.create_array(path, data=table, chunks=(100, table.shape[1]), overwrite=True)
-    else:
-        with h5py.File(path, "w") as file:
-            file["X"] = table
-    return path
 
 
 @pytest.mark.parametrize("change", ["grown", "corrected", "replaced"])

@@ -6,13 +6,11 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
 from support import assert_stands_for, sample
 
-import lmsstream
 from lmsstream import RunError, StreamingCoreset, UsageError, compress, files, load
 from lmsstream.cli.main import main
 
@@ -22,30 +20,6 @@ FRAME = sample(900)
 def call(line):
     """In this process, which is quicker. Gives the error, if there is one."""
     return CliRunner().invoke(main, line.split()).exception
-
-
-@pytest.fixture
-def folder():
-    for k, name in enumerate("abc"):
-        FRAME[300 * k :][:300].to_csv(f"{name}.csv", index=False)
-        compress(f"{name}.csv", f"{name}.npz")
-    lmsstream.fit("a.npz", "y").save("m.json")
-    np.savez("mine.npz", X=FRAME)
-    np.savez("meta.npz", meta=np.arange(3))
-    FRAME.to_parquet("mine.parquet")
-    FRAME.assign(predicted_y=0).iloc[:, ::-1].to_csv("mine.csv", index=False)
-    Path("mine.json").write_text('{"model": "T", "year": 1908}')
-    Path("mine.svg").write_text("<svg/>")
-    StreamingCoreset().update(FRAME).result().save("stream.npz")
-    compress(iter([FRAME]), "chunks.npz")
-    compress("c.csv", "history.npz")
-    compress("b.csv", "history.npz", append=True)
-    shutil.copy("c.csv", "gone.csv")
-    compress("gone.csv", "gone.npz")
-    os.remove("gone.csv")
-    np.save("today.npy", FRAME)
-    compress("today.npy", "changed.npz")
-    np.save("today.npy", -FRAME)
 
 
 CORESETS = [

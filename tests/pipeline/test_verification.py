@@ -1,26 +1,10 @@
-import json
-
 import numpy as np
 import oracle
-from support import close, sample
+from support import close, rewrite, sample
 
 from lmsstream import compress, load, verify
 
 FRAME = sample()
-
-
-def rewrite(path, **changes):
-    arrays = dict(np.load(path))
-    meta = json.loads(str(arrays["meta"])) | changes.pop("meta", {})
-    arrays |= {name: change(arrays[name]) for name, change in changes.items()}
-    np.savez(
-        path,
-        **{
-            name: array
-            for name, array in (arrays | {"meta": json.dumps(meta)}).items()
-            if array is not None
-        },
-    )
 
 
 def test_verify_finds_each_kind_of_difference():

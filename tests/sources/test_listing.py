@@ -2,35 +2,14 @@ import os
 import shutil
 from pathlib import Path
 
-import h5py
-import numpy as np
-import pandas as pd
 import pytest
 import zarr
-from support import assert_stands_for, sample
+from support import assert_stands_for, sample, write
 
 from lmsstream import DataError, compress
 
 FRAME = sample(1500)
 TABLE = FRAME.to_numpy()
-
-
-def write(path, table):
-    path = str(path)
-    frame = pd.DataFrame(table).add_prefix("x")
-    Path(path).parent.mkdir(parents=True, exist_ok=True)
-    if ".csv" in path:
-        frame.to_csv(path, index=False)
-    elif path.endswith("parquet"):
-        frame.to_parquet(path)
-    elif path.endswith("npy"):
-        np.save(path, table)
-    elif path.endswith("zarr"):
-        zarr.create_array(path, data=table, chunks=(100, table.shape[1]), overwrite=True)
-    else:
-        with h5py.File(path, "w") as file:
-            file["X"] = table
-    return path
 
 
 @pytest.mark.parametrize(
