@@ -80,8 +80,7 @@ def boost(
             f"A reduction of {rows.size:,} rows failed its accuracy check, so no coreset was made. "
             "The sketch method needs no elimination: try `method='sketch'`."
         )
-    if bounds:
-        bounds.take_watched(transform)
+    whitening.add_watched(transform, bounds)
     count = kept_edges[-1]
     return Selection(rows.table, index[:count].copy(), weights[:count].copy()), kept_edges
 

@@ -4,16 +4,11 @@ A pass of their own would cost half as much again as the booster, so the compile
 them on their way. Other rows come through `include`.
 """
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from numpy.typing import NDArray
 
 from lmsstream.arrays import Floats
 from lmsstream.kernel.selection import Selection
-
-if TYPE_CHECKING:  # a small table never loads the compiler
-    from lmsstream.kernel.arena import Arena
 
 _CACHED_NUMBERS = 1 << 16
 _LONG_ROW = 512  # NumPy reduces short rows slowly, so several are laid end to end
@@ -29,13 +24,6 @@ class Bounds:
         np.minimum(self.low, low.min(axis=0), out=self.low)
         np.maximum(self.high, high.max(axis=0), out=self.high)
         self.bits += bits.sum(axis=0)
-
-    def take_watched(self, transform: "Arena") -> None:
-        """Take in what a compiled pass has left in its transform's arena."""
-        low, high, bits = (
-            transform[name][None, : len(self.low)] for name in ("low", "high", "bits")
-        )
-        self.widen(low, high, bits.view(np.uint64))
 
     def include(self, rows: Selection) -> None:
         width = rows.width

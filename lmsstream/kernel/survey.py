@@ -35,8 +35,7 @@ def survey(rows: Selection, bounds: Bounds | None) -> Survey | None:
         transform, metric = whitening.arenas_for(rows.width)
         tables = transform.table, metric.table
         if weight_scale := _survey(*rows.for_kernel(), *tables, careful, *squares, leverage):
-            if bounds:
-                bounds.take_watched(transform)
+            whitening.add_watched(transform, bounds)
             scale, shift = transform["scale"][:dims], transform["shift"][:dims]
             white = second.T @ gram @ second
             return Survey(scale, shift, weight_scale, first @ second, white, leverage)

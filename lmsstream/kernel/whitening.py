@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from lmsstream.kernel import moments
 from lmsstream.kernel.arena import Arena, carver, floats, ints
+from lmsstream.kernel.bounds import Bounds
 from lmsstream.kernel.jit import Pointer, inner
 from lmsstream.kernel.moments import RowList, Transform, position, weight
 from lmsstream.kernel.simd import advance
@@ -52,6 +53,14 @@ def arenas_for(width: int) -> tuple[Arena, Arena]:
     transform["low"][:] = math.inf
     transform["high"][:] = -math.inf
     return transform, Arena(Metric(width + 1, padded(width + 1)), zeroed=True)
+
+
+def add_watched(transform: Arena, bounds: Bounds | None) -> None:
+    """Widen `bounds` by the rows that a compiled pass has watched."""
+    if bounds:
+        width = len(bounds.low)
+        low, high, bits = (transform[name][None, :width] for name in ("low", "high", "bits"))
+        bounds.widen(low, high, bits.view("uint64"))
 
 
 def tolerance_for(width: int) -> float:
