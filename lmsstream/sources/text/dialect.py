@@ -92,7 +92,13 @@ def _detect_delimiter(lines: list[str]) -> str:
         for mark in _DELIMITERS
         if 2 * sum(mark in row for row in rows) > len(rows)
     }
-    return max(merits, key=merits.__getitem__, default=",")
+    best = max(merits, key=merits.__getitem__, default=",")
+    for rival, (any_values, _, count) in merits.items() if best == "|" else ():
+        # Bars also make lists within a field: `1.5,7,1|2|3` holds numbers by either mark.
+        is_tied = rival == "," and merits[rival] == merits[best]
+        if any_values and (is_tied or count > merits[best][2]):
+            raise DataError(f"its delimiter may be {best!r} or {rival!r}. Pass `delimiter`.")
+    return best
 
 
 def _merit(rows: list[list[str]]) -> tuple[bool, bool, int]:

@@ -292,6 +292,19 @@ def test_a_delimiter_that_is_a_control_character():
     assert read(CLEAN.replace(",", "\x01"), delimiter="\x01").rows.tolist() == ROWS
 
 
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        ("1.5,7,1|2|3\n2.5,9,4|5|6\n", [[1.5, 7], [2.5, 9]]),
+        ("n,tags\n1065,0|7|0\n6314,1|8|9\n", [[1065], [6314]]),
+    ],
+)
+def test_lists_of_numbers_within_a_field_are_not_taken_for_columns(text, rows):
+    with pytest.raises(DataError, match=r"may be '\|' or ','. Pass `delimiter`"):
+        read(text)
+    assert read(text, delimiter=",").rows.tolist() == rows
+
+
 def test_one_column():
     assert read("unit price\n1.5\n\n2\n7\n").rows.tolist() == [[1.5], [2], [7]]
     assert read("price\n1,5\n2,25\n", delimiter=";").rows.tolist() == [[1.5], [2.25]]
