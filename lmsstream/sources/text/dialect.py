@@ -17,6 +17,7 @@ _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be",
 _WITHOUT_CONTROLS = bytes.maketrans(bytes(range(1, 32)), b" " * 31)
 _DELIMITERS = "\t;|, "  # the less a mark is used within a field, the earlier it comes
 _QUOTED_FIELD = re.compile(r'(?<![^,;\t| \n])"(?:[^"\\]|""|\\.)*+"(?![^,;\t| \r\n])')
+_QUOTED = "\0"  # stands for a quoted field, which the right mark leaves alone in its cell
 _FIRST_LINES, _LAST_LINES = 5, 40  # a header may be in the first, and the last are past any title
 _JUDGED_CELLS = 2000
 
@@ -84,7 +85,7 @@ def _detect_delimiter(lines: list[str]) -> str:
     """Cut some rows at each mark, and take the first of most merit. One column gets a comma."""
     filled = [line for line in lines if line.strip(_DELIMITERS + "\r")]
     text = "\n".join([line for line in filled if not COMMENT.match(line)] or filled)
-    rows = _QUOTED_FIELD.sub("0", text).split("\n")
+    rows = _QUOTED_FIELD.sub(_QUOTED, text).split("\n")
     rows = rows[:_FIRST_LINES] + rows[_FIRST_LINES:][-_LAST_LINES:]
     rows = [re.sub(" ?([,;\t|]) ?", r"\1", re.sub(" +", " ", row.strip(" \r"))) for row in rows]
     merits = {
@@ -102,18 +103,16 @@ def _detect_delimiter(lines: list[str]) -> str:
 
 
 def _merit(rows: list[list[str]]) -> tuple[bool, bool, int]:
-    """Say whether any column holds values, whether all do, and how many rows share one width.
-
-    A wrong mark breaks values: `1,5;2,5` cut at commas has the cell `5;2`.
-    """
+    """Say whether any column holds values, whether all do, and how many rows share one width."""
     width, count = Counter(map(len, rows)).most_common(1)[0]
     judged = [row for row in rows if len(row) == width][-max(_JUDGED_CELLS // width, 3) :]
     columns = [2 * sum(map(_is_value, own)) >= len(own) for own in zip(*judged, strict=True)]
-    return any(columns), all(columns), count
+    is_miscut = all(any(_QUOTED in cell and cell != _QUOTED for cell in row) for row in judged)
+    return any(columns) and not is_miscut, all(columns), count
 
 
 def _is_value(cell: str) -> bool:
-    cell = clean(cell)
-    if re.search("[;\t|]|,(?![0-9])", cell):
+    cell = clean(cell.replace(_QUOTED, "0"))
+    if re.search("[;\t|]|,(?![0-9])", cell):  # `1,5;2,5`, wrongly cut at commas, has `5;2`
         return False
     return cell in MISSING_NUMBERS or bool(as_number(cell)) or (is_date(cell) and "," not in cell)

@@ -305,6 +305,11 @@ def test_lists_of_numbers_within_a_field_are_not_taken_for_columns(text, rows):
     assert read(text, delimiter=",").rows.tolist() == rows
 
 
+def test_a_quoted_field_ends_at_the_delimiter():
+    text = '"a b" cde 9927 -0,5\n"c d" ab 6786 5,5\n'
+    assert read(text).rows.tolist() == [[9927, -0.5], [6786, 5.5]]
+
+
 def test_one_column():
     assert read("unit price\n1.5\n\n2\n7\n").rows.tolist() == [[1.5], [2], [7]]
     assert read("price\n1,5\n2,25\n", delimiter=";").rows.tolist() == [[1.5], [2.25]]
