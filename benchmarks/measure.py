@@ -10,9 +10,11 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
+MILLION = 10**6
 Job = Callable[[], object]
 LMSSTREAM = (sys.executable, "-m", "lmsstream")
 # A child's peak starts from its parent's size, so a small process in between does the measuring.
@@ -21,6 +23,14 @@ _PEAK = (
     "stdout=subprocess.DEVNULL);"
     "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
 )
+
+
+class Result(NamedTuple):
+    work: str
+    peer: str
+    ours: float
+    theirs: float
+    limit: float | None = None  # only reading the bytes
 
 
 @dataclass(frozen=True)
@@ -64,8 +74,10 @@ def print_row(*cells: object, heading: bool = False) -> None:
 def hardware() -> str:
     described = Path("/proc/cpuinfo").read_text() if sys.platform == "linux" else ""
     model = re.search(r"model name\s*: (.*)", described)
+    from lmsstream.kernel.simd import LANES
+
     memory = psutil.virtual_memory().total / 1e9
     return (
-        f"{model[1] if model else platform.machine()}, {os.cpu_count()} cores, {memory:.0f} GB, "
-        f"Python {platform.python_version()}"
+        f"{model[1] if model else platform.machine()}, {os.cpu_count()} cores, "
+        f"{64 * LANES}-bit vectors, {memory:.0f} GB, Python {platform.python_version()}"
     )

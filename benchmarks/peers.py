@@ -31,11 +31,19 @@ def loop(path: str) -> None:
     print(sum(block.T @ block for block in blocks(path)))
 
 
-def duckdb(path: str) -> None:
+def duckdb(path: str, grouping: str = "") -> None:
+    """It adds up all that a regression needs: the count, the columns and their products."""
     import duckdb
 
-    products = ", ".join(f"sum(x{i} * x{j})" for i in range(9) for j in range(i, 9))
-    print(duckdb.execute(f"select {products} from read_csv(?)", [path]).fetchall())
+    terms = [f"x{i}" for i in range(9)] + [f"x{i} * x{j}" for i in range(9) for j in range(i, 9)]
+    sums = ", ".join(f"sum({term})" for term in terms)
+    reader = "read_csv" if path.endswith("csv") else "read_parquet"
+    query = f"select count(*), {sums} from {reader}(?) {grouping}"
+    print(duckdb.execute(query, [path]).fetchall()[0])
+
+
+def duckdb_by(path: str) -> None:
+    duckdb(path, "group by label")
 
 
 def dask_lstsq(path: str) -> None:

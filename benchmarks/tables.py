@@ -17,14 +17,30 @@ CSV_BYTES_PER_NUMBER = 9.4
 
 
 def table(rows: int, width: int, kind: str = "plain", seed: int = 0) -> Floats:
-    values = np.random.default_rng(seed).standard_normal((rows, width))
+    rng = np.random.default_rng(seed)
+    values = rng.standard_normal((rows, width))
     if kind == "whitening":
         values[:, 1] = values[:, 0] + 1e-7 * values[:, 1]
     if kind == "drift":
         values[:, 0] = 1.7e9 + np.arange(rows)
+    if kind == "ill-conditioned":  # singular values from 1 to 1e-7, in no column's own direction
+        axes = np.linalg.qr(rng.standard_normal((width, width))).Q
+        values = values @ (np.logspace(0, -7, width)[:, None] * axes)
+    if kind == "real-like":
+        _make_real_like(values, rng)
     if kind == "regression":
         values[:, -1] += values[:, :-1] @ np.linspace(0, 1, width - 1)
     return values
+
+
+def _make_real_like(values: Floats, rng: np.random.Generator) -> None:
+    """Skewed, correlated columns, two nearly equal, four rare flags and a sorted timestamp."""
+    rows = len(values)
+    values += rng.standard_normal((rows, 1))
+    np.exp(0.7 * values, out=values)
+    values[:, 0] = 1.7e9 + np.cumsum(rng.exponential(3, rows)).round()
+    values[:, 1:5] = rng.random((rows, 4)) < [1e-2, 3e-3, 1e-3, 1e-4]
+    values[:, 6] = values[:, 5] + 1e-6 * values[:, 6]
 
 
 def _blocks(rows: int, width: int) -> Iterator[tuple[int, Floats]]:
@@ -33,7 +49,8 @@ def _blocks(rows: int, width: int) -> Iterator[tuple[int, Floats]]:
         yield start, table(min(step, rows - start), width, seed=start).round(6)
 
 
-def write(folder: Path, form: str, rows: int, width: int) -> Path:
+def write(folder: Path, form: str, rows: int, width: int, levels: int = 0) -> Path:
+    """With `levels`, a CSV or Parquet file has one more column, `label`, of text in no order."""
     path = folder / f"{rows}x{width}.{SUFFIXES[form]}"
     chunks = (min(rows, 1 << 16 if width < 30 else 1 << 11), width)
     if form == "Zarr":
@@ -51,10 +68,16 @@ def write(folder: Path, form: str, rows: int, width: int) -> Path:
             for start, block in _blocks(rows, width):
                 dataset[start : start + len(block)] = block
     else:
-        schema = pa.schema([(f"x{j}", pa.float64()) for j in range(width)])
+        fields = [(f"x{j}", pa.float64()) for j in range(width)]
+        schema = pa.schema(fields + [("label", pa.string())] * bool(levels))
+        names = pa.array([f"level {k}" for k in range(levels)])
         with (csv.CSVWriter if form == "CSV" else parquet.ParquetWriter)(path, schema) as writer:
-            for _, block in _blocks(rows, width):
-                writer.write_table(pa.table(list(block.T), schema=schema))
+            for start, block in _blocks(rows, width):
+                columns = list(block.T)
+                if levels:
+                    codes = np.random.default_rng(start + 1).integers(levels, size=len(block))
+                    columns.append(names.take(codes))
+                writer.write_table(pa.table(columns, schema=schema))
     return path
 
 
