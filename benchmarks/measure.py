@@ -14,6 +14,8 @@ from typing import NamedTuple
 
 import psutil
 
+from lmsstream.kernel.native import processor
+
 MILLION = 10**6
 Job = Callable[[], object]
 LMSSTREAM = (sys.executable, "-m", "lmsstream")
@@ -74,10 +76,8 @@ def print_row(*cells: object, heading: bool = False) -> None:
 def hardware() -> str:
     described = Path("/proc/cpuinfo").read_text() if sys.platform == "linux" else ""
     model = re.search(r"model name\s*: (.*)", described)
-    from lmsstream.kernel.simd import LANES
-
     memory = psutil.virtual_memory().total / 1e9
     return (
         f"{model[1] if model else platform.machine()}, {os.cpu_count()} cores, "
-        f"{64 * LANES}-bit vectors, {memory:.0f} GB, Python {platform.python_version()}"
+        f"{64 * processor().lanes}-bit vectors, {memory:.0f} GB, Python {platform.python_version()}"
     )

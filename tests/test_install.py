@@ -52,7 +52,7 @@ def test_an_install_where_nothing_can_be_cached():
         "c.npz",
         env=os.environ | nowhere | {"PYTHONPATH": os.path.abspath("site")},
     )
-    assert "Compiling" in done.stderr and not list(Path("site").rglob("*.nbi"))
+    assert "Compiling" in done.stderr and not list(Path("site").rglob("*.bin"))
     assert_stands_for(lmsstream.load("c.npz"), FRAME)
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 
+from lmsstream.coreset.cells import Survivors, thinned
 from lmsstream.coreset.node import Node, Room
 from lmsstream.coreset.parts import METHODS
 from lmsstream.coreset.reducer import Reducer
@@ -19,7 +20,7 @@ LEAF_ROWS = 7 << 16  # eight halvings from 9 columns' node size, and six from 21
 LEAF_BYTES = 256 << 20
 _GROUPED_LEAF_BYTES = 128 << 20  # each group pays for its own eliminations in each leaf
 _LONGER = 4
-_HALVED_WIDTHS = range(13, 25)  # so that two workers stay well under 500 MB
+_DOUBLED_WIDTH = 12  # up to which two workers with leaves twice as long stay under 500 MB
 _PINNING_WEIGHT = 1e20  # it forces the fit through a row, and marks no gap
 
 
@@ -30,9 +31,9 @@ def rows_per_leaf(spec: Spec, width: int, long_leaves: bool = False) -> int:
     rows = min(rows, LEAF_BYTES // row_bytes)
     if long_leaves:
         return _LONGER * rows
-    if spec.folds and not spec.by and spec.degree == 2 and width < _HALVED_WIDTHS.start:
+    if spec.folds and not spec.by and spec.degree == 2 and width <= _DOUBLED_WIDTH:
         return 2 * rows  # each fold pays for its own eliminations
-    return rows // 2 if width in _HALVED_WIDTHS else rows
+    return rows
 
 
 class Compressor(Reducer[Node]):
@@ -57,21 +58,22 @@ class Compressor(Reducer[Node]):
     def _screened(self, batch: Batch) -> Node:
         if batch.block.weights is None and not batch.block.labels:
             with contextlib.suppress(NotFiniteError):  # clean rows need no pass to look for gaps
-                return self._reduced(dataclasses.replace(batch, is_trusted=True), {})
+                return self._reduced(dataclasses.replace(batch, is_trusted=True), {}, None)
         batch.check()
         levels = batch.levels()
         self.spec.check_levels(levels)
         width = self.spec.width(levels)
         self.empty.require_room(width, 0)
         step = rows_per_leaf(self.spec, width, self._long_leaves)
-        if len(batch) <= step:
-            return self._reduced(batch, levels)
+        survivors = thinned(batch, width, step) if self.spec.categorical else None
+        if survivors or len(batch) <= step:
+            return self._reduced(batch, levels, survivors)
         tree: Tree[Node] = Tree()  # its indicators would take more memory than a leaf may
         for first in range(0, len(batch), step):
             tree = tree.push(self._screened(batch[first : first + step]))
         return tree.root(self.empty)
 
-    def _reduced(self, batch: Batch, levels: Levels) -> Node:
+    def _reduced(self, batch: Batch, levels: Levels, survivors: Survivors | None) -> Node:
         spec = self.spec
         block = batch.block
         used = batch.used
@@ -81,15 +83,21 @@ class Compressor(Reducer[Node]):
         if not keys:
             return dataclasses.replace(node, levels=levels, traces={source: Trace(len(batch))})
         node.require_room(0, len(keys))
-        table = batch.expanded(levels)
-        bounds = Bounds(len(spec.numbers))
-        if spec.categorical:
-            bounds.include(Selection(block.values, used))
-        kind = METHODS[spec.method_for(table.shape[1])]
-        limit = node_size(table.shape[1], spec.degree, len(keys))
-        selection = Selection(table, rows, batch.weights(rows))
-        seen = None if spec.categorical else bounds
-        parts = kind.of(keys, selection, edges, spec.degree, limit, seen)
+        width = len(spec.expanded(levels))
+        kind = METHODS[spec.method_for(width, len(keys))]
+        sizes = spec.degree, node_size(width, spec.degree, len(keys))
+        given = Selection(block.values, rows, batch.weights(rows))
+        bounds = survivors.bounds if survivors else Bounds(len(spec.numbers))
+        if survivors:
+            _, kept, kept_edges = batch.split(survivors.rows)
+            assert kept is not None
+            few = Selection(batch.expanded(levels, kept), None, survivors.weights_of(kept))
+            parts = kind.of(keys, few, kept_edges, *sizes, None).standing_for(given, edges, kept)
+        elif spec.categorical:
+            bounds.include(given)
+            parts = kind.of(keys, given._replace(table=batch.expanded(levels)), edges, *sizes, None)
+        else:
+            parts = kind.of(keys, given, edges, *sizes, bounds)
         extents = extents_of(spec.numbers, block.values, used, bounds.low, bounds.high)
         weights = batch.weights(used)
         if weights is not None and spec.weights != WEIGHT_ARGUMENT:

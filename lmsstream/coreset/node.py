@@ -71,8 +71,8 @@ class Node(Frozen):
             name: in_order((*self.levels.get(name, ()), *later.levels.get(name, ())))
             for name in self.spec.categorical
         }
-        spec, is_sketch = self._method_with(later, self.spec.width(levels))
         keys = tuple(dict.fromkeys((*self.parts, *later.parts)))
+        spec, is_sketch = self._method_with(later, self.spec.width(levels), len(keys))
         groups, folds = {key.group for key in keys}, {key.fold for key in keys}
         spec.check_levels({spec.by or "": groups, spec.fold_by or "": folds, **levels})
         columns = spec.expanded(levels)
@@ -101,14 +101,19 @@ class Node(Frozen):
             self.room,
         )
 
-    def _method_with(self, later: "Node", width: int) -> tuple[Spec, bool]:
-        """Under `auto`, real rows turn to a sketch where they meet one, or grow too wide."""
+    def _method_with(self, later: "Node", width: int, parts: int) -> tuple[Spec, bool]:
+        """Under `auto`, real rows turn to a sketch where they meet one, or grow past a limit.
+
+        Rows that an earlier version kept past a limit stay rows.
+        """
         is_sketch = not (self.parts.has_real_rows and later.parts.has_real_rows)
-        if self.spec.method != "auto" or later.spec.method != "auto":
+        spec = self.spec
+        if spec.method != "auto" or later.spec.method != "auto":
             method = "sketch" if is_sketch else "rows"
-            return dataclasses.replace(self.spec, method=method), is_sketch
-        has_grown = width > max(len(self.columns), len(later.columns))
-        return self.spec, is_sketch or (has_grown and self.spec.method_for(width) == "sketch")
+            return dataclasses.replace(spec, method=method), is_sketch
+        before = max(len(self.columns), len(later.columns)), max(len(self.parts), len(later.parts))
+        turns = spec.method_for(*before) == "rows" and spec.method_for(width, parts) == "sketch"
+        return spec, is_sketch or turns
 
     def _parts_with(self, columns: tuple[str, ...], is_sketch: bool) -> Parts:
         """Columns are matched by name. A level that these rows never had is a column of zeros."""

@@ -18,8 +18,9 @@ from lmsstream.errors import require
 from lmsstream.frozen import Frozen, frozen
 from lmsstream.kernel.bounds import Bounds
 from lmsstream.kernel.factor import Factor, require_faithful
+from lmsstream.kernel.factors import Factors
 from lmsstream.kernel.reduction import reduce_segments
-from lmsstream.kernel.selection import Selection, edges_of
+from lmsstream.kernel.selection import Selection, edges_of, places_within
 from lmsstream.table.splitting import PartKey, places_by_group
 
 Keys = tuple[PartKey, ...]
@@ -107,8 +108,12 @@ class Parts(Frozen, Mapping[PartKey, "Parts"]):
     def reduced(self, keys: Keys, degree: int, limit: int) -> Self:
         """Make one part, of at most `limit` rows, from all that have each of the `keys`."""
 
-    def as_sketches(self) -> "Sketches":
-        return Sketches(self.order, self.counts, self.log_weights, self.factors)
+    @abstractmethod
+    def standing_for(self, rows: Selection, edges: Ints, positions: Ints) -> Self:
+        """These parts were made from a coreset of `rows`, whose own lay at the `positions`."""
+
+    @abstractmethod
+    def as_sketches(self) -> "Sketches": ...
 
     def require_exact_rows(self, columns: Sequence[int]) -> None:
         """Refuse where a solver could not take `rows` for the table."""
@@ -160,15 +165,17 @@ class RealRows(Parts):
         spans = itertools.starmap(slice, itertools.pairwise(self.edges.tolist()))
         return tuple(Factor.of(Selection(self.rows[own], None, self.weights[own])) for own in spans)
 
-    def _rows_of(self, places: Sequence[int] | Ints) -> tuple[Ints, Ints]:
-        """Give the places in `rows` of those parts' rows, and the edges between them."""
-        starts = self.edges.take(places)
-        sizes = self.edges[1:].take(places) - starts
-        edges = edges_of(sizes)
-        return np.arange(edges[-1]) + np.repeat(starts - edges[:-1], sizes), edges
+    def standing_for(self, rows: Selection, edges: Ints, positions: Ints) -> Self:
+        counts, log_weights = _counts_of(rows, edges)
+        index = positions[self.index]
+        return dataclasses.replace(self, counts=counts, log_weights=log_weights, index=index)
+
+    def as_sketches(self) -> "Sketches":
+        stack = Factors.of(Selection(self.rows, None, self.weights), self.edges)
+        return Sketches(self.order, self.counts, self.log_weights, stack)
 
     def select(self, places: Sequence[int]) -> Self:
-        own, edges = self._rows_of(places)
+        own, edges = places_within(self.edges, places)
         kept = self.rows[own], self.weights[own], self.index[own]
         return type(self)(*self._counted(places), *kept, edges)
 
@@ -188,7 +195,7 @@ class RealRows(Parts):
 
     def reduced(self, keys: Keys, degree: int, limit: int) -> Self:
         numbers = self._numbered(keys)
-        own, _ = self._rows_of(np.argsort(numbers, kind="stable"))
+        own, _ = places_within(self.edges, np.argsort(numbers, kind="stable"))
         rows = Selection(self.rows, own, self.weights[own])
         edges = edges_of(_added_up(numbers, np.diff(self.edges)))
         kept, edges = reduce_segments(rows, edges, degree, limit)
@@ -214,7 +221,7 @@ class Sketches(Parts):
     order: Keys
     counts: Ints
     log_weights: Floats
-    factors: tuple[Factor, ...]
+    stack: Factors
     stored_sizes: Ints | None = None  # format 1 has d + 1 made-up rows even for fewer real ones
 
     method = "sketch"
@@ -224,34 +231,31 @@ class Sketches(Parts):
     def of(
         cls, keys: Keys, rows: Selection, edges: Ints, degree: int, limit: int, seen: Bounds | None
     ) -> Self:
-        factors = tuple(map(Factor.of, rows.segments(edges)))
-        if seen:
-            seen.include(rows)
-        return cls(keys, *_counts_of(rows, edges), factors)
+        return cls(keys, *_counts_of(rows, edges), Factors.of(rows, edges, seen))
+
+    @property
+    def factors(self) -> tuple[Factor, ...]:  # type: ignore[override]
+        return self.stack.members
 
     @functools.cached_property
-    def _sizes(self) -> list[int]:
+    def _sizes(self) -> Ints:
         """The made-up rows never outnumber the rows that they stand for."""
         if self.stored_sizes is not None:
-            return list(self.stored_sizes.tolist())
-        return [
-            min(len(factor.origin) + 1, max(count, len(factor.centred) + 1))
-            for factor, count in zip(self.factors, self.counts.tolist(), strict=True)
-        ]
+            return self.stored_sizes
+        least = np.maximum(self.counts, np.diff(self.stack.edges) + 1)
+        return np.minimum(least, self.stack.width + 1)
 
     @functools.cached_property
     def rows(self) -> Floats:  # type: ignore[override]
-        made = list(map(Factor.stand_ins, self.factors, self._sizes))
-        return frozen(np.concatenate(made) if made else np.empty((0, 0)))
+        return frozen(self.stack.stand_ins(self._sizes))
 
     @functools.cached_property
     def weights(self) -> Floats:  # type: ignore[override]
-        totals = np.array([factor.weight for factor in self.factors])
-        return frozen(np.repeat(totals / self._sizes, self._sizes))
+        return frozen(np.repeat(self.stack.weights / self._sizes, self._sizes))
 
     @functools.cached_property
     def index(self) -> Ints:  # type: ignore[override]
-        return frozen(np.full(sum(self._sizes), -1, np.int64))
+        return frozen(np.full(self._sizes.sum(), -1, np.int64))
 
     @functools.cached_property
     def edges(self) -> Ints:  # type: ignore[override]
@@ -259,21 +263,24 @@ class Sketches(Parts):
 
     def select(self, places: Sequence[int]) -> Self:
         sizes = None if self.stored_sizes is None else self.stored_sizes.take(places)
-        return type(self)(*self._counted(places), tuple(self.factors[k] for k in places), sizes)
+        return type(self)(*self._counted(places), self.stack.select(places), sizes)
 
     def with_columns(self, columns: Ints) -> Self:
-        factors = tuple(factor.select(columns) for factor in self.factors)
-        return type(self)(self.order, self.counts, self.log_weights, factors)
+        stack = self.stack.with_columns(columns)
+        return type(self)(self.order, self.counts, self.log_weights, stack)
 
     def followed_by(self, later: Self, positions: int) -> Self:
-        return type(self)(*self._counted_with(later), self.factors + later.factors)
+        return type(self)(*self._counted_with(later), self.stack.followed_by(later.stack))
 
     def reduced(self, keys: Keys, degree: int, limit: int) -> Self:
-        families: dict[PartKey, list[Factor]] = {key: [] for key in keys}
-        for key, factor in zip(self.order, self.factors, strict=True):
-            families[key].append(factor)
-        factors = tuple(map(Factor.merged, families.values()))
-        return type(self)(keys, *self._totals(self._numbered(keys)), factors)
+        numbers = self._numbered(keys)
+        return type(self)(keys, *self._totals(numbers), self.stack.merged(numbers))
+
+    def standing_for(self, rows: Selection, edges: Ints, positions: Ints) -> Self:
+        return type(self)(self.order, *_counts_of(rows, edges), self.stack)
+
+    def as_sketches(self) -> "Sketches":
+        return self
 
     def require_exact_rows(self, columns: Sequence[int]) -> None:
         """Made-up rows are rounded at the size of the means, which a small spread cannot bear."""
@@ -282,25 +289,30 @@ class Sketches(Parts):
 
     @property
     def format_version(self) -> int:
-        return 2 if min(self._sizes) <= len(self.factors[0].origin) else 1
+        return 2 if self._sizes.min() <= self.stack.width else 1
 
     def pack(self) -> tuple[list[dict[str, Any]], Arrays]:
         entries, _ = super().pack()
-        for entry, factor in zip(entries, self.factors, strict=True):
-            entry |= {"weight_sum": factor.weight, "factor_size": len(factor.centred)}
-        return entries, {
-            "factor": np.concatenate([own.centred for own in self.factors] or [self.rows]),
-            "mean_origin": np.array([factor.origin for factor in self.factors]),
-            "mean_remainder": np.array([factor.remainder for factor in self.factors]),
-        }
+        stack = self.stack
+        heights = np.diff(stack.edges).tolist()
+        for entry, weight, height in zip(entries, stack.weights.tolist(), heights, strict=True):
+            entry |= {"weight_sum": weight, "factor_size": height}
+        means = {"mean_origin": stack.origins, "mean_remainder": stack.remainders}
+        return entries, {"factor": stack.centred, **means}
 
     @classmethod
     def unpack(cls, entries: Sequence[Mapping[str, Any]], arrays: Arrays) -> Self:
-        weights = _column(entries, "weight_sum", np.float64).tolist()
-        centred = np.split(arrays["factor"], _column(entries, "factor_size", np.int64).cumsum())
-        factors = map(Factor, weights, arrays["mean_origin"], arrays["mean_remainder"], centred)
-        sizes = _column(entries, "size", np.int64)
-        return cls(*_unpacked_counts(entries), tuple(factors), sizes)
+        width = arrays["rows"].shape[1]
+        origins, remainders = (
+            arrays[name].reshape(len(entries), width) for name in ("mean_origin", "mean_remainder")
+        )
+        heights, sizes = (_column(entries, key, np.int64) for key in ("factor_size", "size"))
+        centred = arrays["factor"]
+        is_sized = ((heights >= 0) & (sizes > 0)).all() and sizes.sum() == len(arrays["rows"])
+        require(is_sized and centred.shape == (heights.sum(), width), "its factors are cut off")
+        weights = _column(entries, "weight_sum", np.float64)
+        stack = Factors(weights, origins, remainders, centred, edges_of(heights))
+        return cls(*_unpacked_counts(entries), stack, sizes)
 
 
 METHODS: dict[str, type[Parts]] = {kind.method: kind for kind in (RealRows, Sketches)}

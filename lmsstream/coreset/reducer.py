@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import functools
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -9,7 +10,9 @@ from typing import Generic
 
 from lmsstream.coreset.tree import N, Tree
 from lmsstream.errors import RowError
-from lmsstream.table.buffer import Buffer
+from lmsstream.kernel.blas import single_thread
+from lmsstream.table.blocks import lies_ready
+from lmsstream.table.buffer import Buffer, Spares
 from lmsstream.table.chunks import Chunk
 from lmsstream.table.prepare import Batch, Position, prepare
 from lmsstream.table.spec import Spec
@@ -25,14 +28,16 @@ class Reducer(ABC, Generic[N]):
     gathers = False  # short chunks wait for one another, as each leaf has a price
     needs_positions = False  # else a batch's position counts from anywhere
 
+    @functools.cached_property
+    def spares(self) -> Spares:
+        return Spares()
+
     @abstractmethod
     def leaf(self, batch: Batch) -> N:
         """Reduce the batch, or raise `RowError` for a row of it."""
 
     def working(self) -> AbstractContextManager[None]:
         """Give the context in which a task runs. By default it holds BLAS to one thread."""
-        from lmsstream.kernel.blas import single_thread
-
         return single_thread()
 
 
@@ -47,7 +52,7 @@ class Accumulator(Generic[N]):
 
     @classmethod
     def of(cls, reducer: Reducer[N], start: Position) -> "Accumulator[N]":
-        return cls(reducer, start, Buffer(reducer.spec, reducer.leaf_rows), Tree())
+        return cls(reducer, start, Buffer(reducer.spec, reducer.leaf_rows, reducer.spares), Tree())
 
     @property
     def n_read(self) -> int:
@@ -59,22 +64,25 @@ class Accumulator(Generic[N]):
         while done < len(chunk):
             rows = chunk[done : done + self.reducer.leaf_rows - self.buffer.filled]
             try:
-                self._add(prepare(rows, self.reducer.spec, self._next_position()), is_last)
+                self._add(rows, is_last)
             except RowError as error:
                 self.add(rows[: error.row])  # which may hold a fault of another column
                 raise RowError(self.n_read, error.column, error.cause) from None
             done += len(rows)
 
-    def _add(self, batch: Batch, is_last: bool) -> None:
+    def _add(self, rows: Chunk, is_last: bool) -> None:
         reducer = self.reducer
         buffer = self.buffer
-        if reducer.gathers:
-            batch = dataclasses.replace(batch, block=buffer.recoded(batch.block))
-        is_whole = not buffer.filled and (is_last or len(batch) == reducer.leaf_rows)
-        if is_whole or not reducer.gathers:
-            self.tree = self.tree.push(reducer.leaf(batch))
+        spec, position = reducer.spec, self._next_position()
+        is_whole = not buffer.filled and (is_last or len(rows) == reducer.leaf_rows)
+        if not reducer.gathers or (is_whole and lies_ready(rows, spec)):
+            self.tree = self.tree.push(reducer.leaf(prepare(rows, spec, position)))
             return
+        batch = prepare(rows, spec, position, buffer.room(len(rows)), buffer.codebooks)
+        if books := batch.block.codebooks:
+            spec.check_levels({name: book.levels for name, book in books.items()})
         batch.check()  # now, while a bad row can still be refused
+        buffer.codebooks = books
         buffer.add(batch.block)
         if buffer.filled == reducer.leaf_rows:
             self.tree = self._with_buffer()

@@ -11,27 +11,30 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
 
 from lmsstream.arrays import Floats, Ints, Mask
-from lmsstream.kernel.vectors import PAD, padded
 
+Pointer = Any  # a raw pointer; it exists only in compiled code
+PAD = 8  # arrays are padded to this many numbers, a whole number of vectors on any processor
 GUARD_WORDS = 0  # left free on each side of a buffer
 
 
 @dataclass(frozen=True, eq=False)
 class Buffer:
-    kind: Any  # Numba's type for one item
+    is_whole: bool  # else it holds float64
     size: Callable[[Any], int]  # in 8-byte words, given the layout's whole numbers
 
 
 def floats(size: Callable[[Any], int]) -> Any:
-    return Buffer(types.float64, size)
+    return Buffer(False, size)
 
 
-def ints(size: Callable[[Any], int], kind: Any = types.int64) -> Any:
-    return Buffer(kind, size)
+def ints(size: Callable[[Any], int]) -> Any:
+    return Buffer(True, size)
+
+
+def padded(count: int) -> int:
+    return -(-count // PAD) * PAD
 
 
 class Arena:
@@ -61,28 +64,3 @@ def _plan(layout: Any, guard: int) -> tuple[dict[str, slice], int, Ints, Mask]:
             end = padded(spans[name].stop) + guard
     words = layout._replace(**{name: 8 * span.start for name, span in spans.items()})
     return spans, end, np.array(words, np.int64), np.isin(layout._fields, list(spans))
-
-
-def carver(layout: Any) -> Any:
-    """Make the compiled function that turns an arena's `table` into the layout, with pointers."""
-    buffers = layout._field_defaults
-    kinds = [
-        types.CPointer(buffers[name].kind) if name in buffers else types.int64
-        for name in layout._fields
-    ]
-    carved = types.NamedTuple(kinds, layout)
-
-    @intrinsic
-    def carve(_: Any, table: Any) -> Any:
-        def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            words = context.make_array(table)(context, builder, values[0]).data
-            fields = []
-            for place, kind in enumerate(kinds):
-                word = builder.gep(words, [context.get_constant(types.intp, place)])
-                field = builder.bitcast(word, context.get_value_type(kind).as_pointer())
-                fields.append(builder.load(field))
-            return context.make_tuple(builder, carved, fields)
-
-        return carved(table), build
-
-    return carve

@@ -3,11 +3,11 @@
 import contextlib
 import ctypes
 import functools
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from scipy import LowLevelCallable
-from scipy.linalg import cython_blas, cython_lapack
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from lmsstream.forks import Lock
@@ -21,13 +21,42 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 
 
 def routine_address(name: str) -> int:
-    module = cython_blas if name in ("dgemm", "dtrsm") else cython_lapack
+    """SciPy is slow to import, so it waits until now. Enter `single_thread` after this call."""
+    from scipy import LowLevelCallable
+    from scipy.linalg import cython_blas, cython_lapack
+
+    module = cython_blas if name in ("dsyrk", "dtrmm") else cython_lapack
     capsule = LowLevelCallable.from_cython(module, name).function
     return int(_capsule_pointer(capsule, _capsule_name(capsule)))
 
 
 @functools.cache
+def routine(name: str) -> Callable[..., None]:
+    """Give a function of the routine's plain arguments. ctypes lets go of the GIL."""
+    address = routine_address(name)
+
+    def call(*arguments: Any) -> None:
+        function = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * len(arguments))(address)
+        function(*map(_by_reference, arguments))
+
+    return call
+
+
+def _by_reference(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return value.ctypes
+    if isinstance(value, str):
+        return value.encode()
+    return ctypes.byref(ctypes.c_double(value) if isinstance(value, float) else ctypes.c_int(value))
+
+
 def _libraries() -> list[Any]:
+    """SciPy may bring a BLAS of its own, so the search is repeated once it is loaded."""
+    return _search(hasattr(sys.modules.get("scipy.linalg"), "cython_lapack"))
+
+
+@functools.cache
+def _search(has_scipy: bool) -> list[Any]:
     return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 
@@ -45,15 +74,15 @@ class _SingleThread:
     def __init__(self) -> None:
         self._lock = Lock()
         self._callers = 0
-        self._before: list[int] = []
+        self._before: dict[str, int] = {}
 
     @contextlib.contextmanager
     def __call__(self) -> Iterator[None]:
         with self._lock.held:
-            counts = [library.get_num_threads() for library in _libraries()]
-            self._before = self._before if self._callers else counts
             self._callers += 1
-            for library, count in zip(_libraries(), counts, strict=True):
+            for library in _libraries():
+                count = library.get_num_threads()
+                self._before.setdefault(library.filepath, count)
                 if count != 1:
                     _set_threads(library, 1)
         try:
@@ -62,8 +91,9 @@ class _SingleThread:
             with self._lock.held:
                 self._callers -= 1
                 if not self._callers:
-                    for library, count in zip(_libraries(), self._before, strict=True):
-                        _set_threads(library, count)
+                    for library in _libraries():
+                        if library.filepath in self._before:
+                            _set_threads(library, self._before.pop(library.filepath))
 
 
 # Threaded BLAS rounds differently for each thread count, and fights the workers for cores.

@@ -25,10 +25,15 @@ class Bounds:
         np.maximum(self.high, high.max(axis=0), out=self.high)
         self.bits += bits.sum(axis=0)
 
+    def add(self, other: "Bounds") -> None:
+        self.widen(other.low[None], other.high[None], other.bits[None])
+
     def include(self, rows: Selection) -> None:
         width = rows.width
         if not width:
             return
+        if rows.size == len(rows.table):  # in their own order they are quicker to read
+            rows = Selection(rows.table)
         folded = max(_LONG_ROW // width, 1)
         step = max(_CACHED_NUMBERS // (folded * width), 16) * folded
         for start in range(0, rows.size, step):

@@ -4,18 +4,16 @@ The mean is a fixed origin plus a remainder, because one float64 rounds it at th
 values, which for timestamps is more than their spread can bear.
 """
 
-import ctypes
-import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from lmsstream.arrays import Floats, Ints
 from lmsstream.errors import NotExactError, NumericalError
 from lmsstream.frozen import Frozen
+from lmsstream.kernel.blas import routine, single_thread
 from lmsstream.kernel.selection import Selection
 
 DEPENDENT = 1e-12  # singular values of centred, scaled columns under this share count as zero
@@ -47,7 +45,7 @@ class Factor(Frozen):
         memory = np.empty((dims + block_rows) * dims)
         upper = np.zeros((0, dims))
         with np.errstate(all="ignore"):
-            origin = _near_mean(rows)
+            origin = near_mean(rows)
             for start in range(0, rows.size, block_rows):
                 places = slice(start, start + block_rows)
                 block = rows.rows(places)
@@ -59,9 +57,12 @@ class Factor(Frozen):
                 if rows.weights is not None:
                     fresh *= np.sqrt(rows.weights[places])[:, None]
                 upper = triangle(stacked, overwrite=True)
-        if not np.isfinite(upper).all():
-            rows.require_finite()
-            raise NumericalError("The values overflow float64 when summed. Rescale the columns.")
+        return cls.of_triangle(rows, origin, upper)
+
+    @classmethod
+    def of_triangle(cls, rows: Selection, origin: Floats, upper: Floats) -> "Factor":
+        """`upper` is the R of `√w·[1, row - origin]`."""
+        require_no_overflow(upper, rows)
         weight = float(rows.size if rows.weights is None else rows.weights.sum())
         return cls(weight, origin, upper[0, 1:] / upper[0, 0], upper[1:, 1:])
 
@@ -79,7 +80,9 @@ class Factor(Frozen):
         roots = np.sqrt(weights / weights.sum())
         top = int(weights.argmax())
         between = np.delete(between - np.outer(roots / (1 + roots[top]), between[top]), top, axis=0)
-        centred = triangle(np.vstack([*(factor.centred for factor in factors), between]))
+        blocks = [*(factor.centred for factor in factors), between]
+        stacked = np.empty((sum(map(len, blocks)), len(moved)), order="F")
+        centred = triangle(np.concatenate(blocks, out=stacked), overwrite=True)
         origin = heaviest.origin + (heaviest.remainder + moved)
         remainder = (heaviest.origin - origin) + heaviest.remainder + moved
         return cls(float(weights.sum()), origin, remainder, centred)
@@ -113,17 +116,28 @@ class Factor(Frozen):
         their scatter is `spread²` times the table's.
         """
         count = count or len(self.origin) + 1
-        upper = np.zeros((count - 1, len(self.origin)))
-        square = triangle(self.centred)
-        upper[: len(square)] = square
-        # Helmert's contrasts: orthonormal, and orthogonal to a column of ones.
-        steps = np.arange(1.0, count)[:, None]
-        scaled = upper / np.sqrt(steps * (steps + 1))
-        rows = np.zeros((count, len(self.origin)))
-        rows[:-1] = np.cumsum(scaled[::-1], axis=0)[::-1]
-        rows[1:] -= steps * scaled
         spread = math.sqrt(count / self.weight) if spread is None else spread
-        return self.origin + (self.remainder + spread * rows)
+        return self.origin + (self.remainder + spread * contrasts(triangle(self.centred), count))
+
+
+def contrasts(upper: Floats, count: int) -> Floats:
+    """Give rows (..., count, d) that add up to zero, with the Gram matrix of `upper` (..., h, d).
+
+    They are made with Helmert's contrasts: orthonormal, and orthogonal to a column of ones.
+    """
+    *others, height, width = upper.shape
+    steps = np.arange(1.0, height + 1)[:, None]
+    scaled = upper / np.sqrt(steps * (steps + 1))
+    rows = np.zeros((*others, count, width))
+    rows[..., :height, :] = np.cumsum(scaled[..., ::-1, :], axis=-2)[..., ::-1, :]
+    rows[..., 1 : height + 1, :] -= steps * scaled
+    return rows
+
+
+def require_no_overflow(upper: Floats, rows: Selection) -> None:
+    if not np.isfinite(upper).all():
+        rows.require_finite()
+        raise NumericalError("The values overflow float64 when summed. Rescale the columns.")
 
 
 def column_norms(matrix: Floats) -> Floats:
@@ -142,7 +156,7 @@ def principal_axes(matrix: Floats) -> tuple[Floats, Floats, Floats, Floats]:
     return left[:, kept], singular[kept], right[kept] * (norms > 0), scales
 
 
-def _near_mean(rows: Selection) -> Floats:
+def near_mean(rows: Selection) -> Floats:
     """Measured from a real row, the mean of a constant column is that constant to the last bit."""
     heaviest = 0 if rows.weights is None else int(rows.weights.argmax())
     places = np.r_[heaviest, 0 : rows.size : rows.size // _SAMPLE + 1]
@@ -153,27 +167,15 @@ def _near_mean(rows: Selection) -> Floats:
 
 def triangle(matrix: Floats, overwrite: bool = False) -> Floats:
     """Give the R, of shape (min(n, d), d), of a QR factorisation of a matrix (n, d)."""
-    from lmsstream.kernel.blas import single_thread
-
     matrix = np.array(matrix, order="F", copy=None if overwrite else True)
     count, width = matrix.shape
     if matrix.size:
         panel = min(count, width, 8 if width < 64 else 32 if width < 500 else 96)
         reflectors, work = np.empty((2, panel * width))
-        integers = map(ctypes.c_int, (count, width, panel, 0))
-        height, columns, block, status = map(ctypes.byref, integers)
-        factored = (matrix.ctypes, height, reflectors.ctypes, block)
+        dgeqrt = routine("dgeqrt")
         with single_thread():
-            _dgeqrt()(height, columns, block, *factored, work.ctypes, status)
+            dgeqrt(count, width, panel, matrix, count, reflectors, panel, work, 0)
     return np.triu(matrix[:width])
-
-
-@functools.cache
-def _dgeqrt() -> Any:
-    """The routine is called through ctypes, which lets go of the GIL."""
-    from lmsstream.kernel.blas import routine_address
-
-    return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 9)(routine_address("dgeqrt"))
 
 
 def require_faithful(rows: Floats, factor: Factor) -> None:

@@ -1,5 +1,8 @@
-"""Importing or running this compiles every kernel into Numba's cache, ahead of the first table."""
+"""Running this compiles every kernel into the cache, ahead of the first table."""
 
-from lmsstream.kernel import booster, recombination, survey
+from lmsstream.kernel import booster, factors, interleaving, native, recombination, survey
 
-__all__ = ["booster", "recombination", "survey"]
+__all__ = ["booster", "factors", "interleaving", "recombination", "survey"]
+
+for kernel in native.KERNELS:
+    kernel.load()

@@ -13,6 +13,7 @@ from lmsstream.arrays import Floats, Ints
 from lmsstream.errors import NumericalError
 from lmsstream.kernel.factor import DEPENDENT, Factor, column_norms, principal_axes
 from lmsstream.kernel.polynomial import quadratic
+from lmsstream.kernel.recombination import recombine
 from lmsstream.kernel.selection import Selection
 from lmsstream.kernel.sizes import coreset_size
 
@@ -59,8 +60,6 @@ def _without_repeats(white: Floats, weights: Floats) -> Selection:
     The check is on F, the weighted quadratic expansion, with F = U·S·Vᵀ. Uᵀ·diag(factors)·U - I is
     the error in the basis where F is orthonormal, so its norm is the distortion.
     """
-    from lmsstream.kernel.recombination import recombine
-
     linear = np.column_stack([np.ones(len(white)), white])
     shares = weights / weights.sum()
     features = np.column_stack([linear[:, 0], quadratic(white)]) * np.sqrt(shares)[:, None]

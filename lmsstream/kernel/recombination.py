@@ -5,13 +5,14 @@ from numpy.typing import ArrayLike
 
 from lmsstream.arrays import Floats, Ints
 from lmsstream.errors import DataError, NumericalError, UsageError
-from lmsstream.kernel.arena import Arena
+from lmsstream.kernel.arena import Arena, padded
 from lmsstream.kernel.blas import single_thread
-from lmsstream.kernel.elimination import Workspace, carve_workspace, eliminate
+from lmsstream.kernel.booster import reflecting
 from lmsstream.kernel.factor import column_norms
-from lmsstream.kernel.jit import FLOAT, FLOATS, INTS, MATRIX, entry
-from lmsstream.kernel.simd import address
-from lmsstream.kernel.vectors import padded
+from lmsstream.kernel.layouts import TABLEAUS, Workspace
+from lmsstream.kernel.native import FLOAT, FLOATS, INT, INTS, Kernel
+
+_eliminate = Kernel("elimination.eliminate_once", FLOATS, FLOATS, INT, FLOAT, INT, FLOATS, INTS)
 
 
 def caratheodory(
@@ -80,10 +81,7 @@ def recombine(terms: Floats, groups: int) -> tuple[Ints, Floats]:
         sizes = column_norms(points.T)
         divisors = np.where(sizes > 0, sizes, np.inf)
         points /= divisors[:, None]
-        after = np.empty(count)
-        work = Arena(Workspace(count, dims))
-        if not _eliminate(points, sizes, tolerance, after, work.table):
-            raise NumericalError("An elimination failed its accuracy check, so it was withheld.")
+        after = _eliminated(points, sizes, dims, tolerance)
         change = np.repeat(after / divisors, np.diff(edges))
         kept = change > 0
         index = index[kept]
@@ -92,7 +90,14 @@ def recombine(terms: Floats, groups: int) -> tuple[Ints, Floats]:
     return index, factors
 
 
-@entry(MATRIX, FLOATS, FLOAT, FLOATS, INTS)
-def _eliminate(points: Floats, old: Floats, tolerance: float, new: Floats, table: Ints) -> bool:
-    work = carve_workspace(table)
-    return eliminate(address(points), address(old), old.size, tolerance, False, address(new), work)
+def _eliminated(points: Floats, weights: Floats, dims: int, tolerance: float) -> Floats:
+    count = len(weights)
+    after = np.empty(count)
+    work = Arena(Workspace(count, dims))
+    if _eliminate(points, weights, count, tolerance, TABLEAUS, after, work.table):
+        return after
+    work = reflecting(count, dims)
+    with single_thread():
+        if _eliminate(points, weights, count, tolerance, 0, after, work.table):
+            return after
+    raise NumericalError("An elimination failed its accuracy check, so it was withheld.")

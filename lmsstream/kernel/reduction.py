@@ -1,13 +1,16 @@
 """Weighted rows to a few of them with the same moments: the choice of method.
 
-The compiled modules are imported where they are needed, so that a small table pays for none.
+Machine code is loaded at its first call, so a small table pays for none.
 """
 
 import numpy as np
 
 from lmsstream.arrays import Ints
+from lmsstream.kernel.blas import single_thread
+from lmsstream.kernel.booster import boost
 from lmsstream.kernel.bounds import Bounds
 from lmsstream.kernel.quartic import keep_fourth_moments
+from lmsstream.kernel.reweighting import reweight
 from lmsstream.kernel.selection import Selection, edges_of
 from lmsstream.kernel.sizes import MAX_BOOSTED_WIDTH
 
@@ -25,8 +28,6 @@ def reduce_segments(
     if not is_long.any():
         _pass_over(rows, bounds)
         return rows, edges
-
-    from lmsstream.kernel.blas import single_thread
 
     with single_thread():
         if is_long.all():
@@ -54,8 +55,6 @@ def _reduce_long(
     rows: Selection, edges: Ints, degree: int, limit: int, bounds: Bounds | None
 ) -> tuple[Selection, Ints]:
     if degree == 2 and rows.width <= MAX_BOOSTED_WIDTH:
-        from lmsstream.kernel.booster import boost
-
         if len(edges) > 2 and rows.chosen is None:
             rows = rows._replace(chosen=np.arange(rows.size))
         return boost(rows, edges, limit, bounds)
@@ -73,12 +72,7 @@ def _reduce_long(
 
 def _keep_second_moments(rows: Selection, limit: int, bounds: Bounds | None = None) -> Selection:
     if rows.size > limit and rows.width > MAX_BOOSTED_WIDTH:
-        from lmsstream.kernel.reweighting import reweight
-
         rows = reweight(rows, limit, bounds)
     if rows.size <= limit:
         return rows
-
-    from lmsstream.kernel.booster import boost
-
     return boost(rows, edges_of([rows.size]), limit)[0]

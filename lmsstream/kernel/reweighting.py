@@ -17,7 +17,7 @@ from lmsstream.kernel.bounds import Bounds
 from lmsstream.kernel.selection import Selection
 from lmsstream.kernel.sizes import coreset_size
 from lmsstream.kernel.survey import survey
-from lmsstream.kernel.whitening import tolerance_for
+from lmsstream.kernel.transforms import tolerance_for
 
 Real = NDArray[Any]  # float32 or float64
 

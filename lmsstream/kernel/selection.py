@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,14 @@ _NO_INDEX, _NO_WEIGHTS = np.empty(0, np.int64), np.empty(0)
 def edges_of(sizes: Ints | list[int]) -> Ints:
     """Give the edges (n + 1,) between n segments of these sizes."""
     return np.concatenate([np.zeros(1, np.int64), np.cumsum(sizes, dtype=np.int64)])
+
+
+def places_within(edges: Ints, segments: Sequence[int] | Ints) -> tuple[Ints, Ints]:
+    """Give the places of those segments' rows, one segment after another, and their new edges."""
+    starts = edges.take(segments)
+    sizes = edges[1:].take(segments) - starts
+    kept = edges_of(sizes)
+    return np.arange(kept[-1]) + np.repeat(starts - kept[:-1], sizes), kept
 
 
 class NotFiniteError(ValueError):
@@ -46,18 +55,21 @@ class Selection(NamedTuple):
 
     def segments(self, edges: Ints) -> list["Selection"]:
         """Split the rows at `edges` (segments + 1,), which rise from 0 to `size`."""
-        if len(edges) == 2:
-            return [self]
-        chosen = np.arange(self.size) if self.chosen is None else self.chosen
-        return [
-            Selection(self.table, chosen[own], None if self.weights is None else self.weights[own])
-            for own in itertools.starmap(slice, itertools.pairwise(edges.tolist()))
-        ]
+        return list(itertools.starmap(self.within, itertools.pairwise(edges.tolist())))
 
-    def for_kernel(self) -> tuple[Floats, Ints, Floats]:
+    def within(self, first: int, end: int) -> "Selection":
+        if end - first == self.size:
+            return self
+        chosen = np.arange(first, end) if self.chosen is None else self.chosen[first:end]
+        weights = None if self.weights is None else self.weights[first:end]
+        return Selection(self.table, chosen, weights)
+
+    def for_kernel(self) -> tuple[Floats, int, int, Ints, bool, Floats, bool]:
+        """Give the table with its size and width, and each list with whether there is one."""
         index = _NO_INDEX if self.chosen is None else self.chosen
         weights = _NO_WEIGHTS if self.weights is None else self.weights
-        return self.table, index, weights
+        listed, weighted = self.chosen is not None, self.weights is not None
+        return self.table, self.table.size, self.width, index, listed, weights, weighted
 
     def require_finite(self) -> None:
         values = self.rows()

@@ -22,8 +22,9 @@ def fit_pca(heading: Result, problem: Problem, settings: Settings) -> Pca:
         raise DataError("PCA divides by the sum of the weights less one, so it must exceed one.")
     spreads = total.norms() / np.sqrt(total.weight)
     scales = np.where(settings.standardize & (spreads > 0), spreads, 1.0)
-    square = np.pad(total.centred, ((0, max(len(scales) - len(total.centred), 0)), (0, 0)))
-    _, singular, axes = np.linalg.svd(square / scales, full_matrices=False)
+    # Rows of zeros make up for a factor that is too short to give so many axes.
+    padded = np.pad(total.centred, ((0, max(count - len(total.centred), 0)), (0, 0)))
+    _, singular, axes = np.linalg.svd(padded / scales, full_matrices=False)
     axes *= np.sign(axes[np.arange(len(axes)), np.abs(axes).argmax(axis=1)])[:, None]
     shares = (singular / (singular[0] or 1.0)) ** 2
     return Pca(

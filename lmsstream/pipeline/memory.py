@@ -73,7 +73,7 @@ class Workload:
         parts = min(self.parts, rows)
         lists_rows = spec.labels or spec.weights or spec.na_values or spec.folds
         leaf = self.leaf_rows * ((2 if self.in_place else 8) * width + (96 if lists_rows else 24))
-        if spec.method_for(width) == "sketch":
+        if spec.method_for(width, parts) == "sketch":
             kept = min((width + 1) * parts, rows) + 2 * parts  # and each part's mean
             side = min(width + 1, rows)
             stacked = min(17 * (width + 1), self.leaf_rows + side)  # what one QR is given

@@ -13,6 +13,7 @@ from lmsstream.errors import DataError, UsageError
 from lmsstream.sources.location import place_of
 from lmsstream.sources.pairs import Pair, is_row, require_same_rows, shape, split
 from lmsstream.sources.protocol import CHUNK_BYTES, Partition, Source
+from lmsstream.table.blocks import lies_ready
 from lmsstream.table.chunks import Chunk, ColumnChunk, MatrixChunk, as_arrow
 from lmsstream.table.frames import ChunkReader, is_empty, is_frame
 from lmsstream.table.identity import CHUNKS_NAME, SourceId
@@ -56,10 +57,7 @@ class TableSource(ObjectSource):
         self.n_rows = len(self._chunk)
 
     def lies_ready(self, spec: Spec) -> bool:
-        chunk = self._chunk
-        if not isinstance(chunk, MatrixChunk) or spec.na_values or not spec.takes_just(chunk.names):
-            return False
-        return bool(chunk.values.dtype == np.float64 and chunk.values.flags.c_contiguous)
+        return lies_ready(self._chunk, spec)
 
     def partitions(self, spec: Spec, leaf_rows: int) -> Iterator[Partition]:
         for start in range(0, len(self._chunk), leaf_rows):

@@ -48,12 +48,18 @@ class ParquetSource(Source):
         pa.default_memory_pool().release_unused()  # the workers could not reuse this thread's pages
 
     def _partition(
-        self, groups: list[int], start: int, names: Sequence[str], batch_rows: int
+        self,
+        groups: list[int],
+        start: int,
+        names: Sequence[str],
+        batch_rows: int,
+        labels: Sequence[str] = (),
     ) -> Partition:
         columns = {name: self._stored[name] for name in names if name in self._stored}
+        coded = [columns[name] for name in labels if name in columns]
         file = self._location, self.identity.digest, self.spellings
         n_rows = sum(self._sizes[k] for k in groups)
-        partition = _RowGroups(*file, groups, columns, batch_rows)
+        partition = _RowGroups(*file, groups, columns, coded, batch_rows)
         return partition.at(self.name, start, n_rows, n_rows / (self.n_rows or 1))
 
     def partitions(self, spec: Spec, leaf_rows: int) -> Iterator[Partition]:
@@ -62,14 +68,14 @@ class ParquetSource(Source):
         start = rows = 0
         for k, size in enumerate(self._sizes):
             if rows and rows + size > leaf_rows:
-                yield self._partition(groups, start, spec.needed, batch_rows)
+                yield self._partition(groups, start, spec.needed, batch_rows, spec.labels)
                 groups = []
                 start += rows
                 rows = 0
             groups.append(k)
             rows += size
         if rows:
-            yield self._partition(groups, start, spec.needed, batch_rows)
+            yield self._partition(groups, start, spec.needed, batch_rows, spec.labels)
 
     def reading_bytes(self, spec: Spec, leaf_rows: int) -> int:
         column = min(_COLUMN_BYTES, 40 * max(self._sizes, default=0)) + 32 * 1024
@@ -101,6 +107,7 @@ class _RowGroups(Partition):
     spellings: Any
     groups: Sequence[int]
     columns: Mapping[str, str]  # the stored name behind each of ours
+    coded: Sequence[str]  # text is read as codes, as the file has it, and not spelt out
     batch_rows: int
 
     def chunks(self) -> Iterator[Chunk]:
@@ -108,6 +115,7 @@ class _RowGroups(Partition):
             table = pq.ParquetFile(
                 file,
                 metadata=_metadata(self.location, self.digest),
+                read_dictionary=self.coded,
                 buffer_size=_BUFFER_BYTES,
                 pre_buffer=False,
                 page_checksum_verification=True,

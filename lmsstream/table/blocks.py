@@ -8,15 +8,16 @@ import numpy as np
 
 from lmsstream.arrays import Floats, Mask
 from lmsstream.errors import DataError, RowError
+from lmsstream.kernel.interleaving import copy_columns, copy_matrix
 from lmsstream.table import chunks
 from lmsstream.table.chunks import Chunk, Column, MatrixChunk, as_arrow, is_float32
 from lmsstream.table.columns import Kind
-from lmsstream.table.labels import Fractions, Labels, to_labels
+from lmsstream.table.labels import Codebook, Fractions, Labels, to_labels
 from lmsstream.table.spec import Spec
 from lmsstream.table.spelling import MISSING_LABELS, Spelling
 from lmsstream.table.tokens import numbers_for, tokens_for
 
-_CACHED_NUMBERS = 1 << 16
+Codebooks = Mapping[str, Codebook]
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,13 @@ class Block:
     weights: Floats | None = None
     labels: Mapping[str, Labels] = field(default_factory=dict)
     float32: frozenset[str] = frozenset()  # the columns that came in that precision
-    fractions: Fractions = field(default_factory=dict)  # of the whole chunk, so a slice has none
+    codebooks: Codebooks = field(default_factory=dict)  # of the whole chunk, so a slice has none
+    is_finite: bool = False  # its values are known to be
+
+    @property
+    def fractions(self) -> Fractions:
+        books = self.codebooks.values()
+        return {level: text for book in books for level, text in book.fractions.items()}
 
     def __len__(self) -> int:
         return len(self.values)
@@ -33,14 +40,32 @@ class Block:
     def __getitem__(self, rows: slice) -> "Block":
         labels = {name: own._replace(codes=own.codes[rows]) for name, own in self.labels.items()}
         weights = None if self.weights is None else self.weights[rows]
-        return Block(self.values[rows], weights, labels, self.float32)
+        return Block(self.values[rows], weights, labels, self.float32, {}, self.is_finite)
 
 
-def to_block(chunk: Chunk, spec: Spec) -> Block:
-    """The values may share the chunk's memory. Raises `RowError` for a cell that cannot be read."""
+def lies_ready(chunk: Chunk, spec: Spec) -> bool:
+    """Say whether the chunk's own memory can serve as a block's values."""
+    if not isinstance(chunk, MatrixChunk) or spec.na_values or not spec.takes_just(chunk.names):
+        return False
+    flags = chunk.values.flags
+    return bool(chunk.values.dtype == np.float64 and flags.c_contiguous and flags.aligned)
+
+
+def to_block(
+    chunk: Chunk, spec: Spec, into: Floats | None = None, codebooks: Codebooks | None = None
+) -> Block:
+    """Raises `RowError` for a cell that cannot be read.
+
+    The values are written `into` that array, and without one may share the chunk's memory. The
+    labels are coded as the `codebooks` have them.
+    """
+    if into is None and isinstance(chunk, MatrixChunk) and lies_ready(chunk, spec):
+        return Block(chunk.values)
+    values = np.empty((len(chunk), len(spec.numbers))) if into is None else into
     if isinstance(chunk, MatrixChunk) and spec.takes_just(chunk.names):
-        values = _blank_marked(np.ascontiguousarray(chunk.values, np.float64), chunk.names, spec)
-        return Block(values, float32=frozenset(chunk.names if is_float32(chunk.values) else ()))
+        is_finite = copy_matrix(chunk.values, values) & (not _blank(values, chunk.names, spec))
+        float32 = frozenset(chunk.names if is_float32(chunk.values) else ())
+        return Block(values, float32=float32, is_finite=is_finite)
     columns = chunk.columns
 
     def numbers(name: str) -> Floats:
@@ -49,21 +74,22 @@ def to_block(chunk: Chunk, spec: Spec) -> Block:
     for name in spec.empty:
         if name in columns:
             _require_blank(columns[name], name, spec)
-    values = _side_by_side([numbers(name) for name in spec.numbers], len(chunk))
+    is_finite = copy_columns([numbers(name) for name in spec.numbers], values)
+    is_finite &= not _blank(values, spec.numbers, spec)
     weights = None
     if spec.weights is not None and spec.weights in columns:
-        weights = np.ascontiguousarray(numbers(spec.weights), np.float64)
-        weights = _blank_marked(weights[:, None], [spec.weights], spec)[:, 0]
+        weights = np.array(numbers(spec.weights), np.float64)
+        _blank(weights[:, None], [spec.weights], spec)
     labels: dict[str, Labels] = {}
-    fractions: dict[tuple[str, str], str] = {}
+    books = dict(codebooks or {})
     for name in spec.labels:
         spelling = chunk.spellings.get(name, Spelling())
         gaps = {*tokens_for(spec.na_values, name), *(MISSING_LABELS if chunk.from_text else ())}
         kept = tokens_for(spec.keep_values, name)
-        labels[name], own = to_labels(as_arrow(columns[name]), name, spelling, gaps, kept)
-        fractions.update(own)
+        column, book = as_arrow(columns[name]), books.get(name, Codebook())
+        labels[name], books[name] = to_labels(column, name, spelling, gaps, kept, book)
     float32 = frozenset(name for name in spec.numbers if is_float32(columns[name]))
-    return Block(_blank_marked(values, spec.numbers, spec), weights, labels, float32, fractions)
+    return Block(values, weights, labels, float32, books, is_finite)
 
 
 def _numbers(column: Column, name: str, spelling: Spelling, spec: Spec) -> Floats:
@@ -82,7 +108,7 @@ def _numbers(column: Column, name: str, spelling: Spelling, spec: Spec) -> Float
         raise DataError(f"Column {name!r} should hold real numbers, but its kind is: {kind}.")
     if str(column.type).startswith("decimal"):  # by way of text it is rounded once
         column = column.cast("string")
-    if column.type != "float64":
+    if column.type not in ("float64", "float32", "int64") or column.null_count:
         column = column.cast("float64", safe=False)
     return chunks.as_numpy(column)
 
@@ -101,24 +127,17 @@ def _require_blank(column: Column, name: str, spec: Spec) -> None:
         raise RowError(row, name, f"{cause} {advice}")
 
 
-def _side_by_side(columns: Sequence[Floats], length: int) -> Floats:
-    values = np.empty((length, len(columns)))
-    step = max(_CACHED_NUMBERS // max(len(columns), 1), 512)
-    for start in range(0, length if columns else 0, step):
-        tile = values[start : start + step]
-        for j, column in enumerate(columns):
-            tile[:, j] = column[start : start + step]
-    return values
-
-
-def _blank_marked(values: Floats, names: Sequence[str], spec: Spec) -> Floats:
+def _blank(values: Floats, names: Sequence[str], spec: Spec) -> bool:
+    """Put NaN for the numbers that mark gaps, and say whether there were any."""
     if not spec.na_values:
-        return values
+        return False
     marked: dict[float, Mask] = defaultdict(lambda: np.zeros(len(names), bool))
     for j, name in enumerate(names):
         for mark in numbers_for(spec.na_values, name):
             marked[mark][j] = True
+    has_marks = False
     for mark, columns in marked.items():
         if (found := values == np.where(columns, mark, np.nan)).any():
-            values = np.where(found, np.nan, values)
-    return values
+            values[found] = np.nan
+            has_marks = True
+    return has_marks

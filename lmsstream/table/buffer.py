@@ -2,65 +2,88 @@
 
 import copy
 import dataclasses
+import weakref
 from typing import Any
 
 import numpy as np
 
 from lmsstream.arrays import Floats
-from lmsstream.table.blocks import Block
-from lmsstream.table.labels import Fractions, Labels, joined_fractions
+from lmsstream.table.blocks import Block, Codebooks
+from lmsstream.table.labels import Labels
 from lmsstream.table.spec import Spec
+
+
+class Spares:
+    """Memory for leaves, lent again once nothing refers to it. Fresh pages cost as much as a copy.
+
+    A pickled or copied one holds none.
+    """
+
+    def __init__(self) -> None:
+        self._free: list[Floats] = []
+
+    def lend(self, rows: int, width: int) -> Floats:
+        """Give an array. Every loan must be of one size."""
+        try:
+            memory = self._free.pop()
+        except IndexError:
+            memory = np.empty(rows * width)
+        lent = np.frombuffer(memory.data)  # every view of this keeps it alive, and not `memory`
+        weakref.finalize(lent, self._free.append, memory).atexit = False
+        return lent.reshape(rows, width)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Spares, ()
 
 
 class Buffer:
     """A shallow copy is a snapshot: the arrays are only appended to, and replaced when full."""
 
-    def __init__(self, spec: Spec, capacity: int) -> None:
+    def __init__(self, spec: Spec, capacity: int, spares: Spares) -> None:
         self._spec = spec
         self._capacity = capacity
-        self._levels: dict[str, dict[str, int]] = {name: {} for name in spec.labels}
-        self._fractions: Fractions = {}
+        self._spares = spares
+        self.codebooks: Codebooks = {}
         self.clear()
+        self._follows_a_leaf = False
 
     def clear(self) -> None:
         self.filled = 0
+        self._follows_a_leaf = True
+        self._is_finite = True
         self._float32: frozenset[str] = frozenset()
         self._values = np.empty((0, len(self._spec.numbers)))
         self._weights: Floats | None = None
-        self._codes = {name: np.empty(0, np.int32) for name in self._levels}
+        self._codes = {name: np.empty(0, np.int32) for name in self._spec.labels}
 
-    def recoded(self, block: Block) -> Block:
-        """Code the block's labels as in the blocks before it, and hold them to the limits."""
-        if not block.labels:
-            return block
-        levels, labels = {}, {}
-        for name, (codes, seen) in block.labels.items():
-            known = levels[name] = dict(self._levels[name])
-            recode = np.full(len(seen) + 1, -1, np.int32)
-            for code in np.flatnonzero(np.bincount(codes + 1)[1:]):
-                recode[code] = known.setdefault(seen[code], len(known))
-            labels[name] = Labels(recode[codes], tuple(known))
-        self._spec.check_levels(levels)
-        self._fractions = joined_fractions(self._fractions, block.fractions)
-        self._levels = levels
-        return dataclasses.replace(block, labels=labels, fractions=self._fractions)
-
-    def add(self, block: Block) -> None:
-        """Copy in a block that is recoded, and that fits."""
-        if self.filled + len(block) > len(self._values):
-            self._values = self._grown(self._values)
+    def room(self, count: int) -> Floats:
+        """Give the place (count, numbers) for the next rows' values, which must fit."""
+        end = self.filled + count
+        if end > len(self._values):
+            width = self._values.shape[1]
+            # A snapshot may hold the last leaf until its chunk is taken whole. A second loan now
+            # would double the memory for good.
+            waits = self._follows_a_leaf and end < self._capacity
+            larger = np.empty((end, width)) if waits else self._spares.lend(self._capacity, width)
+            larger[: self.filled] = self._values[: self.filled]
+            self._values, self._follows_a_leaf = larger, False
             self._weights = None if self._weights is None else self._grown(self._weights)
             self._codes = {name: self._grown(codes) for name, codes in self._codes.items()}
+        return self._values[self.filled : end]
+
+    def add(self, block: Block) -> None:
+        """Take in a block whose values were written to `room`."""
         rows = slice(self.filled, self.filled + len(block))
-        self._values[rows] = block.values
         if block.weights is not None and self._weights is None:
-            self._weights = np.ones(len(self._values))
+            self._weights = np.empty(len(self._values))
+            self._weights[: self.filled] = 1.0
         if self._weights is not None:
             self._weights[rows] = 1.0 if block.weights is None else block.weights
         for name, labels in block.labels.items():
             self._codes[name][rows] = labels.codes
         self.filled = rows.stop
         self._float32 |= block.float32
+        self._is_finite &= block.is_finite
 
     def add_clean(self, values: Floats) -> bool:
         """Take finite, unweighted rows (n, numbers) by a short cut, if they simply fit."""
@@ -72,19 +95,20 @@ class Buffer:
         return True
 
     def _grown(self, array: Any) -> Any:
-        larger = np.empty((self._capacity, *array.shape[1:]), array.dtype)
+        larger = np.empty(len(self._values), array.dtype)
         larger[: self.filled] = array[: self.filled]
         return larger
 
     def block(self) -> Block:
-        labels = {name: Labels(own, tuple(self._levels[name])) for name, own in self._codes.items()}
-        rows = Block(self._values, self._weights, labels, self._float32)[: self.filled]
-        return dataclasses.replace(rows, fractions=self._fractions)
+        books = self.codebooks
+        labels = {name: Labels(self._codes[name], book.levels) for name, book in books.items()}
+        whole = Block(self._values, self._weights, labels, self._float32, {}, self._is_finite)
+        return dataclasses.replace(whole[: self.filled], codebooks=books)
 
     def trimmed(self) -> "Buffer":
         """Give a copy whose arrays end with its rows, so that it moves them before it adds any."""
         twin = copy.copy(self)
-        block = self.block()
-        twin._values, twin._weights = block.values, block.weights
-        twin._codes = {name: labels.codes for name, labels in block.labels.items()}
+        twin._values = self._values[: self.filled]
+        twin._weights = None if self._weights is None else self._weights[: self.filled]
+        twin._codes = {name: codes[: self.filled] for name, codes in self._codes.items()}
         return twin

@@ -75,7 +75,7 @@ def as_numpy(column: Column) -> Any:
     if isinstance(column, np.ndarray):
         return column
     column = as_arrow(column)
-    if column.type == "float64" and not column.null_count and len(column):
+    if column.type in ("float64", "float32", "int64") and not column.null_count and len(column):
         return np.from_dlpack(column)
     return column.to_numpy(zero_copy_only=False)
 

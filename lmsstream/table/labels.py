@@ -1,7 +1,9 @@
 """Columns whose values are names: categories, groups and folds."""
 
+import dataclasses
 import re
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -9,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lmsstream.errors import DataError, RowError, keyword
+from lmsstream.table.chunks import as_arrow, is_text
 from lmsstream.table.spelling import FALSE, MISSING_LABELS, TRUE, Spelling
 from lmsstream.table.tokens import numeric_tokens
 
@@ -16,6 +19,7 @@ _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 _WHOLE = re.compile(r"-?[0-9]+\.0")
 _FRACTION = re.compile(r"(-?(?:0|[1-9][0-9]*))([.,])([0-9]+)")
 _MAYBE_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}[.,][0-9]{3}")
+_UNMET = -2
 _PLAIN = Spelling()
 _TRUTH = dict.fromkeys(TRUE, "True") | dict.fromkeys(FALSE, "False")
 
@@ -72,33 +76,92 @@ def in_order(labels: Iterable[str]) -> tuple[str, ...]:
     return tuple(sorted(set(labels), key=sort_key))
 
 
+@dataclass(frozen=True)
+class Codebook:
+    """A column's levels so far. A value is spelt out once, however many chunks hold it."""
+
+    levels: tuple[str, ...] = ()
+    fractions: Fractions = field(default_factory=dict)
+    values: Any = None  # an Arrow array of those that have been met
+    codes: NDArray[np.int32] = field(default_factory=lambda: np.empty(0, np.int32))  # of each
+
+    def recall(self, values: Any) -> NDArray[np.int32]:
+        """Give the code of each value in an Arrow array, or `_UNMET`."""
+        from pyarrow import compute
+
+        if self.values is None or self.values.type != values.type:
+            return np.full(len(values), _UNMET, np.int32)
+        return np.append(self.codes, np.int32(_UNMET))[
+            _places(compute.index_in(values, self.values))
+        ]
+
+    def remembering(self, values: Any, codes: NDArray[np.int32]) -> "Codebook":
+        import pyarrow as pa
+
+        if not (pa.types.is_primitive(values.type) or is_text(values.type)):
+            return self  # Arrow cannot look these up
+        if self.values is not None and self.values.type == values.type:
+            values, codes = pa.concat_arrays([self.values, values]), np.r_[self.codes, codes]
+        return dataclasses.replace(self, values=values, codes=codes)
+
+
+def _places(indices: Any) -> NDArray[Any]:
+    """Turn Arrow's indices to NumPy's, with -1 for a null. `to_numpy` would import pandas."""
+    if not len(indices):
+        return np.empty(0, np.int32)
+    if not indices.null_count:
+        return np.from_dlpack(indices)
+    places = np.full(len(indices), -1, np.int32)
+    places[np.from_dlpack(indices.is_valid().cast("int8")).view(bool)] = _places(
+        indices.drop_null()
+    )
+    return places
+
+
 def to_labels(
-    column: Any, name: str, spelling: Spelling, gaps: Collection[str], kept: Collection[str]
-) -> tuple[Labels, Fractions]:
+    column: Any,
+    name: str,
+    spelling: Spelling,
+    gaps: Collection[str],
+    kept: Collection[str],
+    book: Codebook,
+) -> tuple[Labels, Codebook]:
     """`column` is an Arrow array. A label among `kept` stays as it is written."""
     import pyarrow as pa
 
     encoded = column if pa.types.is_dictionary(column.type) else column.dictionary_encode()
-    values, indices = encoded.dictionary, encoded.indices.cast(pa.int32()).fill_null(-1).to_numpy()
+    values, indices = as_arrow(encoded.dictionary), _places(encoded.indices)
+    recode = np.append(book.recall(values), np.int32(-1))
+    is_new = recode == _UNMET
+    if is_new.any():  # a category that no row has is no level
+        is_used = np.zeros(len(recode), bool)
+        is_used[indices] = True
+        is_new &= is_used
+    if not is_new.any():
+        return Labels(recode.take(indices), book.levels), book
+    places = np.flatnonzero(is_new)
+    new = values.take(pa.Array.from_buffers(pa.int64(), len(places), [None, pa.py_buffer(places)]))
     is_float = pa.types.is_floating(values.type)
-    listed = values.to_numpy(zero_copy_only=False) if is_float else values.to_pylist()
+    listed = new.to_numpy(zero_copy_only=False) if is_float else new.to_pylist()
     missing = {"", *gaps, *(MISSING_LABELS if is_float else ())}
     numbers = numeric_tokens(gaps)
-    levels: dict[str, int] = {}
-    fractions: dict[tuple[str, str], str] = {}
-    recode = np.full(len(values) + 1, -1, np.int32)
-    for code, value in enumerate(listed):
+    levels = {level: code for code, level in enumerate(book.levels)}
+    fractions = dict(book.fractions)
+    recode[places] = -1
+    for place, value in zip(places.tolist(), listed, strict=True):
         text = level = "" if value is None else _written(value)
         if not text or text not in kept:
             level = label_text(text, spelling)
             is_marked = numbers and _NUMBER.fullmatch(level) and float(level) in numbers
             if text in missing or is_marked:
                 continue
-        first = fractions.setdefault((name, level), text) if "." in level else text
-        if clash := _clash(name, first, text):
-            raise RowError(int((indices == code).argmax()), name, clash)
-        recode[code] = levels.setdefault(level, len(levels))
-    return Labels(recode[indices], tuple(levels)), fractions
+        if "." in level and (
+            clash := _clash(name, fractions.setdefault((name, level), text), text)
+        ):
+            raise RowError(int((indices == place).argmax()), name, clash)
+        recode[place] = levels.setdefault(level, len(levels))
+    book = dataclasses.replace(book, levels=tuple(levels), fractions=fractions)
+    return Labels(recode.take(indices), book.levels), book.remembering(new, recode[places])
 
 
 def joined_fractions(first: Fractions, later: Fractions) -> Fractions:

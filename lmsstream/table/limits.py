@@ -3,6 +3,7 @@
 MAX_COLUMNS = 5_000
 MAX_ROWS_COLUMNS = 101  # a hundred features and a target
 AUTO_ROWS_COLUMNS = 64
+AUTO_ROWS_PARTS = 1_000  # groups times folds
 MAX_QUARTIC_COLUMNS = 12
 MAX_LEVELS = 1_000
 MAX_GROUPS = 10_000

@@ -11,7 +11,7 @@ import numpy as np
 from lmsstream.arrays import Floats, Ints, Mask
 from lmsstream.errors import RowError
 from lmsstream.table import splitting
-from lmsstream.table.blocks import Block, to_block
+from lmsstream.table.blocks import Block, Codebooks, to_block
 from lmsstream.table.chunks import Chunk
 from lmsstream.table.dropped import Dropped
 from lmsstream.table.labels import Labels, in_order
@@ -33,8 +33,14 @@ class Position(NamedTuple):
         return self._replace(row=self.row + rows, opens_source=False) if rows else self
 
 
-def prepare(chunk: Chunk, spec: Spec, position: Position) -> "Batch":
-    return Batch(to_block(chunk, spec), spec, position)
+def prepare(
+    chunk: Chunk,
+    spec: Spec,
+    position: Position,
+    into: Floats | None = None,
+    codebooks: Codebooks | None = None,
+) -> "Batch":
+    return Batch(to_block(chunk, spec, into, codebooks), spec, position)
 
 
 @dataclass(frozen=True)
@@ -63,7 +69,8 @@ class Batch:
         block = self.block
         numbers = self.spec.numbers
         gaps: dict[str, Mask] = {}
-        if not self.is_trusted and not math.isfinite(np.vdot(block.values, block.values)):
+        is_finite = self.is_trusted or block.is_finite
+        if not is_finite and not math.isfinite(np.vdot(block.values, block.values)):
             odd = ~np.isfinite(block.values)
             for j in np.flatnonzero(odd.any(axis=0)):
                 cause = "the value is infinite. If it marks a gap, pass `na_values='inf'`."
@@ -123,30 +130,42 @@ class Batch:
             found[name] = in_order(levels[code] for code in np.flatnonzero(counts))
         return found
 
-    def expanded(self, levels: Levels) -> Floats:
-        """Give every row in the columns `spec.expanded(levels)`. Other levels set no indicator."""
+    def expanded(self, levels: Levels, chosen: Ints | slice = slice(None)) -> Floats:
+        """Give the rows in the columns `spec.expanded(levels)`. Other levels set no indicator."""
+        values = self.block.values[chosen]
         if not self.spec.categorical:
-            return self.block.values
-        table = np.zeros((len(self), len(self.spec.expanded(levels))))
+            return values
+        table = np.zeros((len(values), len(self.spec.expanded(levels))))
         place = 0
         numeric = []
         for name in self.spec.columns:
             if name in self.spec.categorical:
                 codes, seen = self.block.labels[name]
                 known = {level: place + j for j, level in enumerate(levels[name])}
-                columns = np.array([*(known.get(level, -1) for level in seen), -1])[codes]
+                columns = np.array([*(known.get(level, -1) for level in seen), -1])[codes[chosen]]
                 rows = np.flatnonzero(columns >= 0)
                 table[rows, columns[rows]] = 1.0
                 place += len(known)
             else:
                 numeric.append(place)
                 place += 1
-        table[:, numeric] = self.block.values
+        table[:, numeric] = values
         return table
 
-    def split(self) -> Split:
-        """Sort the used rows into their parts."""
-        return splitting.split(self._axes, self.used, len(self))
+    def split(self, among: Ints | None = None) -> Split:
+        """Sort the used rows, or those `among` them, into their parts."""
+        return splitting.split(self._axes, self.used if among is None else among, len(self))
+
+    def cells(self) -> tuple[Ints, Ints] | None:
+        """Sort the used rows by part and by every category's level; give them and their edges.
+
+        There are none to give where the combinations outnumber the rows.
+        """
+        axes = [*self._axes.values(), *(self.block.labels[name] for name in self.spec.categorical)]
+        count = len(self if self.used is None else self.used)
+        if not 0 < math.prod(len(axis.levels) for axis in axes) <= count:
+            return None
+        return splitting.sorted_by(axes, self.used)
 
     @functools.cached_property
     def _axes(self) -> dict[str, Labels]:

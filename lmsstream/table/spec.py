@@ -100,7 +100,7 @@ class Spec(Frozen):
 
     def takes_just(self, names: tuple[str, ...]) -> bool:
         """Say whether it needs just these columns, as numbers and in this order."""
-        return names == self.numbers and names == self.needed
+        return names == self.numbers and self.needed in (names, (*names, WEIGHT_ARGUMENT))
 
     @property
     def has_positional_folds(self) -> bool:
@@ -126,11 +126,12 @@ class Spec(Frozen):
         extra = sum(max(len(levels.get(name, ())), 1) - 1 for name in self.categorical)
         return len(self.columns) + extra
 
-    def method_for(self, width: int) -> str:
-        """The choice depends on a node's own width alone, so the workers leave no trace in it."""
+    def method_for(self, width: int, parts: int = 1) -> str:
+        """The choice depends on a node's own size alone, so the workers leave no trace in it."""
         if self.method != "auto":
             return self.method
-        return "sketch" if self.degree == 2 and width > limits.AUTO_ROWS_COLUMNS else "rows"
+        is_large = width > limits.AUTO_ROWS_COLUMNS or parts > limits.AUTO_ROWS_PARTS
+        return "sketch" if self.degree == 2 and is_large else "rows"
 
     def check_levels(self, levels: Mapping[str, Sized]) -> None:
         """Refuse categories, groups or folds that have grown past a limit."""

@@ -1,7 +1,7 @@
 """Dividing rows among parts: the axes of a part's key, and the rules for folds."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,24 +39,26 @@ def split(axes: Mapping[str, Labels], used: Ints | None, length: int) -> Split:
         return Split((), used, np.zeros(1, np.int64))
     if not axes:
         return Split((PartKey(),), used, np.array([0, count]))
-    first, *others = axes.values()
-    codes: Any = first.codes
-    for axis in others:
-        codes = codes * len(axis.levels) + axis.codes
-    shape = [len(axis.levels) for axis in axes.values()]
-    possible = math.prod(shape)
+    rows, edges = sorted_by(list(axes.values()), used)
+    labels = dict.fromkeys(PartKey._fields, [""] * (len(edges) - 1))
+    for name, (codes, levels) in axes.items():
+        labels[name] = [levels[code] for code in codes[rows[edges[:-1]]].tolist()]
+    return Split(tuple(map(PartKey, *labels.values())), rows, edges)
+
+
+def sorted_by(axes: Sequence[Labels], used: Ints | None) -> tuple[Ints, Ints]:
+    """Give the rows in the order of their labels, and the edges between runs of equal ones."""
+    codes: Any = axes[0].codes
+    for axis in axes[1:]:
+        codes = codes * np.int32(len(axis.levels)) + axis.codes
+    possible = math.prod(len(axis.levels) for axis in axes)
     codes = (codes if used is None else codes[used]).astype(np.min_scalar_type(possible))
     order = np.argsort(codes, kind="stable")
-    if possible * _SEARCH_STEPS < count:
+    if possible * _SEARCH_STEPS < len(codes):
         starts = np.searchsorted(codes, np.arange(possible, dtype=codes.dtype), sorter=order)
     else:
         starts = np.r_[0, np.flatnonzero(np.diff(codes[order])) + 1]
-    edges = np.unique(np.r_[starts, count])
-    labels = dict.fromkeys(PartKey._fields, [""] * (len(edges) - 1))
-    for name, own in zip(axes, np.unravel_index(codes[order[edges[:-1]]], shape), strict=True):
-        labels[name] = [axes[name].levels[code] for code in own.tolist()]
-    keys = tuple(map(PartKey, *labels.values()))
-    return Split(keys, order if used is None else used[order], edges)
+    return order if used is None else used[order], np.unique(np.r_[starts, len(codes)])
 
 
 def places_by_group(keys: Iterable[PartKey]) -> dict[str, list[int]]:

@@ -9,10 +9,7 @@ from support import assert_stands_for
 
 import lmsstream
 from lmsstream.kernel import arena
-from lmsstream.kernel.booster import Space
-from lmsstream.kernel.elimination import Workspace
-from lmsstream.kernel.moments import Transform
-from lmsstream.kernel.whitening import Metric
+from lmsstream.kernel.layouts import Metric, Reflector, Space, Transform, Workspace
 
 GUARD = np.uint64(0x7FF8_DEAD_BEEF_0001)  # a NaN, which also spoils any sum that reads it
 
@@ -79,7 +76,20 @@ def test_nor_do_the_reflections(guards, only_reflections, dims):
     points = np.random.default_rng(dims).normal(size=(20 * dims + 1, dims - 1))
     index, weights = lmsstream.caratheodory(points)
     np.testing.assert_allclose(weights @ points[index], points.sum(axis=0), atol=1e-10)
-    assert not np.isnan(guards.arenas[0][0]["mirror"][0]) and not guards.broken()
+    assert not np.isnan(guards.arenas[1][0]["mirror"][0]) and not guards.broken()
+
+
+@pytest.mark.parametrize("width", [1, 6, 7, 8, 15, 23, 64])
+def test_nor_does_the_sketch_of_many_groups(guards, width):
+    rng = np.random.default_rng(width)
+    sizes = [1, 2, width, width + 1, width + 2, 255, 256, 257, 600, *range(3, 14)]
+    table = rng.normal(size=(sum(sizes), width))
+    columns = dict(enumerate(table.T)) | {"g": np.repeat(range(len(sizes)), sizes)}
+    coreset = lmsstream.merge([lmsstream.compress(columns, by="g", method="sketch") for _ in "ab"])
+    assert {kind for _, kind, _ in guards.arenas} == {Reflector} and not guards.broken()
+    np.testing.assert_allclose(
+        coreset.rows.T * coreset.weights @ coreset.rows, 2 * table.T @ table, atol=1e-9
+    )
 
 
 def test_a_buffer_that_is_too_short_is_caught(guards, monkeypatch):
@@ -91,7 +101,7 @@ def test_a_buffer_that_is_too_short_is_caught(guards, monkeypatch):
 
 def test_buffers_start_on_cache_lines_and_do_not_overlap():
     own = arena.Arena(Workspace(most=21, dims=10))
-    assert own.table[:2].tolist() == [21, 10] and not (own.table[2:] % 64).any()
-    assert own.table[2:].tolist() == [own[name].ctypes.data for name in own.spans]
+    assert own.table[:4].tolist() == [21, 10, 0, 0] and not (own.table[4:] % 64).any()
+    assert own.table[4:].tolist() == [own[name].ctypes.data for name in own.spans]
     spans = list(own.spans.values())
     assert all(first.stop <= later.start for first, later in pairwise(spans))

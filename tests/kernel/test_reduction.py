@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from support import assert_stands_for
 
 import lmsstream
-from lmsstream.kernel import booster, whitening
+from lmsstream.kernel import reduction, transforms
 
 
 def streamed(table, weights=None, step=None, **options):
@@ -57,9 +57,9 @@ def test_hard_case_passes_verify(name, method, small_leaves):
 
 @pytest.mark.parametrize("kind", ["gaussian", "heavy tails", "dummies", "near duplicate"])
 def test_wide_tables_are_thinned_by_reweighting_and_keep_real_rows(kind, monkeypatch):
-    given_to_booster, boost = [], booster.boost
+    given_to_booster, boost = [], reduction.boost
     monkeypatch.setattr(
-        booster,
+        reduction,
         "boost",
         lambda rows, *more: given_to_booster.append(rows.size) or boost(rows, *more),
     )
@@ -98,7 +98,7 @@ def test_a_long_chain_of_merges_keeps_the_bound():
 
 
 def test_a_reduction_that_fails_its_check_is_withheld(monkeypatch):
-    monkeypatch.setattr(whitening, "tolerance_for", lambda width: -1.0)
+    monkeypatch.setattr(transforms, "tolerance_for", lambda width: -1.0)
     with pytest.raises(lmsstream.NumericalError):
         lmsstream.compress(CASES["gaussian"][0])
 

@@ -7,18 +7,16 @@ import sys
 from llvmlite import binding
 from support import ROOT
 
-from lmsstream.kernel.simd import LANES
+from lmsstream.kernel.compiled.simd import LANES
 
 OTHER_WIDTH = """
 import sys
-from numba import config
-from lmsstream.kernel import jit
-config.CPU_FEATURES = sys.argv[1]  # only the vectors' width is chosen by it
-from lmsstream.kernel import simd
-config.CPU_FEATURES = None
-assert simd.LANES == int(sys.argv[2])
+from lmsstream.kernel import native
+native.Processor.lanes = int(sys.argv[1])
+from lmsstream.kernel.compiled import simd
+assert simd.LANES == int(sys.argv[1])
 import pytest
-sys.exit(pytest.main(sys.argv[3:]))
+sys.exit(pytest.main(sys.argv[2:]))
 """
 
 
@@ -28,19 +26,19 @@ def test_the_hosts_width_follows_its_processor():
 
 def test_the_other_width_holds_the_bound_and_stays_in_its_buffers(tmp_path):
     """LLVM lowers a vector of any width to what the processor has, so both run on any machine."""
-    features, lanes = ("-avx512f", 4) if LANES == 8 else ("+avx512f", 8)
+    lanes = 4 if LANES == 8 else 8
     folder = ROOT / "tests" / "kernel"
     chosen = [folder / "test_arena.py", folder / "test_bounds.py", folder / "test_reduction.py"]
     done = subprocess.run(
         [
-            *(sys.executable, "-c", OTHER_WIDTH, features, str(lanes), *chosen),
+            *(sys.executable, "-c", OTHER_WIDTH, str(lanes), *chosen),
             *(
                 "-q",
                 "-x",
                 "-p",
                 "no:cacheprovider",
                 "-k",
-                "leaves_its or one_leaf or bounds or wide",
+                "leaves_its or many_groups or one_leaf or bounds or wide",
             ),
         ],
         env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)},

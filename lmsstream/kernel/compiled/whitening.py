@@ -6,15 +6,14 @@ the Gram matrix of all rows, which the pass computes anyway.
 """
 
 import math
-from typing import NamedTuple
 
-from lmsstream.kernel import moments
-from lmsstream.kernel.arena import Arena, carver, floats, ints
-from lmsstream.kernel.bounds import Bounds
-from lmsstream.kernel.jit import Pointer, inner
-from lmsstream.kernel.moments import RowList, Transform, position, weight
-from lmsstream.kernel.simd import advance
-from lmsstream.kernel.vectors import add_multiple, clear, copy, dot, padded
+from lmsstream.kernel.arena import Pointer
+from lmsstream.kernel.compiled import moments
+from lmsstream.kernel.compiled.jit import carver, inner
+from lmsstream.kernel.compiled.moments import RowList, position, weight
+from lmsstream.kernel.compiled.simd import advance
+from lmsstream.kernel.compiled.vectors import add_multiple, clear, copy, dot, power_of_two_under
+from lmsstream.kernel.layouts import Metric, Transform
 
 # Variances under this share of a column's own are not magnified. An error e after the transform is
 # then a distortion of e·FLOOR·κ² at worst, which up to κ = 1e12 is under e·κ/10.
@@ -23,49 +22,8 @@ FLOOR = 1e-13
 WHITEN_ABOVE, REJECT_ABOVE = 8.0, 30.0
 
 
-class Metric(NamedTuple):
-    """What turns an error in the transformed Gram matrix into a distortion, and room to work."""
-
-    dims: int
-    stride: int
-    gram: Pointer = floats(lambda m: m.stride**2)  # of all the rows
-    unit: Pointer = floats(lambda m: m.stride)  # scales it to a unit diagonal
-    order: Pointer = ints(lambda m: m.dims)  # the pivots of its Cholesky factor
-    upper: Pointer = floats(lambda m: m.dims * m.stride)  # that factor
-    inverse: Pointer = floats(lambda m: m.dims * m.stride)  # of that factor
-    unexplained: Pointer = floats(lambda m: m.dims)  # the variance that each column has left
-    largest: Pointer = floats(lambda m: m.dims)  # each column's, in a sample
-    centre: Pointer = floats(lambda m: m.dims)
-    plain: Pointer = floats(lambda m: m.dims * m.stride)  # the Gram matrix before whitening
-    floored: Pointer = floats(lambda m: m.dims * m.stride)
-    error: Pointer = floats(lambda m: m.dims * m.stride)
-    white_error: Pointer = floats(lambda m: m.dims * m.stride)
-    half: Pointer = floats(lambda m: m.dims * m.stride)  # of a product of three matrices
-
-
 carve_transform = carver(Transform)
 carve_metric = carver(Metric)
-
-
-def arenas_for(width: int) -> tuple[Arena, Arena]:
-    """Allocate a transform and a metric. Their padding is multiplied too, so it starts at zero."""
-    transform = Arena(Transform(width + 1, padded(width + 1)), zeroed=True)
-    transform["low"][:] = math.inf
-    transform["high"][:] = -math.inf
-    return transform, Arena(Metric(width + 1, padded(width + 1)), zeroed=True)
-
-
-def add_watched(transform: Arena, bounds: Bounds | None) -> None:
-    """Widen `bounds` by the rows that a compiled pass has watched."""
-    if bounds:
-        width = len(bounds.low)
-        low, high, bits = (transform[name][None, :width] for name in ("low", "high", "bits"))
-        bounds.widen(low, high, bits.view("uint64"))
-
-
-def tolerance_for(width: int) -> float:
-    """Give the most that one reduction may distort. A Frobenius norm grows with the width."""
-    return 1e-12 * max(1.0, width / 25)
 
 
 @inner
@@ -100,7 +58,8 @@ def _centre_and_scale(
     clear(centre, width)
     heaviest = 0
     total = 0.0
-    for k in range(0, count * step, step):
+    for sampled in range(count):
+        k = sampled * step
         row = advance(rows.values, position(rows, k) * width)
         for j in range(width):
             largest[j] = max(largest[j], abs(row[j]))
@@ -109,9 +68,10 @@ def _centre_and_scale(
     # Measured from a real row, the mean of a constant column is that constant to the last bit.
     origin = advance(rows.values, position(rows, heaviest) * width)
     for j in range(width):
-        scale[j] = moments.power_of_two_under(largest[j])
+        scale[j] = power_of_two_under(largest[j])
         shift[j] = origin[j] * scale[j]
-    for k in range(0, count * step, step):
+    for sampled in range(count):
+        k = sampled * step
         row = advance(rows.values, position(rows, k) * width)
         share = weight(rows, k) * rows.weight_scale
         total += share

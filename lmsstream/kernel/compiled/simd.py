@@ -7,17 +7,16 @@ LLVM lowers these vectors to whatever the processor has.
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import binding, ir
-from numba import config, types
+from llvmlite import ir
+from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-_FEATURES = config.CPU_FEATURES
-if _FEATURES is None:
-    _FEATURES = binding.get_host_cpu_features().flatten()
-LANES = 8 if "+avx512f" in _FEATURES else 4
+from lmsstream.kernel.native import processor
 
-_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+LANES = processor().lanes
+
+VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 _I32 = ir.IntType(32)
 
 
@@ -28,7 +27,7 @@ class _VectorType(types.Type):
 @register_model(_VectorType)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _VECTOR)
+        super().__init__(manager, numba_type, VECTOR)
 
 
 vector = _VectorType(name=f"float64x{LANES}")
@@ -39,17 +38,25 @@ def _emit(signature: Any, build: Callable[..., Any]) -> Any:
 
 
 def _call(builder: Any, name: str, *values: Any) -> Any:
-    kind = ir.FunctionType(_VECTOR, [_VECTOR] * len(values))
+    kind = ir.FunctionType(VECTOR, [VECTOR] * len(values))
     function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{LANES}f64")
     return builder.call(function, values)
 
 
-def _vector_at(builder: Any, pointer: Any, position: Any) -> Any:
-    return builder.bitcast(builder.gep(pointer, [position]), _VECTOR.as_pointer())
+def vector_at(builder: Any, pointer: Any, position: Any) -> Any:
+    return builder.bitcast(builder.gep(pointer, [position]), VECTOR.as_pointer())
 
 
 def _shuffle(builder: Any, value: Any, order: list[int]) -> Any:
     return builder.shuffle_vector(value, value, ir.Constant(ir.VectorType(_I32, LANES), order))
+
+
+def emit_splat(builder: Any, value: Any) -> Any:
+    return _shuffle(builder, builder.insert_element(VECTOR(None), value, _I32(0)), [0] * LANES)
+
+
+def emit_fma(builder: Any, left: Any, right: Any, addend: Any) -> Any:
+    return _call(builder, "fmuladd", left, right, addend)
 
 
 def _larger(builder: Any, left: Any, right: Any) -> Any:
@@ -64,14 +71,26 @@ def _across(builder: Any, value: Any, combine: Callable[..., Any]) -> Any:
     return builder.extract_element(value, _I32(0))
 
 
+def pointer_maker(item: Any) -> Any:
+    """Make the compiled function that turns an address to a pointer to such items."""
+    pointer = types.CPointer(item)
+
+    @intrinsic
+    def at(_: Any, address: Any) -> Any:
+        def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return builder.inttoptr(values[0], context.get_value_type(pointer))
+
+        return pointer(types.int64), build
+
+    return at
+
+
+floats_at = pointer_maker(types.float64)
+
+
 @intrinsic
-def address(_: Any, array: Any) -> Any:
-    """Point to the array's first element. The caller in Python keeps the array alive."""
-
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return context.make_array(array)(context, builder, values[0]).data
-
-    return types.CPointer(array.dtype)(array), build
+def address_of(_: Any, pointer: Any) -> Any:
+    return _emit(types.int64(pointer), lambda b, p: b.ptrtoint(p, ir.IntType(64)))
 
 
 @intrinsic
@@ -79,44 +98,41 @@ def advance(_: Any, pointer: Any, count: Any) -> Any:
     return _emit(pointer(pointer, types.int64), lambda b, p, i: b.gep(p, [i]))
 
 
+def emit_prefetch(builder: Any, base: Any, offset: Any) -> None:
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    target = builder.bitcast(builder.gep(base, [offset]), cgutils.voidptr_t)
+    builder.call(function, [target, _I32(0), _I32(3), _I32(1)])
+
+
 @intrinsic
 def prefetch(_: Any, pointer: Any, position: Any) -> Any:
     """Ask for a cache line. Any address is safe."""
-
-    def build(builder: Any, base: Any, offset: Any) -> None:
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        target = builder.bitcast(builder.gep(base, [offset]), cgutils.voidptr_t)
-        builder.call(function, [target, _I32(0), _I32(3), _I32(1)])
-
-    return _emit(types.void(pointer, types.int64), build)
+    return _emit(types.void(pointer, types.int64), emit_prefetch)
 
 
 @intrinsic
 def load(_: Any, pointer: Any, position: Any) -> Any:
     signature = vector(pointer, types.int64)
-    return _emit(signature, lambda b, p, i: b.load(_vector_at(b, p, i), align=8))
+    return _emit(signature, lambda b, p, i: b.load(vector_at(b, p, i), align=8))
 
 
 @intrinsic
 def store(_: Any, pointer: Any, position: Any, value: Any) -> Any:
     def build(builder: Any, base: Any, offset: Any, lanes: Any) -> None:
-        builder.store(lanes, _vector_at(builder, base, offset), align=8)
+        builder.store(lanes, vector_at(builder, base, offset), align=8)
 
     return _emit(types.void(pointer, types.int64, vector), build)
 
 
 @intrinsic
 def splat(_: Any, number: Any) -> Any:
-    def build(builder: Any, value: Any) -> Any:
-        return _shuffle(builder, builder.insert_element(_VECTOR(None), value, _I32(0)), [0] * LANES)
-
-    return _emit(vector(types.float64), build)
+    return _emit(vector(types.float64), emit_splat)
 
 
 @intrinsic
 def fma(_: Any, left: Any, right: Any, addend: Any) -> Any:
-    return _emit(vector(vector, vector, vector), lambda b, *values: _call(b, "fmuladd", *values))
+    return _emit(vector(vector, vector, vector), emit_fma)
 
 
 @intrinsic
@@ -135,7 +151,7 @@ def _lane_by_lane(build: Callable[[Any, Any, Any], Any]) -> Any:
 def _add_bits(builder: Any, left: Any, right: Any) -> Any:
     integers = ir.VectorType(ir.IntType(64), LANES)
     total = builder.add(builder.bitcast(left, integers), builder.bitcast(right, integers))
-    return builder.bitcast(total, _VECTOR)
+    return builder.bitcast(total, VECTOR)
 
 
 add = _lane_by_lane(lambda b, x, y: b.fadd(x, y))
@@ -147,7 +163,7 @@ smaller = _lane_by_lane(lambda b, x, y: b.select(b.fcmp_ordered("<", x, y), x, y
 add_bits = _lane_by_lane(_add_bits)
 # The second argument is kept in the lanes where the first is positive, and the others are zero.
 where_positive = _lane_by_lane(
-    lambda b, test, x: b.select(b.fcmp_ordered(">", test, _VECTOR(None)), x, _VECTOR(None))
+    lambda b, test, x: b.select(b.fcmp_ordered(">", test, VECTOR(None)), x, VECTOR(None))
 )
 
 
@@ -159,3 +175,15 @@ def lane_sum(_: Any, value: Any) -> Any:
 @intrinsic
 def lane_max(_: Any, value: Any) -> Any:
     return _emit(types.float64(vector), lambda b, x: _across(b, x, lambda p, q: _larger(b, p, q)))
+
+
+@intrinsic
+def first_equal(_: Any, value: Any, number: Any) -> Any:
+    """Give the first lane that holds the number, or `LANES`."""
+
+    def build(builder: Any, lanes: Any, wanted: Any) -> Any:
+        is_equal = builder.fcmp_ordered("==", lanes, emit_splat(builder, wanted))
+        lane = builder.cttz(builder.bitcast(is_equal, ir.IntType(LANES)), ir.IntType(1)(0))
+        return builder.zext(lane, ir.IntType(64))
+
+    return _emit(types.int64(vector, types.float64), build)

@@ -1,0 +1,1 @@
+"""The source of the machine code. It is imported only to compile it: see `kernel.native`."""

@@ -1,0 +1,129 @@
+"""Matrix products in registers, which is where nearly all the kernels' time goes.
+
+One block adds `Σ left[r, k] · right[k, :]` to a few lines r of a target, a few vectors long. Its
+sums stay in registers, so each number that is loaded is used several times.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from lmsstream.kernel.arena import PAD, Pointer
+from lmsstream.kernel.compiled import simd
+from lmsstream.kernel.compiled.jit import inner
+from lmsstream.kernel.compiled.simd import LANES, VECTOR, advance, vector_at
+
+LINES, VECTORS = LANES, 3  # the largest block; 24 of AVX-512's 32 registers, or 12 of AVX2's 16
+_CACHED_NUMBERS = 1 << 15  # of `right`, which every block of lines reads again
+_INT = ir.IntType(64)
+
+
+def _block(heights: Sequence[int], lengths: Sequence[int], listed: bool = False) -> Any:
+    """Make the compiled function for blocks of these shapes. Its arguments are:
+
+    - `(lines, vectors, depth)`, the block's shape and the count of k;
+    - `(target, step from line to line)`;
+    - `(left, step from line to line, step from k to k)`. If `listed`, the last is a list of places;
+    - `(right, step from k to k)`;
+    - `()`, or `(values, places)` to fetch `values[places[k]]` into the cache on the way.
+    """
+
+    @intrinsic
+    def block(_: Any, shape: Any, target: Any, left: Any, right: Any, fetched: Any) -> Any:
+        def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+            (lines, vectors, depth), *operands = (cgutils.unpack_tuple(builder, v) for v in values)
+            done = builder.append_basic_block()
+            switch = builder.switch(builder.add(builder.shl(lines, _INT(2)), vectors), done)
+            for height in heights:
+                for length in lengths:
+                    builder.position_at_end(case := builder.append_basic_block())
+                    switch.add_case(_INT(4 * height + length), case)
+                    _emit_block(builder, height, length, depth, listed, *operands)
+                    builder.branch(done)
+            builder.position_at_end(done)
+
+        return types.void(shape, target, left, right, fetched), build
+
+    return block
+
+
+def _emit_block(
+    builder: Any, lines: int, vectors: int, depth: Any, listed: bool, *operands: Any
+) -> None:
+    (target, target_step), (left, line_step, left_steps), (right, right_step), fetched = operands
+
+    def at(line: int, step: Any, offset: Any) -> Any:
+        return builder.add(builder.mul(_INT(line), step), offset)
+
+    cells = [(line, vector) for line in range(lines) for vector in range(vectors)]
+    sums = {cell: cgutils.alloca_once_value(builder, VECTOR(None)) for cell in cells}
+    with cgutils.for_range(builder, depth) as loop:
+        k = loop.index
+        if fetched:
+            simd.emit_prefetch(builder, fetched[0], builder.load(builder.gep(fetched[1], [k])))
+        place = builder.load(builder.gep(left_steps, [k])) if listed else builder.mul(k, left_steps)
+        row = builder.gep(right, [builder.mul(k, right_step)])
+        own = [
+            builder.load(vector_at(builder, row, _INT(v * LANES)), align=8) for v in range(vectors)
+        ]
+        for line in range(lines):
+            number = builder.load(builder.gep(left, [at(line, line_step, place)]))
+            factor = simd.emit_splat(builder, number)
+            for vector in range(vectors):
+                total = sums[line, vector]
+                builder.store(
+                    simd.emit_fma(builder, factor, own[vector], builder.load(total)), total
+                )
+    for line, vector in cells:
+        cell = vector_at(builder, target, at(line, target_step, _INT(vector * LANES)))
+        total = builder.load(sums[line, vector])
+        builder.store(
+            total if listed else builder.fadd(builder.load(cell, align=8), total), cell, 8
+        )
+
+
+_LENGTHS = range(1, VECTORS + 1)
+gram_block = _block(range(2, LINES + 1, 2), _LENGTHS)
+# This one replaces the target, as it has nothing to add to.
+listed_block = _block([LINES], [PAD // LANES], listed=True)
+_plain_block = _block([1, LINES // 2, LINES], _LENGTHS)
+
+
+@inner
+def vectors_next(left: int) -> int:
+    """Split four vectors evenly, as a block of one cannot keep the processor busy."""
+    return 2 if left == VECTORS + 1 else min(left, VECTORS)
+
+
+@inner
+def add_product(
+    shape: tuple[int, int, int],
+    target: tuple[Pointer, int],
+    left: tuple[Pointer, int, int],
+    right: tuple[Pointer, int],
+) -> None:
+    """Add `left @ right` to `target`. The shape is lines, their padded length, and the depth."""
+    count, length, depth = shape
+    stretch = max(_CACHED_NUMBERS // (depth * VECTORS * LANES), 1) * VECTORS * LANES
+    for part in range((length + stretch - 1) // stretch):
+        end = min((part + 1) * stretch, length)
+        line = 0
+        while line < count:
+            lines = LINES if count - line >= LINES else LINES // 2
+            lines = lines if count - line >= lines else 1
+            j = part * stretch
+            while j < end:
+                vectors = vectors_next((end - j) // LANES)
+                _plain_block(
+                    (lines, vectors, depth),
+                    (advance(target[0], line * target[1] + j), target[1]),
+                    (advance(left[0], line * left[1]), left[1], left[2]),
+                    (advance(right[0], j), right[1]),
+                    (),
+                )
+                j += vectors * LANES
+            line += lines

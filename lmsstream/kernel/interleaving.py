@@ -1,0 +1,39 @@
+"""Copying numbers of any type and order into rows of float64, and seeing if they are finite."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from lmsstream.arrays import Floats
+from lmsstream.kernel.native import FLOATS, INT, INTS, Kernel
+
+_interleave = Kernel("interleaving.interleave", INTS, INT, INT, FLOATS)
+_KINDS = {np.dtype(kind): number for number, kind in enumerate((np.float64, np.float32, np.int64))}
+_FEW_ROWS = 2048  # are not worth loading machine code for
+
+
+def copy_columns(columns: Sequence[Any], rows: Floats) -> bool:
+    """Fill `rows` (n, d) from d arrays (n,), and say whether all their values are finite."""
+    if len(rows) < _FEW_ROWS or not columns:
+        for j, column in enumerate(columns):
+            rows[:, j] = column
+        return bool(np.isfinite(rows).all())
+    ready = [
+        own if own.dtype in _KINDS and own.flags.aligned else own.astype(np.float64)
+        for own in columns
+    ]
+    if any(own.shape != rows.shape[:1] for own in ready):
+        raise ValueError("a column has another length than the rows")
+    table = [(own.ctypes.data, own.strides[0] // own.itemsize, _KINDS[own.dtype]) for own in ready]
+    return bool(_interleave(np.array(table, np.int64), len(ready), len(rows), rows))
+
+
+def copy_matrix(matrix: Any, rows: Floats) -> bool:
+    """Do the same from one array (n, d)."""
+    if len(rows) < _FEW_ROWS:
+        rows[:] = matrix
+        return bool(np.isfinite(rows).all())
+    if matrix.flags.c_contiguous:
+        return copy_columns([matrix.reshape(-1)], rows.reshape(-1, 1))
+    return copy_columns(list(matrix.T), rows)
