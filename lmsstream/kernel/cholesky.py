@@ -14,7 +14,12 @@ from lmsstream.arrays import Floats, Ints, Mask
 from lmsstream.kernel.blas import routine, single_thread
 from lmsstream.kernel.bounds import Bounds
 from lmsstream.kernel.factor import Factor, column_norms, near_mean, triangle
-from lmsstream.kernel.selection import NotFiniteError, Selection
+from lmsstream.kernel.native import FLOATS, INT, INTS, ROWS, Kernel
+from lmsstream.kernel.selection import Selection
+
+_shift_rows = Kernel(
+    "shifting.shift_rows", *ROWS, INT, INT, FLOATS, INTS, INT, FLOATS, FLOATS, FLOATS, INTS
+)
 
 # Rounding in a Gram matrix of this condition number is a distortion of about 1e-12.
 MOST_CONDITION = 2000.0
@@ -36,29 +41,27 @@ class _Basis(NamedTuple):
 
 def factor_of(rows: Selection, bounds: Bounds | None) -> Factor:
     """Factor the rows in the quickest sound way, and add them to `bounds`."""
-    if rows.size < max(_LEAST_ROWS, _LEAST_ROWS_PER_COLUMN * rows.width):
+    if not rows.width or rows.size < max(_LEAST_ROWS, _LEAST_ROWS_PER_COLUMN * rows.width):
         if bounds:
             bounds.include(rows)
         return Factor.of(rows)
     seen = Bounds(rows.width)
     heaviest = 1.0 if rows.weights is None else rows.weights.max()
-    roots = None if rows.weights is None else np.sqrt(rows.weights / heaviest)
+    shares = rows if rows.weights is None else rows._replace(weights=rows.weights / heaviest)
     routine("dsyrk")  # loads SciPy's BLAS, so that it is held to one thread too
     with single_thread(), np.errstate(all="ignore"):
         origin = near_mean(rows)
-        basis = _basis_for(rows, origin, roots)
-        gram = _gram(rows, origin, roots, basis, seen)
-        if not np.isfinite([seen.low, seen.high]).all():
-            raise NotFiniteError
+        basis = _basis_for(shares, origin)
+        gram = _gram(shares, origin, basis, seen)
         upper = _triangle_from(gram, basis, seen.low < seen.high)
     if bounds:
         bounds.add(seen)
-    if upper is None:
+    if upper is None:  # NaN ends here too, and is reported
         return Factor.of(rows)
     return Factor.of_triangle(rows, origin, upper * np.sqrt(heaviest))
 
 
-def _basis_for(rows: Selection, origin: Floats, roots: Floats | None) -> _Basis | None:
+def _basis_for(rows: Selection, origin: Floats) -> _Basis | None:
     """Give the basis in which a sample is orthonormal, or None if the columns will do as they are.
 
     Without pivoting, the inverse would leak a weak direction's rounding into the strong ones.
@@ -66,7 +69,9 @@ def _basis_for(rows: Selection, origin: Floats, roots: Floats | None) -> _Basis 
     from scipy import linalg
 
     places = slice(None, None, rows.size // (4 * rows.width + 256) | 1)
-    sample = (rows.rows(places) - origin) * (1.0 if roots is None else roots[places, None])
+    sample = rows.rows(places) - origin
+    if rows.weights is not None:
+        sample *= np.sqrt(rows.weights[places, None])
     scales = column_norms(sample)
     varies = scales > 0
     scales[~varies] = 1.0
@@ -83,25 +88,19 @@ def _basis_for(rows: Selection, origin: Floats, roots: Floats | None) -> _Basis 
     return _Basis(order, upper, scales, np.ascontiguousarray(whitener))
 
 
-def _gram(
-    rows: Selection, origin: Floats, roots: Floats | None, basis: _Basis | None, seen: Bounds
-) -> Floats:
+def _gram(rows: Selection, origin: Floats, basis: _Basis | None, seen: Bounds) -> Floats:
     """To BLAS, which is column-major, each matrix here is its transpose."""
     dims = rows.width + 1
-    step = max(_TILE_NUMBERS // dims, 256)
-    memory, gram = np.empty((step, dims)), np.zeros((dims, dims))
-    shift = origin[basis.order] if basis else origin
+    step = max(_TILE_NUMBERS // dims, 512)
+    tile, gram = np.empty((step, dims)), np.zeros((dims, dims))
+    order = basis.order.astype(np.int64) if basis else np.arange(rows.width)
+    shift, watched = (origin[order], order, bool(basis)), (seen.low, seen.high, seen.bits.view("i8"))
     for start in range(0, rows.size, step):
-        block = rows.rows(slice(start, start + step))
-        seen.include(Selection(block))
-        tile = memory[: len(block)]
-        tile[:, 0] = 1.0
-        np.subtract(block.take(basis.order, axis=1) if basis else block, shift, out=tile[:, 1:])
-        if roots is not None:
-            tile *= roots[start : start + step, None]
+        count = min(step, rows.size - start)
+        _shift_rows(*rows.for_kernel(), start, count, *shift, tile, *watched)
         if basis:
-            routine("dtrmm")(*"LLNN", dims, len(tile), 1.0, basis.whitener, dims, tile, dims)
-        routine("dsyrk")(*"LN", dims, len(tile), 1.0, tile, dims, 1.0, gram, dims)
+            routine("dtrmm")(*"LLNN", dims, count, 1.0, basis.whitener, dims, tile, dims)
+        routine("dsyrk")(*"LN", dims, count, 1.0, tile, dims, 1.0, gram, dims)
     return gram + np.triu(gram, 1).T
 
 

@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 
 from lmsstream.arrays import Floats
+from lmsstream.kernel.arena import Arena
+from lmsstream.kernel.layouts import Tray
 from lmsstream.kernel.native import FLOATS, INT, INTS, Kernel
 
-_interleave = Kernel("interleaving.interleave", INTS, INT, INT, FLOATS)
+_interleave = Kernel("interleaving.interleave", INTS, INT, INTS, FLOATS)
 _KINDS = {np.dtype(kind): number for number, kind in enumerate((np.float64, np.float32, np.int64))}
 _FEW_ROWS = 2048  # are not worth loading machine code for
 
@@ -26,7 +28,8 @@ def copy_columns(columns: Sequence[Any], rows: Floats) -> bool:
     if any(own.shape != rows.shape[:1] for own in ready):
         raise ValueError("a column has another length than the rows")
     table = [(own.ctypes.data, own.strides[0] // own.itemsize, _KINDS[own.dtype]) for own in ready]
-    return bool(_interleave(np.array(table, np.int64), len(ready), len(rows), rows))
+    tray = Arena(Tray(len(ready), 128 if len(ready) == 1 else 32))
+    return bool(_interleave(np.array(table, np.int64), len(rows), tray.table, rows))
 
 
 def copy_matrix(matrix: Any, rows: Floats) -> bool:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from lmsstream.kernel.arena import Pointer, floats, ints, padded
+from lmsstream.kernel.arena import PAD, Pointer, floats, ints, padded
 
 TILE = 64  # rows that are transformed at once
 MAX_PANEL = 64  # eliminations that are applied at once
@@ -104,6 +104,29 @@ class Workspace(NamedTuple):
 def line_length(count: int) -> int:
     """Give room for the points and a gap: an odd count of cache lines, so none evicts the next."""
     return (padded(count) + 8) | 8
+
+
+class Tray(NamedTuple):
+    """Room to put `rows` rows together, before they are sent on."""
+
+    width: int
+    rows: int
+    tile: Pointer = floats(lambda t: t.rows * t.width + PAD)
+
+
+class Pool(NamedTuple):
+    """The points of a reweighting, in whole tiles, and room to multiply by their Hessian."""
+
+    dims: int
+    stride: int
+    tiles: int
+    directions: Pointer = floats(lambda p: p.tiles * TILE * p.stride)  # of unit length
+    masses: Pointer = floats(lambda p: p.tiles * TILE)  # zero for a point that cannot change
+    upper: Pointer = floats(lambda p: p.stride**2)  # a quadratic form, as a triangle
+    image: Pointer = floats(lambda p: p.stride**2)  # the Hessian times that, as a triangle
+    order: Pointer = ints(lambda p: p.dims)  # 0, 1, 2, ...
+    ahead: Pointer = ints(lambda p: TILE)  # where each row of the next tile starts
+    tile: Pointer = floats(lambda p: TILE * p.stride)
 
 
 class Reflector(NamedTuple):

@@ -1,8 +1,13 @@
 """Running this compiles every kernel into the cache, ahead of the first table."""
 
-from lmsstream.kernel import booster, factors, interleaving, native, recombination, survey
+import importlib
+import pkgutil
 
-__all__ = ["booster", "factors", "interleaving", "recombination", "survey"]
+import lmsstream.kernel
+from lmsstream.kernel import native
 
+for module in pkgutil.iter_modules(lmsstream.kernel.__path__):
+    if module.name != "precompile":
+        importlib.import_module(f"lmsstream.kernel.{module.name}")
 for kernel in native.KERNELS:
     kernel.load()

@@ -6,24 +6,29 @@ import numpy as np
 
 from lmsstream.arrays import Floats
 from lmsstream.kernel import transforms
+from lmsstream.kernel.arena import Arena, padded
 from lmsstream.kernel.bounds import Bounds
-from lmsstream.kernel.native import FLOATS, INT, INTS, ROWS, Kernel
+from lmsstream.kernel.native import FLOAT, FLOATS, INT, INTS, ROWS, Kernel
 from lmsstream.kernel.selection import Selection
 
-_survey = Kernel("survey.survey", *ROWS, INT, INTS, INTS, INT, *[FLOATS] * 5)
+_survey = Kernel("survey.survey", *ROWS, INT, INTS, INTS, INT, *[FLOATS] * 4)
+_transform_rows = Kernel("survey.transform_rows", *ROWS, INT, FLOAT, INTS, FLOATS)
 
 
 class Survey(NamedTuple):
-    scale: Floats
-    shift: Floats
+    transform: Arena
     weight_scale: float
-    whitener: Floats
+    whitener: Floats  # which follows the transform
     gram: Floats  # the identity, but for directions in which the rows do not vary
     leverage: Floats  # within a small factor
 
-    def whiten(self, rows: Floats, weights: Floats) -> Floats:
-        scaled = np.column_stack([rows, np.zeros(len(rows))]) * self.scale + self.shift
-        return (scaled * np.sqrt(weights * self.weight_scale)[:, None]) @ self.whitener
+    def whiten(self, rows: Selection) -> Floats:
+        """Give points (n, dims). In an ill-conditioned table only the kernel rounds them alike."""
+        dims = rows.width + 1
+        points = np.empty((rows.size, padded(dims)))
+        scale = self.weight_scale
+        _transform_rows(*rows.for_kernel(), rows.size, scale, self.transform.table, points)
+        return points[:, :dims] @ self.whitener
 
 
 def survey(rows: Selection, bounds: Bounds | None) -> Survey | None:
@@ -31,13 +36,12 @@ def survey(rows: Selection, bounds: Bounds | None) -> Survey | None:
     dims = rows.width + 1
     leverage, weight_scale = np.empty(rows.size), np.empty(1)
     for careful in (False, True):
-        first, second, gram = squares = np.zeros((3, dims, dims))
+        whitener, gram = squares = np.zeros((2, dims, dims))
         transform, metric = transforms.arenas_for(rows.width)
         given = *rows.for_kernel(), rows.size, transform.table, metric.table, careful
         if _survey(*given, *squares, leverage, weight_scale):
             transforms.add_watched(transform, bounds)
-            scale, shift = transform["scale"][:dims], transform["shift"][:dims]
-            white = second.T @ gram @ second
-            return Survey(scale, shift, float(weight_scale[0]), first @ second, white, leverage)
+            white = whitener.T @ gram @ whitener
+            return Survey(transform, float(weight_scale[0]), whitener, white, leverage)
         rows.require_finite()
     return None

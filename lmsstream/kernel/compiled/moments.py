@@ -8,10 +8,9 @@ and the table is read once.
 import math
 from typing import NamedTuple
 
-from lmsstream.kernel.arena import PAD, Pointer
+from lmsstream.kernel.arena import Pointer
 from lmsstream.kernel.compiled import products, simd
 from lmsstream.kernel.compiled.jit import inner
-from lmsstream.kernel.compiled.products import LINES
 from lmsstream.kernel.compiled.simd import LANES, advance, fma, load, multiply, splat, store
 from lmsstream.kernel.compiled.vectors import clear, copy, power_of_two_under, scale_by
 from lmsstream.kernel.layouts import TILE, Transform
@@ -112,51 +111,12 @@ def load_tile(rows: RowList, transform: Transform, first: int, step: int, count:
             store(transform.bits, j, simd.add_bits(bits, load(transform.bits, j)))
     if not whitened:
         return tile
-    _whiten(transform, count, rows.weighted)
-    return transform.white_tile
-
-
-@inner
-def _whiten(transform: Transform, count: int, weighted: int) -> None:
-    """Weights come last, so that a row whitens to the same bits whatever its weight."""
-    stride = transform.stride
-    for t in range(0, count, LINES):
-        for j in range(0, transform.dims, PAD):
-            products.listed_block(
-                (LINES, PAD // LANES, min(j + PAD, transform.dims)),
-                (advance(transform.white_tile, t * stride + j), stride),
-                (advance(transform.tile, t * stride), stride, transform.order),
-                (advance(transform.whitener, j), stride),
-                (),
-            )
-    for t in range(count if weighted else 0):
-        scale_by(transform.roots[t], advance(transform.white_tile, t * stride), stride)
-
-
-@inner
-def _add_products(
-    tile: Pointer, count: int, transform: Transform, gram: Pointer, rows: RowList
-) -> None:
-    """Add to the lower triangle, a block at a time.
-
-    Each block fetches a cache line of each row ahead: asked for in one burst, they would stall it.
-    """
-    dims, stride = transform.dims, transform.stride
-    fetched = 0
-    for i in range(0, dims, LINES):
-        lines = min(LINES, (dims - i + 1) // 2 * 2)
-        j = 0
-        while j <= i:
-            vectors = products.vectors_next((i - j) // LANES + 1)
-            products.gram_block(
-                (lines, vectors, count),
-                (advance(gram, i * stride + j), stride),
-                (advance(tile, i), 1, stride),
-                (advance(tile, j), stride),
-                (advance(rows.values, min(fetched, rows.width - 1)), transform.ahead),
-            )
-            j += vectors * LANES
-            fetched += 8
+    white = transform.white_tile
+    products.times_upper(tile, count, transform.order, transform.whitener, transform.dims, white)
+    # Weights come last, so that a row whitens to the same bits whatever its weight.
+    for t in range(count if rows.weighted else 0):
+        scale_by(roots[t], advance(white, t * stride), stride)
+    return white
 
 
 @inner
@@ -183,7 +143,8 @@ def short_gram(
         for t in range(size):
             following = min(start + (size + t) * step, rows.length - 1)
             transform.ahead[t] = position(rows, following) * rows.width
-        _add_products(tile, size, transform, gram, rows)
+        ahead = rows.values, transform.ahead, rows.width
+        products.add_lower(tile, tile, size, transform.dims, gram, ahead)
         if transform.leverage_at[0]:
             write_leverage(tile, size, transform, start)
 

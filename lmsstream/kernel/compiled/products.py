@@ -16,6 +16,7 @@ from lmsstream.kernel.arena import PAD, Pointer
 from lmsstream.kernel.compiled import simd
 from lmsstream.kernel.compiled.jit import inner
 from lmsstream.kernel.compiled.simd import LANES, VECTOR, advance, vector_at
+from lmsstream.kernel.compiled.vectors import padded
 
 LINES, VECTORS = LANES, 3  # the largest block; 24 of AVX-512's 32 registers, or 12 of AVX2's 16
 _CACHED_NUMBERS = 1 << 15  # of `right`, which every block of lines reads again
@@ -87,14 +88,14 @@ def _emit_block(
 
 
 _LENGTHS = range(1, VECTORS + 1)
-gram_block = _block(range(2, LINES + 1, 2), _LENGTHS)
+_gram_block = _block(range(2, LINES + 1, 2), _LENGTHS)
 # This one replaces the target, as it has nothing to add to.
-listed_block = _block([LINES], [PAD // LANES], listed=True)
+_listed_block = _block([LINES], [PAD // LANES], listed=True)
 _plain_block = _block([1, LINES // 2, LINES], _LENGTHS)
 
 
 @inner
-def vectors_next(left: int) -> int:
+def _vectors_next(left: int) -> int:
     """Split four vectors evenly, as a block of one cannot keep the processor busy."""
     return 2 if left == VECTORS + 1 else min(left, VECTORS)
 
@@ -117,7 +118,7 @@ def add_product(
             lines = lines if count - line >= lines else 1
             j = part * stretch
             while j < end:
-                vectors = vectors_next((end - j) // LANES)
+                vectors = _vectors_next((end - j) // LANES)
                 _plain_block(
                     (lines, vectors, depth),
                     (advance(target[0], line * target[1] + j), target[1]),
@@ -127,3 +128,53 @@ def add_product(
                 )
                 j += vectors * LANES
             line += lines
+
+
+@inner
+def times_upper(
+    tile: Pointer, count: int, order: Pointer, upper: Pointer, dims: int, result: Pointer
+) -> None:
+    """Write `tile[:, order] @ upper` to `result`. Both have room for a whole block of lines."""
+    stride = padded(dims)
+    for t in range(0, count, LINES):
+        for j in range(0, dims, PAD):
+            _listed_block(
+                (LINES, PAD // LANES, min(j + PAD, dims)),
+                (advance(result, t * stride + j), stride),
+                (advance(tile, t * stride), stride, order),
+                (advance(upper, j), stride),
+                (),
+            )
+
+
+@inner
+def add_lower(
+    left: Pointer,
+    right: Pointer,
+    count: int,
+    dims: int,
+    target: Pointer,
+    ahead: tuple[Pointer, Pointer, int],
+) -> None:
+    """Add to the lower triangle of `target` that of `left.T @ right`, for tiles (count, stride).
+
+    `ahead` is a table, where its next rows start, and their width. Each block fetches a cache line
+    of each: asked for in one burst, they would stall it.
+    """
+    stride = padded(dims)
+    values, starts, width = ahead
+    fetched = 0
+    for i in range(0, dims, LINES):
+        lines = min(LINES, (dims - i + 1) // 2 * 2)
+        j = 0
+        while j <= i:
+            vectors = _vectors_next((i - j) // LANES + 1)
+            _gram_block(
+                (lines, vectors, count),
+                (advance(target, i * stride + j), stride),
+                (advance(left, i), 1, stride),
+                (advance(right, j), stride),
+                (advance(values, min(fetched, width - 1)), starts),
+            )
+            j += vectors * LANES
+            fetched += PAD

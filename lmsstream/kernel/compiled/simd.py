@@ -85,7 +85,7 @@ def pointer_maker(item: Any) -> Any:
     return at
 
 
-floats_at = pointer_maker(types.float64)
+floats_at, ints_at = pointer_maker(types.float64), pointer_maker(types.int64)
 
 
 @intrinsic
@@ -123,6 +123,27 @@ def store(_: Any, pointer: Any, position: Any, value: Any) -> Any:
         builder.store(lanes, vector_at(builder, base, offset), align=8)
 
     return _emit(types.void(pointer, types.int64, vector), build)
+
+
+@intrinsic
+def stream(_: Any, pointer: Any, position: Any, value: Any) -> Any:
+    """Store past the cache, without reading the line first. The place must be aligned."""
+
+    def build(builder: Any, base: Any, offset: Any, lanes: Any) -> None:
+        stored = builder.store(lanes, vector_at(builder, base, offset), align=8 * LANES)
+        stored.set_metadata("nontemporal", builder.module.add_metadata([_I32(1)]))
+
+    return _emit(types.void(pointer, types.int64, vector), build)
+
+
+@intrinsic
+def finish_streams(_: Any) -> Any:
+    """Wait until other threads can see what was streamed."""
+
+    def build(builder: Any) -> None:
+        builder.fence("seq_cst")
+
+    return _emit(types.void(), build)
 
 
 @intrinsic

@@ -20,13 +20,12 @@ def survey(
     transform_table: Pointer,
     metric_table: Pointer,
     careful: int,
-    first: Pointer,
-    second: Pointer,
+    whitener: Pointer,
     gram: Pointer,
     leverage: Pointer,
     weight_scale: Pointer,
 ) -> int:
-    """Say whether the transform is sound. `second` finishes `first`'s whitening."""
+    """Say whether the transform is sound. `whitener` finishes its whitening."""
     listing = RowList(values, size, width, index, listed, weights, weighted, 1.0, 0)
     rows = moments.segment_of(listing, 0, length)
     transform = whitening.carve_transform(transform_table)
@@ -51,13 +50,32 @@ def survey(
         column = metric.order[i]
         for j in range(dims):
             gram[i * dims + j] = metric.gram[i * stride + j]
-            second[column * dims + j] = metric.unit[column] * metric.inverse[i * stride + j]
-            if transform.whitened[0]:
-                first[transform.order[i] * dims + j] = transform.whitener[i * stride + j]
-            else:
-                first[i * dims + j] = i == j
+            whitener[column * dims + j] = metric.unit[column] * metric.inverse[i * stride + j]
     weight_scale[0] = rows.weight_scale
     return 1
+
+
+def transform_rows(
+    values: Pointer,
+    size: int,
+    width: int,
+    index: Pointer,
+    listed: int,
+    weights: Pointer,
+    weighted: int,
+    length: int,
+    weight_scale: float,
+    transform_table: Pointer,
+    points: Pointer,
+) -> int:
+    """Write the rows (length, stride) as the survey saw them, to the last bit of its whitening."""
+    rows = RowList(values, size, width, index, listed, weights, weighted, weight_scale, length)
+    transform = whitening.carve_transform(transform_table)
+    for start in range(0, length, TILE):
+        count = min(TILE, length - start)
+        tile = moments.load_tile(rows, transform, start, 1, count)
+        copy(tile, simd.advance(points, start * transform.stride), count * transform.stride)
+    return 0
 
 
 @inner
