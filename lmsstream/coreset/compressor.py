@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import enum
 
 from lmsstream.coreset.cells import Survivors, thinned
 from lmsstream.coreset.node import Node, Room
@@ -16,35 +17,41 @@ from lmsstream.table.marks import extents_of
 from lmsstream.table.prepare import Batch
 from lmsstream.table.spec import WEIGHT_ARGUMENT, Levels, Spec
 
-LEAF_ROWS = 7 << 16  # eight halvings from 9 columns' node size, and six from 21 columns'
+LEAF_ROWS = 7 << 16  # seven halvings from 9 columns' node size, and five from 21 columns'
 LEAF_BYTES = 256 << 20
 _GROUPED_LEAF_BYTES = 128 << 20  # each group pays for its own eliminations in each leaf
-_LONGER = 4
 _DOUBLED_WIDTH = 12  # up to which two workers with leaves twice as long stay under 500 MB
 _PINNING_WEIGHT = 1e20  # it forces the fit through a row, and marks no gap
 
 
-def rows_per_leaf(spec: Spec, width: int, long_leaves: bool = False) -> int:
-    """`long_leaves`, which need fewer eliminations, are for a table that is in memory already."""
+class Leaves(enum.Enum):
+    """Where the rows wait. Longer leaves need fewer eliminations, and more memory."""
+
+    READ = enum.auto()  # each worker holds a leaf
+    STREAMED = enum.auto()  # there is only one
+    IN_MEMORY = enum.auto()  # the whole table is there already
+
+
+def rows_per_leaf(spec: Spec, width: int, leaves: Leaves = Leaves.READ) -> int:
     row_bytes = 8 * feature_count(width, spec.degree)
     rows = max(LEAF_ROWS, _GROUPED_LEAF_BYTES // (row_bytes + 32) if spec.by else 0)
-    rows = min(rows, LEAF_BYTES // row_bytes)
-    if long_leaves:
-        return _LONGER * rows
-    if spec.folds and not spec.by and spec.degree == 2 and width <= _DOUBLED_WIDTH:
-        return 2 * rows  # each fold pays for its own eliminations
-    return rows
+    most = LEAF_BYTES // row_bytes
+    if leaves == Leaves.IN_MEMORY:
+        return 4 * min(rows, most)
+    # Each fold pays for its own eliminations.
+    has_room = leaves == Leaves.STREAMED or (spec.folds and width <= _DOUBLED_WIDTH)
+    return min(2 * rows if has_room and not spec.by and spec.degree == 2 else rows, most)
 
 
 class Compressor(Reducer[Node]):
     gathers = True
 
-    def __init__(self, spec: Spec, long_leaves: bool = False, room: Room | None = None) -> None:
+    def __init__(self, spec: Spec, leaves: Leaves = Leaves.READ, room: Room | None = None) -> None:
         self.spec = spec
         self.empty = Node.empty(spec, room)
-        self.leaf_rows = self.partition_rows = rows_per_leaf(spec, len(spec.columns), long_leaves)
+        self.leaf_rows = self.partition_rows = rows_per_leaf(spec, len(spec.columns), leaves)
         self.needs_positions = spec.has_positional_folds
-        self._long_leaves = long_leaves
+        self._leaves = leaves
 
     def leaf(self, batch: Batch) -> Node:
         node = self._screened(batch)
@@ -64,7 +71,7 @@ class Compressor(Reducer[Node]):
         self.spec.check_levels(levels)
         width = self.spec.width(levels)
         self.empty.require_room(width, 0)
-        step = rows_per_leaf(self.spec, width, self._long_leaves)
+        step = rows_per_leaf(self.spec, width, self._leaves)
         survivors = thinned(batch, width, step) if self.spec.categorical else None
         if survivors or len(batch) <= step:
             return self._reduced(batch, levels, survivors)

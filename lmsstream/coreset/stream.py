@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from lmsstream.coreset.compressor import Compressor
+from lmsstream.coreset.compressor import Compressor, Leaves
 from lmsstream.coreset.node import Node
 from lmsstream.coreset.provenance import Run
 from lmsstream.coreset.reducer import Accumulator
@@ -107,7 +107,7 @@ class StreamingCoreset:
             weights=spec.weights or WEIGHT_ARGUMENT,
             fold_by=spec.fold_by or (None if fold is None else FOLD_ARGUMENT),
         )
-        return Accumulator.of(Compressor(spec), Position())
+        return Accumulator.of(Compressor(spec, Leaves.STREAMED), Position())
 
     def _with_arguments(self, chunk: Chunk, sample_weight: Any, fold: Any) -> Chunk:
         extra = {}

@@ -5,6 +5,8 @@ function. Newton's method finds it, and conjugate gradients take its steps with 
 products each, so no m × m matrix appears.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from lmsstream.arrays import Floats
@@ -26,8 +28,7 @@ def match_moments(points: Floats, target: Floats, tolerance: float, budget: int)
     hessian = _Hessian(count, rank)
     masses, directions = np.einsum("ij,ij->i", points, points), hessian.directions
     np.divide(points, np.maximum(np.sqrt(masses), 1e-100)[:, None], out=directions)
-    diagonal = moments(directions**2, masses) * (2.0 - np.eye(len(target)))
-    inverse = np.divide(1.0, diagonal, out=np.zeros_like(diagonal), where=diagonal > 1e-30)
+    precondition = _preconditioner(moments(directions**2, masses))
     levels = np.ones(len(masses))
     least, stalls = np.inf, 0
     while True:
@@ -42,7 +43,7 @@ def match_moments(points: Floats, target: Floats, tolerance: float, budget: int)
         least = min(least, error)
         accuracy = min(0.05, max(error / 10, tolerance / (20 * error)))
         hessian.masses[:] = masses * (levels > 0)
-        step, spent = _newton_step(hessian, inverse, residual / error, accuracy)
+        step, spent = _newton_step(hessian, precondition, residual / error, accuracy)
         step *= error
         budget -= spent + 4  # the residual and the line search
         change = np.einsum("ij,ij->i", directions @ step, directions)
@@ -74,17 +75,35 @@ class _Hessian:
         return np.where(self._is_lower, self._image, self._image.T)
 
 
+def _preconditioner(fourths: Floats) -> Callable[[Floats], Floats]:
+    """Invert the Hessian roughly, from `fourths`, which is `Σ mass·pᵢ²·pⱼ²`.
+
+    The products of two axes are nearly uncorrelated, so each is divided by its own size. The
+    squares are all positive, and far from it, so they are solved for together.
+    """
+    inverse = np.divide(0.5, fourths, out=np.zeros_like(fourths), where=fourths > 1e-30)
+    scales = np.sqrt(np.outer(inverse.diagonal(), inverse.diagonal())) * 2
+    squares = np.linalg.inv(fourths * scales + 1e-3 * np.eye(len(fourths))) * scales
+
+    def precondition(residual: Floats) -> Floats:
+        result = residual * inverse
+        np.fill_diagonal(result, squares @ residual.diagonal())
+        return result
+
+    return precondition
+
+
 def _newton_step(
-    hessian: _Hessian, inverse: Floats, residual: Floats, accuracy: float
+    hessian: _Hessian, precondition: Callable[[Floats], Floats], residual: Floats, accuracy: float
 ) -> tuple[Floats, int]:
-    """Solve for the step by conjugate gradients, under the inverse diagonal; count their steps."""
+    """Solve for the step by conjugate gradients, and count their steps."""
     step = np.zeros_like(residual)
     search = np.zeros_like(residual)
     previous = 1.0
     spent = 0
     while spent < _GRADIENT_STEPS:
         spent += 1
-        preconditioned = residual * inverse
+        preconditioned = precondition(residual)
         current = float(np.vdot(residual, preconditioned))
         search = preconditioned + search * (current / previous)
         image = hessian.times(search)

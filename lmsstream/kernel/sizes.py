@@ -3,7 +3,7 @@
 import math
 
 MAX_BOOSTED_WIDTH = 24  # beyond this, reweighting a sample beats paying m³ for each halving
-_SLACK = 36
+_SLACK = 72
 _NODE_BYTES = 32 << 20
 
 

@@ -61,8 +61,8 @@ def compress(
         chosen = dataclasses.replace(chosen, spec=output.inherited(chosen.spec))
         inputs = Inputs.open(locations or source, chosen, stop)
         output.require_compatible(inputs.spec, [source.identity for source in inputs.sources])
-        work = Workload.of(inputs, inputs.suits_long_leaves, len(output.base or ()))
-        compressor = Compressor(inputs.spec, inputs.suits_long_leaves, executor.limit_to(work))
+        work = Workload.of(inputs, inputs.leaves, len(output.base or ()))
+        compressor = Compressor(inputs.spec, inputs.leaves, executor.limit_to(work))
         output.require_room(compressor.empty)
         can_resume = None not in inputs.stamps
 

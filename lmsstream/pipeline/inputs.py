@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from lmsstream.coreset.compressor import Leaves
 from lmsstream.errors import DataError, UsageError, listed
 from lmsstream.sources.opening import open_sources
 from lmsstream.sources.protocol import Partition, Source
@@ -67,8 +68,9 @@ class Inputs:
         return spec.degree == 2 and not spec.folds and self.sources[0].lies_ready(spec)
 
     @property
-    def suits_long_leaves(self) -> bool:
-        return self.is_in_place or (self.sources[0].in_memory and self.spec.by is not None)
+    def leaves(self) -> Leaves:
+        is_held = self.is_in_place or (self.sources[0].in_memory and self.spec.by is not None)
+        return Leaves.IN_MEMORY if is_held else Leaves.READ
 
     def identities(self, traces: Mapping[int, Trace]) -> tuple[SourceId, ...]:
         """Give each source's identity, with the trace of its rows if it can be met again."""

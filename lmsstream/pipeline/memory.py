@@ -6,7 +6,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from lmsstream.coreset.compressor import rows_per_leaf
+from lmsstream.coreset.compressor import Leaves, rows_per_leaf
 from lmsstream.errors import RunError, UsageError
 from lmsstream.forks import Lock
 from lmsstream.kernel.sizes import MAX_BOOSTED_WIDTH, coreset_size, feature_count, node_size
@@ -31,14 +31,14 @@ class Workload:
     leaves: int = 1 << 20
     rows: int = 1 << 60  # in the input, at most
     in_place: bool = False  # the leaves are the caller's memory
-    long_leaves: bool = False
+    kind: Leaves = Leaves.READ
 
     @classmethod
-    def of(cls, inputs: Inputs, long_leaves: bool = False, earlier_rows: int = 0) -> "Workload":
+    def of(cls, inputs: Inputs, kind: Leaves = Leaves.READ, earlier_rows: int = 0) -> "Workload":
         """`earlier_rows` are those of a coreset that is appended to."""
         spec = inputs.spec
         width = len(spec.columns)
-        leaf_rows = rows_per_leaf(spec, width, long_leaves)
+        leaf_rows = rows_per_leaf(spec, width, kind)
         reading = max(source.reading_bytes(spec, leaf_rows) for source in inputs.sources)
         leaves, rows = cls.leaves, cls.rows
         if (estimate := inputs.estimated_rows()) is not None:
@@ -47,14 +47,14 @@ class Workload:
             leaf_rows = min(leaf_rows, 2 * estimate + 1)
         leaves += -(-earlier_rows // leaf_rows)
         sizes = width, leaf_rows, reading, spec.folds or 1, leaves, rows + earlier_rows
-        return cls(spec, *sizes, inputs.is_in_place, long_leaves)
+        return cls(spec, *sizes, inputs.is_in_place, kind)
 
     def grown(self, width: int, parts: int) -> "Workload":
         """Give the workload once levels have made it so wide, and groups have made such parts."""
         work = dataclasses.replace(self, parts=max(self.parts, parts))
         if width <= self.width:
             return work
-        rows = min(self.leaf_rows, rows_per_leaf(self.spec, width, self.long_leaves))
+        rows = min(self.leaf_rows, rows_per_leaf(self.spec, width, self.kind))
         return dataclasses.replace(
             work,
             width=width,

@@ -25,7 +25,7 @@ def preview(
     """Give the JSON object that `info` prints, from the start of each source."""
     inputs = Inputs.open(source, Options.of(given))
     spec = inputs.spec
-    work = Workload.of(inputs, inputs.suits_long_leaves)
+    work = Workload.of(inputs, inputs.leaves)
     executor = Executor(workers, memory)
     executor.limit_to(work)
     method = spec.method_for(work.width)

@@ -109,7 +109,7 @@ def add_product(
 ) -> None:
     """Add `left @ right` to `target`. The shape is lines, their padded length, and the depth."""
     count, length, depth = shape
-    stretch = max(_CACHED_NUMBERS // (depth * VECTORS * LANES), 1) * VECTORS * LANES
+    stretch = max(_CACHED_NUMBERS // (max(depth, 1) * VECTORS * LANES), 1) * VECTORS * LANES
     for part in range((length + stretch - 1) // stretch):
         end = min((part + 1) * stretch, length)
         line = 0

@@ -160,19 +160,21 @@ def _exchange_each(weights: Pointer, end: int, line: int, panel: int, work: Work
         for j in range(dims):
             for step in range(width):
                 work.panel[step * stride + j] = -work.matrix[j * line + first + step]
+        exchanges = 0
         for step in range(width):
             entering = order[first + step]
-            leaving = _exchange(work, width, step, weights[entering])
+            leaving = _exchange(work, width, step, exchanges, weights[entering])
             if leaving >= 0:
                 order[leaving] = entering
-            pivot_row = advance(trailing, max(leaving, 0) * line)
-            copy(pivot_row, advance(work.pivot_rows, step * line), rest)
+                pivot_row = advance(trailing, leaving * line)
+                copy(pivot_row, advance(work.pivot_rows, exchanges * line), rest)
+                exchanges += 1
         changes, pivot_rows = (work.panel, 1, stride), (work.pivot_rows, line)
-        add_product((dims, rest, width), (trailing, line), changes, pivot_rows)
+        add_product((dims, rest, exchanges), (trailing, line), changes, pivot_rows)
 
 
 @inner
-def _exchange(work: Workspace, width: int, step: int, weight: float) -> int:
+def _exchange(work: Workspace, width: int, step: int, done: int, weight: float) -> int:
     """Remove one point; return the place in the basis that the entering point takes, or -1.
 
     The entering point, of weight w, is Σ cᵢ·pᵢ over the basic points, of weights bᵢ. Taking t from
@@ -180,7 +182,8 @@ def _exchange(work: Workspace, width: int, step: int, weight: float) -> int:
     point stays out; or it is |bₗ/cₗ| for the l with the largest |cₗ|/bₗ, and it takes l's place.
 
     A point with coordinates x then has x + xₗ·u in the new basis, where u = -c/cₗ but for
-    uₗ = 1/cₗ - 1. The panel's columns are updated at once, and u is left in c's place for the rest.
+    uₗ = 1/cₗ - 1. The panel's points are updated at once. For the rest, u is left at its front,
+    behind those of the `done` exchanges before it.
     """
     panel, basic, ratios = work.panel, work.basic, work.ratios
     stride = padded(work.dims)
@@ -193,15 +196,15 @@ def _exchange(work: Workspace, width: int, step: int, weight: float) -> int:
         changed = simd.fma(splat(moved), load(column, i), load(basic, i))
         store(basic, i, simd.larger(changed, splat(0.0)))
     if stays_out:
-        clear(column, stride)
         return -1
     basic[leaving] = max(weight - moved, 0.0)
     scale_by(-1.0 / pivot, column, stride)
     column[leaving] = 1.0 / pivot - 1.0
     for other in range(width):
-        if other != step:
+        if other < done or other > step:
             target = advance(panel, other * stride)
             add_multiple(target[leaving], column, target, stride)
+    copy(column, advance(panel, done * stride), stride if done < step else 0)
     return int(leaving)
 
 
