@@ -1,7 +1,6 @@
 """`StreamingCoreset`: a coreset of rows that arrive a chunk at a time."""
 
 import dataclasses
-import math
 from typing import Any, Self
 
 import numpy as np
@@ -70,8 +69,6 @@ class StreamingCoreset:
                 and fold is None
                 and chunk.shape[1:] == self._plain_shape
                 and chunk.dtype is _FLOAT64
-                and len(chunk) < 65536
-                and math.isfinite(np.vdot(chunk, chunk))
                 and self._accumulator
                 and self._accumulator.buffer.add_clean(chunk)
             )

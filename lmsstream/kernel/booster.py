@@ -8,13 +8,13 @@ from lmsstream.kernel import transforms
 from lmsstream.kernel.arena import Arena, padded
 from lmsstream.kernel.blas import routine_address, single_thread
 from lmsstream.kernel.bounds import Bounds
-from lmsstream.kernel.layouts import Space, Workspace
-from lmsstream.kernel.native import FLOAT, FLOATS, INT, INTS, ROWS, Kernel
+from lmsstream.kernel.layouts import MIN_BUNDLE_ROWS, Space, Workspace
+from lmsstream.kernel.native import FLOAT, INT, INTS, ROWS, Kernel
 from lmsstream.kernel.selection import Selection
 from lmsstream.kernel.sizes import coreset_size
 
 _boost_each = Kernel(
-    "booster.boost_each", *ROWS, INTS, INT, INT, INTS, INTS, INTS, INTS, FLOAT, INTS, FLOATS, INTS
+    "booster.boost_each", *ROWS, INTS, INT, INT, INTS, INTS, INTS, INTS, FLOAT, INTS
 )
 
 
@@ -31,18 +31,21 @@ def boost(
     holds no GIL, and adds the rows to `bounds` on its way. `bundles` defaults to 2m.
     """
     size = coreset_size(rows.width)
-    bundles = min(bundles or 2 * size, int(np.diff(edges).max()))
+    longest = int(np.diff(edges).max())
+    bundles = min(bundles or 2 * size, longest)
     split = 8 if bundles * size <= 250_000 else 2 if bundles * size <= 2_000_000 else 1
     transform, metric = transforms.arenas_for(rows.width)
-    space = Arena(Space(limit, bundles, split, rows.width + 1, padded(size)))
-    index, weights = np.empty(rows.size, np.int64), np.empty(rows.size)
+    # The first pass over a long segment leaves m of its small bundles, or the limit.
+    small = bundles * split
+    first_left = max(small * MIN_BUNDLE_ROWS, longest * size // small + limit + small)
+    most_kept = min(rows.size, (len(edges) - 2) * limit + first_left)
+    space = Arena(Space(limit, bundles, split, rows.width + 1, padded(size), most_kept))
     kept_edges = np.zeros(len(edges), np.int64)
 
     def reduce(first: int, end: int, work: Arena) -> int:
         tables = transform.table, metric.table, space.table, work.table
         tolerance = transforms.tolerance_for(rows.width)
-        kept = index, weights, kept_edges
-        return _boost_each(*rows.for_kernel(), edges, first, end, *tables, tolerance, *kept)
+        return _boost_each(*rows.for_kernel(), edges, first, end, *tables, tolerance, kept_edges)
 
     first, end = 0, len(edges) - 1
     while (failed := reduce(first, end, Arena(Workspace(bundles, size)))) < end:
@@ -57,8 +60,8 @@ def boost(
                     "was made. The sketch method needs no elimination: try `method='sketch'`."
                 )
     transforms.add_watched(transform, bounds)
-    count = kept_edges[-1]
-    return Selection(rows.table, index[:count].copy(), weights[:count].copy()), kept_edges
+    index, weights = (space[name][: kept_edges[-1]] for name in ("kept_index", "kept_weights"))
+    return Selection(rows.table, index.view(np.int64).copy(), weights.copy()), kept_edges
 
 
 def reflecting(most: int, dims: int) -> Arena:

@@ -94,7 +94,10 @@ def _gram(rows: Selection, origin: Floats, basis: _Basis | None, seen: Bounds) -
     step = max(_TILE_NUMBERS // dims, 512)
     tile, gram = np.empty((step, dims)), np.zeros((dims, dims))
     order = basis.order.astype(np.int64) if basis else np.arange(rows.width)
-    shift, watched = (origin[order], order, bool(basis)), (seen.low, seen.high, seen.bits.view("i8"))
+    shift, watched = (
+        (origin[order], order, bool(basis)),
+        (seen.low, seen.high, seen.bits.view("i8")),
+    )
     for start in range(0, rows.size, step):
         count = min(step, rows.size - start)
         _shift_rows(*rows.for_kernel(), start, count, *shift, tile, *watched)

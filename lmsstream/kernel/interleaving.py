@@ -1,5 +1,6 @@
 """Copying numbers of any type and order into rows of float64, and seeing if they are finite."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,7 +21,7 @@ def copy_columns(columns: Sequence[Any], rows: Floats) -> bool:
     if len(rows) < _FEW_ROWS or not columns:
         for j, column in enumerate(columns):
             rows[:, j] = column
-        return bool(np.isfinite(rows).all())
+        return _are_finite(rows)
     ready = [
         own if own.dtype in _KINDS and own.flags.aligned else own.astype(np.float64)
         for own in columns
@@ -28,15 +29,19 @@ def copy_columns(columns: Sequence[Any], rows: Floats) -> bool:
     if any(own.shape != rows.shape[:1] for own in ready):
         raise ValueError("a column has another length than the rows")
     table = [(own.ctypes.data, own.strides[0] // own.itemsize, _KINDS[own.dtype]) for own in ready]
-    tray = Arena(Tray(len(ready), 128 if len(ready) == 1 else 32))
-    return bool(_interleave(np.array(table, np.int64), len(rows), tray.table, rows))
+    tray = Arena(Tray(len(ready), 256 if len(ready) == 1 else 64))
+    return bool(_interleave(np.array(table, np.int64).T.copy(), len(rows), tray.table, rows))
 
 
 def copy_matrix(matrix: Any, rows: Floats) -> bool:
     """Do the same from one array (n, d)."""
     if len(rows) < _FEW_ROWS:
         rows[:] = matrix
-        return bool(np.isfinite(rows).all())
+        return _are_finite(rows)
     if matrix.flags.c_contiguous:
         return copy_columns([matrix.reshape(-1)], rows.reshape(-1, 1))
     return copy_columns(list(matrix.T), rows)
+
+
+def _are_finite(rows: Floats) -> bool:
+    return math.isfinite(np.vdot(rows, rows)) or bool(np.isfinite(rows).all())

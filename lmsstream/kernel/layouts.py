@@ -6,6 +6,7 @@ from lmsstream.kernel.arena import PAD, Pointer, floats, ints, padded
 
 TILE = 64  # rows that are transformed at once
 MAX_PANEL = 64  # eliminations that are applied at once
+MIN_BUNDLE_ROWS = 16  # under this, reading rows again is cheaper than storing their sums
 TABLEAUS = 3  # that an elimination tries, before reflections
 QR_ROWS = 256  # rows that are reflected at once
 
@@ -66,6 +67,9 @@ class Space(NamedTuple):
     split: int  # the most small bundles to a bundle
     dims: int  # the table's width and one
     stride: int  # m, padded: the numbers from one packed matrix to the next
+    most_kept: int  # rows that are listed at once
+    kept_index: Pointer = ints(lambda s: s.most_kept)  # segment after segment
+    kept_weights: Pointer = floats(lambda s: s.most_kept)
     gram: Pointer = floats(lambda s: padded(s.dims) ** 2)  # of one bundle, or of the kept rows
     total: Pointer = floats(lambda s: s.stride)
     lost: Pointer = floats(lambda s: s.stride)  # by the rounding of that total

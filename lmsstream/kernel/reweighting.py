@@ -6,7 +6,7 @@ have them exactly. Where there are none, the rows come back untouched, for the b
 
 import numpy as np
 
-from lmsstream.arrays import Floats, Ints
+from lmsstream.arrays import Floats
 from lmsstream.kernel.bounds import Bounds
 from lmsstream.kernel.matching import match_moments, moments
 from lmsstream.kernel.selection import Selection

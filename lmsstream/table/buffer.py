@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from lmsstream.arrays import Floats
+from lmsstream.kernel.interleaving import copy_matrix
 from lmsstream.table.blocks import Block, Codebooks
 from lmsstream.table.labels import Labels
 from lmsstream.table.spec import Spec
@@ -86,13 +87,13 @@ class Buffer:
         self._is_finite &= block.is_finite
 
     def add_clean(self, values: Floats) -> bool:
-        """Take finite, unweighted rows (n, numbers) by a short cut, if they simply fit."""
+        """Take unweighted rows (n, numbers) by a short cut, if they fit and are finite."""
         end = self.filled + len(values)
         if end >= len(self._values) or self._weights is not None:
             return False
-        self._values[self.filled : end] = values
-        self.filled = end
-        return True
+        if is_finite := copy_matrix(values, self._values[self.filled : end]):
+            self.filled = end
+        return is_finite
 
     def _grown(self, array: Any) -> Any:
         larger = np.empty(len(self._values), array.dtype)

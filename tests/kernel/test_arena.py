@@ -100,8 +100,8 @@ def test_a_buffer_that_is_too_short_is_caught(guards, monkeypatch):
 
 
 def test_buffers_start_on_cache_lines_and_do_not_overlap():
-    own = arena.Arena(Workspace(most=21, dims=10))
-    assert own.table[:4].tolist() == [21, 10, 0, 0] and not (own.table[4:] % 64).any()
+    own = arena.Arena(Workspace(most=21, dims=10, dgeqrf=1, dormqr=2))
+    assert own.table[:4].tolist() == [21, 10, 1, 2] and not (own.table[4:] % 64).any()
     assert own.table[4:].tolist() == [own[name].ctypes.data for name in own.spans]
     spans = list(own.spans.values())
     assert all(first.stop <= later.start for first, later in pairwise(spans))

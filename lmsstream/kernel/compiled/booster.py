@@ -14,10 +14,9 @@ from lmsstream.kernel.compiled.jit import carver, inlined, inner
 from lmsstream.kernel.compiled.moments import RowList, position, weight
 from lmsstream.kernel.compiled.simd import advance
 from lmsstream.kernel.compiled.vectors import add_multiple, clear, copy
-from lmsstream.kernel.layouts import TABLEAUS, Metric, Space, Transform, Workspace
+from lmsstream.kernel.layouts import MIN_BUNDLE_ROWS, TABLEAUS, Metric, Space, Transform, Workspace
 
 FAILED = -1
-MIN_BUNDLE_ROWS = 16  # under this, reading rows again is cheaper than storing their sums
 NEGLIGIBLE_TRACE = 1e-100
 
 
@@ -187,8 +186,6 @@ def boost_each(
     space_table: Pointer,
     work_table: Pointer,
     tolerance: float,
-    kept_index: Pointer,
-    kept_weights: Pointer,
     kept_edges: Pointer,
 ) -> int:
     """Reduce the segments from `first` on, and give the number of the one that fails, or `end`.
@@ -204,7 +201,7 @@ def boost_each(
     for segment in range(first, end):
         rows = moments.segment_of(listing, edges[segment], edges[segment + 1])
         done = kept_edges[segment]
-        places, masses = advance(kept_index, done), advance(kept_weights, done)
+        places, masses = advance(space.kept_index, done), advance(space.kept_weights, done)
         kept = FAILED
         for caution in range(least, least + 2):
             kept = _boost(rows, transform, metric, space, work, caution, tolerance, places, masses)

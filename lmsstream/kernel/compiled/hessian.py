@@ -1,6 +1,6 @@
 """The product that conjugate gradients repeat, in a reweighting."""
 
-from lmsstream.kernel.arena import Pointer
+from lmsstream.kernel.arena import PAD, Pointer
 from lmsstream.kernel.compiled import products, simd
 from lmsstream.kernel.compiled.jit import carver
 from lmsstream.kernel.compiled.simd import LANES, advance, load, splat, store
@@ -27,5 +27,6 @@ def hessian_times(table: Pointer) -> int:
             factor = splat(room.masses[number * TILE + t] * dot(point, own, stride))
             for j in range(0, stride, LANES):
                 store(own, j, simd.multiply(factor, load(point, j)))
-        products.add_lower(room.tile, tile, TILE, dims, room.image, (tile, room.ahead, dims))
+        ahead = tile, room.ahead, PAD, dims - 1
+        products.add_lower(room.tile, tile, TILE, dims, room.image, ahead)
     return 0

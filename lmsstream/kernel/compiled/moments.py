@@ -8,7 +8,7 @@ and the table is read once.
 import math
 from typing import NamedTuple
 
-from lmsstream.kernel.arena import Pointer
+from lmsstream.kernel.arena import PAD, Pointer
 from lmsstream.kernel.compiled import products, simd
 from lmsstream.kernel.compiled.jit import inner
 from lmsstream.kernel.compiled.simd import LANES, advance, fma, load, multiply, splat, store
@@ -74,10 +74,8 @@ def load_tile(rows: RowList, transform: Transform, first: int, step: int, count:
     for t in range(count):
         offsets[t] = position(rows, first + t * step) * width
         last = max(last, offsets[t])
-    for t in range(count):
-        roots[t] = (
-            math.sqrt(rows.weights[first + t * step] * rows.weight_scale) if rows.weighted else 1.0
-        )
+    for t in range(count if rows.weighted else 0):
+        roots[t] = math.sqrt(rows.weights[first + t * step] * rows.weight_scale)
     source = rows.values
     if last + stride > rows.size:  # whole vectors would read past the table's end
         source = transform.last_rows
@@ -136,14 +134,22 @@ def short_gram(
     rows: RowList, transform: Transform, first: int, step: int, count: int, gram: Pointer
 ) -> None:
     clear(gram, (transform.dims + 1) // 2 * 2 * transform.stride)
+    is_run = step == 1 and not rows.listed
+    pace = -(-rows.width // products.count_blocks(transform.dims))
+    for t in range(TILE if is_run else 0):
+        transform.ahead[t] = t * pace
     for done in range(0, count, TILE):
         size = min(TILE, count - done)
         start = first + done * step
         tile = load_tile(rows, transform, start, step, size)
-        for t in range(size):
-            following = min(start + (size + t) * step, rows.length - 1)
-            transform.ahead[t] = position(rows, following) * rows.width
-        ahead = rows.values, transform.ahead, rows.width
+        if is_run:  # the blocks share the next rows evenly
+            following = advance(rows.values, (start + 2 * size) * rows.width)
+            ahead = following, transform.ahead, size * pace, size * rows.width
+        else:  # each block takes a cache line of each row
+            for t in range(size):
+                k = min(start + (size + t) * step, rows.length - 1)
+                transform.ahead[t] = position(rows, k) * rows.width
+            ahead = rows.values, transform.ahead, PAD, rows.width - 1
         products.add_lower(tile, tile, size, transform.dims, gram, ahead)
         if transform.leverage_at[0]:
             write_leverage(tile, size, transform, start)

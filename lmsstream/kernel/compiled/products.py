@@ -4,6 +4,7 @@ One block adds `Σ left[r, k] · right[k, :]` to a few lines r of a target, a fe
 sums stay in registers, so each number that is loaded is used several times.
 """
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,6 +21,7 @@ from lmsstream.kernel.compiled.vectors import padded
 
 LINES, VECTORS = LANES, 3  # the largest block; 24 of AVX-512's 32 registers, or 12 of AVX2's 16
 _CACHED_NUMBERS = 1 << 15  # of `right`, which every block of lines reads again
+_BUSY_SUMS = 7  # with fewer, the multipliers idle
 _INT = ir.IntType(64)
 
 
@@ -60,31 +62,39 @@ def _emit_block(
     def at(line: int, step: Any, offset: Any) -> Any:
         return builder.add(builder.mul(_INT(line), step), offset)
 
-    cells = [(line, vector) for line in range(lines) for vector in range(vectors)]
-    sums = {cell: cgutils.alloca_once_value(builder, VECTOR(None)) for cell in cells}
-    with cgutils.for_range(builder, depth) as loop:
-        k = loop.index
+    def add_step(k: Any, sums: dict[tuple[int, int], Any]) -> None:
         if fetched:
             simd.emit_prefetch(builder, fetched[0], builder.load(builder.gep(fetched[1], [k])))
         place = builder.load(builder.gep(left_steps, [k])) if listed else builder.mul(k, left_steps)
         row = builder.gep(right, [builder.mul(k, right_step)])
-        own = [
-            builder.load(vector_at(builder, row, _INT(v * LANES)), align=8) for v in range(vectors)
-        ]
+        places = (vector_at(builder, row, _INT(vector * LANES)) for vector in range(vectors))
+        own = [builder.load(place, align=8) for place in places]
         for line in range(lines):
             number = builder.load(builder.gep(left, [at(line, line_step, place)]))
             factor = simd.emit_splat(builder, number)
             for vector in range(vectors):
-                total = sums[line, vector]
+                total = builder.load(sums[line, vector])
                 builder.store(
-                    simd.emit_fma(builder, factor, own[vector], builder.load(total)), total
+                    simd.emit_fma(builder, factor, own[vector], total), sums[line, vector]
                 )
+
+    cells = [(line, vector) for line in range(lines) for vector in range(vectors)]
+    # A sum must wait for its last step, so a small block keeps two: of the even and of the odd k.
+    ways = 2 if len(cells) < _BUSY_SUMS else 1
+    sums = [
+        {c: cgutils.alloca_once_value(builder, VECTOR(None)) for c in cells} for _ in range(ways)
+    ]
+    with cgutils.for_range(builder, builder.udiv(depth, _INT(ways))) as loop:
+        for way in range(ways):
+            add_step(at(ways, loop.index, _INT(way)), sums[way])
+    if ways == 2:
+        with builder.if_then(builder.trunc(depth, ir.IntType(1))):
+            add_step(builder.sub(depth, _INT(1)), sums[0])
     for line, vector in cells:
         cell = vector_at(builder, target, at(line, target_step, _INT(vector * LANES)))
-        total = builder.load(sums[line, vector])
-        builder.store(
-            total if listed else builder.fadd(builder.load(cell, align=8), total), cell, 8
-        )
+        terms = [builder.load(own[line, vector]) for own in sums]
+        terms += [] if listed else [builder.load(cell, align=8)]
+        builder.store(functools.reduce(builder.fadd, terms), cell, align=8)
 
 
 _LENGTHS = range(1, VECTORS + 1)
@@ -148,21 +158,30 @@ def times_upper(
 
 
 @inner
+def count_blocks(dims: int) -> int:
+    """Count the blocks that `add_lower` takes."""
+    count = 0
+    for i in range(0, dims, LINES):
+        count += i // (LANES * VECTORS) + 1
+    return count
+
+
+@inner
 def add_lower(
     left: Pointer,
     right: Pointer,
     count: int,
     dims: int,
     target: Pointer,
-    ahead: tuple[Pointer, Pointer, int],
+    ahead: tuple[Pointer, Pointer, int, int],
 ) -> None:
     """Add to the lower triangle of `target` that of `left.T @ right`, for tiles (count, stride).
 
-    `ahead` is a table, where its next rows start, and their width. Each block fetches a cache line
-    of each: asked for in one burst, they would stall it.
+    `ahead` is `(values, starts, step, most)`. Block b fetches `values[starts + min(b·step, most)]`
+    into the cache: asked for in one burst, the next rows would stall it.
     """
     stride = padded(dims)
-    values, starts, width = ahead
+    values, starts, step, most = ahead
     fetched = 0
     for i in range(0, dims, LINES):
         lines = min(LINES, (dims - i + 1) // 2 * 2)
@@ -174,7 +193,7 @@ def add_lower(
                 (advance(target, i * stride + j), stride),
                 (advance(left, i), 1, stride),
                 (advance(right, j), stride),
-                (advance(values, min(fetched, width - 1)), starts),
+                (advance(values, min(fetched, most)), starts),
             )
             j += vectors * LANES
-            fetched += PAD
+            fetched += step

@@ -30,7 +30,9 @@ def shift_rows(
     rows = RowList(values, size, width, index, listed, weights, weighted, 1.0, first + count)
     for t in range(count):
         row = advance(values, position(rows, first + t) * width)
-        ahead = advance(values, position(rows, first + min(t + 1 + 256 // width, count - 1)) * width)
+        ahead = advance(
+            values, position(rows, first + min(t + 1 + 256 // width, count - 1)) * width
+        )
         for j in range(0, width, 8):
             simd.prefetch(ahead, j)
         patterns = simd.ints_at(simd.address_of(row))

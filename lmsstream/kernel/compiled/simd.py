@@ -208,3 +208,29 @@ def first_equal(_: Any, value: Any, number: Any) -> Any:
         return builder.zext(lane, ir.IntType(64))
 
     return _emit(types.int64(vector, types.float64), build)
+
+
+@intrinsic
+def transpose(_: Any, addresses: Any, position: Any, target: Any, step: Any) -> Any:
+    """Take a vector at `position` from each of `LANES` addresses, and store the rows they make."""
+
+    def build(builder: Any, listed: Any, offset: Any, rows: Any, row_step: Any) -> None:
+        lanes = []
+        for j in range(LANES):
+            address = builder.load(builder.gep(listed, [_I32(j)]))
+            lanes.append(
+                builder.load(
+                    vector_at(builder, builder.inttoptr(address, rows.type), offset), align=8
+                )
+            )
+        half = LANES // 2
+        zips = [[start + k // 2 + k % 2 * LANES for k in range(LANES)] for start in (0, half)]
+        masks = [ir.Constant(ir.VectorType(_I32, LANES), own) for own in zips]
+        for _ in range(half.bit_length()):  # so many perfect shuffles are a transposition
+            pairs = zip(lanes[:half], lanes[half:], strict=True)
+            lanes = [builder.shuffle_vector(a, b, mask) for a, b in pairs for mask in masks]
+        for t, row in enumerate(lanes):
+            place = builder.mul(row_step, row_step.type(t))
+            builder.store(row, vector_at(builder, rows, place), align=8)
+
+    return _emit(types.void(addresses, types.int64, target, types.int64), build)
