@@ -8,11 +8,12 @@ from pathlib import Path
 from benchmarks.measure import Setup, hardware
 
 SUITES = ("speed", "fits", "paper", "memory", "large")
-BLAS_OVERRIDES = {"OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"}  # they would slow the peers' kernels
+# These would hold the peers to slower kernels, and us to a start-up that no installed package has.
+HANDICAPS = {"OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE"}
 
 
 def _environment(avx2: bool) -> dict[str, str]:
-    kept = {name: value for name, value in os.environ.items() if name not in BLAS_OVERRIDES}
+    kept = {name: value for name, value in os.environ.items() if name not in HANDICAPS}
     if not avx2:
         return kept
     from llvmlite import binding

@@ -17,7 +17,7 @@ from lmsstream.kernel.selection import Selection
 from lmsstream.kernel.sizes import MAX_BOOSTED_WIDTH, coreset_size, feature_count, node_size
 from lmsstream.table.prepare import Batch
 
-_LEAVES_TO_A_NODE = 8  # so many leaves' survivors are joined before any is reduced at full width
+_LEAVES_TO_A_NODE = 32  # so many leaves' survivors are joined before any is reduced at full width
 
 
 class Survivors(NamedTuple):

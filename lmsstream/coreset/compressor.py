@@ -19,7 +19,7 @@ from lmsstream.table.spec import WEIGHT_ARGUMENT, Levels, Spec
 
 LEAF_ROWS = 7 << 16  # seven halvings from 9 columns' node size, and five from 21 columns'
 LEAF_BYTES = 256 << 20
-_GROUPED_LEAF_BYTES = 128 << 20  # each group pays for its own eliminations in each leaf
+_GROUPED_LEAF_BYTES = 104 << 20  # each group or level pays for its own eliminations in each leaf
 _DOUBLED_WIDTH = 12  # up to which two workers with leaves twice as long stay under 500 MB
 _PINNING_WEIGHT = 1e20  # it forces the fit through a row, and marks no gap
 
@@ -34,13 +34,14 @@ class Leaves(enum.Enum):
 
 def rows_per_leaf(spec: Spec, width: int, leaves: Leaves = Leaves.READ) -> int:
     row_bytes = 8 * feature_count(width, spec.degree)
-    rows = max(LEAF_ROWS, _GROUPED_LEAF_BYTES // (row_bytes + 32) if spec.by else 0)
+    is_grouped = spec.by or spec.categorical
+    rows = max(LEAF_ROWS, _GROUPED_LEAF_BYTES // (row_bytes + 32) if is_grouped else 0)
     most = LEAF_BYTES // row_bytes
     if leaves == Leaves.IN_MEMORY:
         return 4 * min(rows, most)
     # Each fold pays for its own eliminations.
     has_room = leaves == Leaves.STREAMED or (spec.folds and width <= _DOUBLED_WIDTH)
-    return min(2 * rows if has_room and not spec.by and spec.degree == 2 else rows, most)
+    return min(2 * rows if has_room and not is_grouped and spec.degree == 2 else rows, most)
 
 
 class Compressor(Reducer[Node]):

@@ -52,7 +52,7 @@ def read_coreset(path: PathLike) -> tuple[Node, tuple[Run, ...], bool]:
         spec = Spec.from_json(meta)
         if not any("method" in run.options for run in runs):
             spec = dataclasses.replace(spec, method="auto")  # the file has what it came to
-        node = unpack(meta, arrays, spec)
+        node = dataclasses.replace(unpack(meta, arrays, spec), is_finished=True)
         _check_node(node, meta, arrays)
         return node if "extents" in meta else _migrated(node), runs, bool(meta["selected"])
 

@@ -31,6 +31,7 @@ class Node(Frozen):
     weighted: bool = False  # some weight was neither zero nor one
     extents: Extents = field(default_factory=dict)
     float32: frozenset[str] = frozenset()  # columns that some source held in that precision
+    is_finished: bool = False  # it is a coreset's, or was merged from such
     # These last only as long as the pass.
     traces: Mapping[int, Trace] = field(default_factory=dict)  # by the number of the source
     fractions: Mapping[int, Fractions] = field(default_factory=dict)  # likewise
@@ -96,6 +97,7 @@ class Node(Frozen):
             self.weighted or later.weighted,
             added(self.extents, later.extents),
             self.float32 | later.float32,
+            self.is_finished and later.is_finished,
             traces,
             {k: fractions[k] for k in sources[:1] + sources[-1:]},  # the others are complete
             self.room,
@@ -104,16 +106,16 @@ class Node(Frozen):
     def _method_with(self, later: "Node", width: int, parts: int) -> tuple[Spec, bool]:
         """Under `auto`, real rows turn to a sketch where they meet one, or grow past a limit.
 
-        Rows that an earlier version kept past a limit stay rows.
+        The limit on parts spares a pass their eliminations, so finished coresets need none.
         """
         is_sketch = not (self.parts.has_real_rows and later.parts.has_real_rows)
         spec = self.spec
         if spec.method != "auto" or later.spec.method != "auto":
             method = "sketch" if is_sketch else "rows"
             return dataclasses.replace(spec, method=method), is_sketch
-        before = max(len(self.columns), len(later.columns)), max(len(self.parts), len(later.parts))
-        turns = spec.method_for(*before) == "rows" and spec.method_for(width, parts) == "sketch"
-        return spec, is_sketch or turns
+        has_grown = width > max(len(self.columns), len(later.columns))
+        sizes = width if has_grown else 0, 0 if self.is_finished and later.is_finished else parts
+        return spec, is_sketch or spec.method_for(*sizes) == "sketch"
 
     def _parts_with(self, columns: tuple[str, ...], is_sketch: bool) -> Parts:
         """Columns are matched by name. A level that these rows never had is a column of zeros."""
@@ -128,7 +130,8 @@ class Node(Frozen):
         limit = coreset_size(len(self.columns), self.spec.degree)
         keys = tuple(sorted(self.parts, key=lambda key: tuple(map(sort_key, key))))
         parts = self.parts.reduced(keys, self.spec.degree, limit)
-        return dataclasses.replace(self, parts=parts, traces={}, fractions={}, room=None)
+        node = dataclasses.replace(self, parts=parts, is_finished=True)
+        return dataclasses.replace(node, traces={}, fractions={}, room=None)
 
     def of_groups(self, groups: Collection[str]) -> "Node":
         places = sorted(place for group in groups for place in self.parts.by_group[group])

@@ -131,9 +131,12 @@ class StreamingCoreset:
         )
         return self._coreset(node)
 
-    def result_as_given(self) -> Coreset:
-        """Give the coreset with every number taken for data, as scikit-learn takes it."""
-        return self._coreset(self._root())
+    def result_as_given(self, after: Coreset | None = None) -> Coreset:
+        """Give the coreset with every number taken for data, as scikit-learn takes it.
+
+        `after` is the coreset of earlier rows, from a stream of the same columns.
+        """
+        return self._coreset(after.node.join(self._root()) if after else self._root())
 
     def _root(self) -> Node:
         with self._lock.held:

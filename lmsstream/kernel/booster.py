@@ -8,7 +8,7 @@ from lmsstream.kernel import transforms
 from lmsstream.kernel.arena import Arena, padded
 from lmsstream.kernel.blas import routine_address, single_thread
 from lmsstream.kernel.bounds import Bounds
-from lmsstream.kernel.layouts import MIN_BUNDLE_ROWS, Space, Workspace
+from lmsstream.kernel.layouts import SPLIT_ROWS, Space, Workspace
 from lmsstream.kernel.native import FLOAT, INT, INTS, ROWS, Kernel
 from lmsstream.kernel.selection import Selection
 from lmsstream.kernel.sizes import coreset_size
@@ -35,9 +35,9 @@ def boost(
     bundles = min(bundles or 2 * size, longest)
     split = 8 if bundles * size <= 250_000 else 2 if bundles * size <= 2_000_000 else 1
     transform, metric = transforms.arenas_for(rows.width)
-    # The first pass over a long segment leaves m of its small bundles, or the limit.
+    # A first pass leaves m small bundles, or the limit. Shorter segments have fewer, larger ones.
     small = bundles * split
-    first_left = max(small * MIN_BUNDLE_ROWS, longest * size // small + limit + small)
+    first_left = size * max(longest // small, 2 * split * SPLIT_ROWS) + limit + small
     most_kept = min(rows.size, (len(edges) - 2) * limit + first_left)
     space = Arena(Space(limit, bundles, split, rows.width + 1, padded(size), most_kept))
     kept_edges = np.zeros(len(edges), np.int64)

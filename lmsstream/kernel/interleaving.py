@@ -9,16 +9,15 @@ import numpy as np
 from lmsstream.arrays import Floats
 from lmsstream.kernel.arena import Arena
 from lmsstream.kernel.layouts import Tray
-from lmsstream.kernel.native import FLOATS, INT, INTS, Kernel
+from lmsstream.kernel.native import FEW_ROWS, FLOATS, INT, INTS, Kernel
 
 _interleave = Kernel("interleaving.interleave", INTS, INT, INTS, FLOATS)
 _KINDS = {np.dtype(kind): number for number, kind in enumerate((np.float64, np.float32, np.int64))}
-_FEW_ROWS = 2048  # are not worth loading machine code for
 
 
 def copy_columns(columns: Sequence[Any], rows: Floats) -> bool:
     """Fill `rows` (n, d) from d arrays (n,), and say whether all their values are finite."""
-    if len(rows) < _FEW_ROWS or not columns:
+    if len(rows) < FEW_ROWS or not columns:
         for j, column in enumerate(columns):
             rows[:, j] = column
         return _are_finite(rows)
@@ -35,7 +34,7 @@ def copy_columns(columns: Sequence[Any], rows: Floats) -> bool:
 
 def copy_matrix(matrix: Any, rows: Floats) -> bool:
     """Do the same from one array (n, d)."""
-    if len(rows) < _FEW_ROWS:
+    if len(rows) < FEW_ROWS:
         rows[:] = matrix
         return _are_finite(rows)
     if matrix.flags.c_contiguous:

@@ -6,7 +6,9 @@ from lmsstream.kernel.arena import PAD, Pointer, floats, ints, padded
 
 TILE = 64  # rows that are transformed at once
 MAX_PANEL = 64  # eliminations that are applied at once
-MIN_BUNDLE_ROWS = 16  # under this, reading rows again is cheaper than storing their sums
+# Splitting each bundle in s costs s sums, and spares all but 1/2s of the rows a second reading. It
+# pays where a bundle has s² times so many rows.
+SPLIT_ROWS = 16
 TABLEAUS = 3  # that an elimination tries, before reflections
 QR_ROWS = 256  # rows that are reflected at once
 
@@ -34,7 +36,7 @@ class Transform(NamedTuple):
     roots: Pointer = floats(lambda t: TILE)  # of the tile's weights
     tile: Pointer = floats(lambda t: TILE * t.stride)
     white_tile: Pointer = floats(lambda t: TILE * t.stride)
-    last_rows: Pointer = floats(lambda t: TILE * t.stride)  # a padded copy of the table's end
+    copied_rows: Pointer = floats(lambda t: TILE * t.stride)  # where they cannot be read in place
     partial: Pointer = floats(lambda t: t.stride**2)  # one term of a compensated sum
     lost: Pointer = floats(lambda t: t.dims * t.stride)  # and what its rounding has lost
 

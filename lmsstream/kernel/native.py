@@ -24,6 +24,8 @@ INT, FLOAT = ctypes.c_int64, ctypes.c_double
 INTS, FLOATS = (np.ctypeslib.ndpointer(kind, flags=("C", "A")) for kind in (np.int64, np.float64))
 ROWS = (FLOATS, INT, INT, INTS, INT, FLOATS, INT)  # as `Selection.for_kernel` gives them
 
+FEW_ROWS = 2048  # NumPy copies or sorts so many sooner than machine code is loaded
+
 _KINDS = {INT: "int64", FLOAT: "float64", INTS: "CPointer(int64)", FLOATS: "CPointer(float64)"}
 _FOLDER = Path(__file__).parent
 KERNELS: list["Kernel"] = []

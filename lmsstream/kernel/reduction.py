@@ -25,11 +25,10 @@ def reduce_segments(
     """
     sizes = np.diff(edges)
     is_long = sizes > limit
-    if not is_long.any():
-        _pass_over(rows, bounds)
-        return rows, edges
-
     with single_thread():
+        if not is_long.any():
+            _pass_over(rows, bounds)
+            return rows, edges
         if is_long.all():
             return _reduce_long(rows, edges, degree, limit, bounds)
         in_long = np.repeat(is_long, sizes)

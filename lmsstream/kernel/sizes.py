@@ -20,9 +20,10 @@ def feature_count(width: int, degree: int) -> int:
 def node_size(width: int, degree: int, parts: int) -> int:
     """Count the rows that one part keeps inside the tree.
 
-    Each halving costs the same however few rows it removes, so the last ones are left to the root.
+    Each halving costs m³ however few rows it removes, and carrying a row through a join costs about
+    m. So the halvings under some m² rows are left to the root.
     """
     features = feature_count(width, degree)
     size = coreset_size(features)
-    roomy = min(_SLACK * size, _NODE_BYTES // (8 * max(features, 1) * parts))
+    roomy = min(_SLACK * size, size**2 // 4, _NODE_BYTES // (8 * max(features, 1) * parts))
     return max(roomy, size if features <= MAX_BOOSTED_WIDTH else 8 * size)

@@ -83,5 +83,5 @@ def compress(
         if out is not None:
             sweep(out)
     if chosen.spec.method == "auto" and coreset.method == "sketch":
-        say_sketch()
+        say_sketch(len(coreset.columns), len(coreset.parts))
     return coreset

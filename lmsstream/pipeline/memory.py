@@ -44,7 +44,7 @@ class Workload:
         if (estimate := inputs.estimated_rows()) is not None:
             leaves = 2 * estimate // leaf_rows + len(inputs.sources)
             rows = estimate if inputs.is_counted else 2 * estimate + 1
-            leaf_rows = min(leaf_rows, 2 * estimate + 1)
+            leaf_rows = min(leaf_rows, max(rows, 1))
         leaves += -(-earlier_rows // leaf_rows)
         sizes = width, leaf_rows, reading, spec.folds or 1, leaves, rows + earlier_rows
         return cls(spec, *sizes, inputs.is_in_place, kind)

@@ -77,6 +77,10 @@ class Output:
             for tokens in (old.na_values, old.keep_values)
         )
         stored = dataclasses.replace(spec, na_values=na_values, keep_values=keep_values)
+        parts = self.base.parts
+        would_turn = spec.method_for(0, len(parts)) == "sketch"
+        if spec.method == "auto" and parts.has_real_rows and (old.method == "rows" or would_turn):
+            stored = dataclasses.replace(stored, method="rows")
         return stored.with_tokens(spec.na_values, spec.keep_values)
 
     def require_room(self, node: Node) -> None:

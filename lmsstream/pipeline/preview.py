@@ -7,15 +7,19 @@ from lmsstream.kernel.sizes import coreset_size
 from lmsstream.pipeline.executors import Executor
 from lmsstream.pipeline.inputs import Inputs
 from lmsstream.pipeline.memory import Workload
-from lmsstream.table.limits import AUTO_ROWS_COLUMNS
+from lmsstream.table.limits import AUTO_ROWS_COLUMNS, AUTO_ROWS_PARTS
 from lmsstream.table.options import Options
 
 
-def say_sketch() -> None:
+def say_sketch(width: int, parts: int) -> None:
+    if parts > AUTO_ROWS_PARTS and width <= AUTO_ROWS_COLUMNS:
+        cause, limit = f"{AUTO_ROWS_PARTS:,} groups, each fold of each counted", ", more slowly"
+    else:
+        cause = f"{AUTO_ROWS_COLUMNS} columns, indicators included"
+        limit = " for up to 100 columns and a target"
     logging.getLogger("lmsstream").warning(
-        "With more than %d columns, indicators included, the result is a sketch: made-up rows with "
-        "the same fits. `method='rows'` keeps real rows for up to 100 columns and a target.",
-        AUTO_ROWS_COLUMNS,
+        f"With more than {cause}, the result is a sketch: made-up rows with the same fits. "
+        f"`method='rows'` keeps real rows{limit}."
     )
 
 
@@ -30,7 +34,7 @@ def preview(
     executor.limit_to(work)
     method = spec.method_for(work.width)
     if spec.method == "auto" and method == "sketch":
-        say_sketch()
+        say_sketch(work.width, work.parts)
     rows = inputs.estimated_rows()
     each = work.width + 1 if method == "sketch" else coreset_size(work.width, spec.degree)
     size = work.parts * each if rows is None else min(work.parts * each, rows)

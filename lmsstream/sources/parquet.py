@@ -63,7 +63,7 @@ class ParquetSource(Source):
         return partition.at(self.name, start, n_rows, n_rows / (self.n_rows or 1))
 
     def partitions(self, spec: Spec, leaf_rows: int) -> Iterator[Partition]:
-        batch_rows = max(CHUNK_BYTES // (16 * len(spec.needed)), 1024)
+        batch_rows = max(CHUNK_BYTES // (8 * len(spec.needed)), 1024)
         groups: list[int] = []
         start = rows = 0
         for k, size in enumerate(self._sizes):

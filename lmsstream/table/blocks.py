@@ -98,6 +98,8 @@ def _numbers(column: Column, name: str, spelling: Spelling, spec: Spec) -> Float
     if isinstance(column, np.ndarray) and (kind := chunks.kind_of_dtype(column.dtype)) != Kind.TEXT:
         raise DataError(f"Column {name!r} should hold real numbers, but its kind is: {kind}.")
     column = as_arrow(column)
+    if chunks.is_plain(column):
+        return chunks.filled(column, np.nan)
     if (kind := chunks.kind_of_arrow(column.type)) == Kind.TEXT:
         from lmsstream.table.text import parse_numbers
 
@@ -108,9 +110,7 @@ def _numbers(column: Column, name: str, spelling: Spelling, spec: Spec) -> Float
         raise DataError(f"Column {name!r} should hold real numbers, but its kind is: {kind}.")
     if str(column.type).startswith("decimal"):  # by way of text it is rounded once
         column = column.cast("string")
-    if column.type not in ("float64", "float32", "int64") or column.null_count:
-        column = column.cast("float64", safe=False)
-    return chunks.as_numpy(column)
+    return chunks.as_numpy(column.cast("float64", safe=False))
 
 
 def _require_blank(column: Column, name: str, spec: Spec) -> None:

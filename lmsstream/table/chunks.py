@@ -71,13 +71,30 @@ def as_arrow(column: Column) -> Any:
 
 
 def as_numpy(column: Column) -> Any:
-    """DLPack is used where it serves, as `to_numpy` would import pandas."""
     if isinstance(column, np.ndarray):
         return column
     column = as_arrow(column)
-    if column.type in ("float64", "float32", "int64") and not column.null_count and len(column):
-        return np.from_dlpack(column)
-    return column.to_numpy(zero_copy_only=False)
+    return filled(column, np.nan) if is_plain(column) else column.to_numpy(zero_copy_only=False)
+
+
+def is_plain(column: Any) -> bool:
+    """Say whether an Arrow array's numbers can be used as they are, with NaN for a null."""
+    kind = str(column.type)
+    return kind in ("double", "float") or (kind == "int64" and not column.null_count)
+
+
+def filled(numbers: Any, gap: float) -> Any:
+    """Turn Arrow's numbers to NumPy's, with `gap` for a null. `to_numpy` would import pandas."""
+    if not numbers.null_count:
+        return np.from_dlpack(numbers)
+    import pyarrow as pa
+
+    validity, data = numbers.buffers()
+    own = (len(numbers), [None, data], 0, numbers.offset)
+    bits = np.unpackbits(np.frombuffer(validity, np.uint8), bitorder="little")
+    is_valid = bits[numbers.offset : numbers.offset + len(numbers)]
+    values = np.from_dlpack(pa.Array.from_buffers(numbers.type, *own))
+    return np.where(is_valid, values, gap)
 
 
 def _as_text(value: Any) -> str | None:
@@ -96,7 +113,7 @@ def is_text(arrow_type: Any) -> bool:
 def is_float32(column: Column) -> bool:
     if isinstance(column, np.ndarray):
         return bool(column.dtype.kind == "f" and column.dtype.itemsize == 4)
-    return bool(column.type == "float32")
+    return bool(str(column.type) == "float")
 
 
 def kind_of_dtype(dtype: np.dtype[Any]) -> Kind:
@@ -140,6 +157,12 @@ def judge_chunk(
 
 
 def is_blank(column: Column) -> bool:
+    if not isinstance(column, np.ndarray) and str(column.type) not in (
+        "double",
+        "float",
+        "halffloat",
+    ):
+        return bool(len(column) == column.null_count > 0)
     column = as_numpy(column)
     if column.dtype.kind == "O":
         return all(value is None for value in column)

@@ -1,5 +1,6 @@
 """How a source is recognised again: by where it lay, by its bytes, and by its rows."""
 
+import functools
 import hashlib
 import secrets
 import zlib
@@ -11,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lmsstream.arrays import Ints
+from lmsstream.kernel.counting import counts_of
 from lmsstream.table.blocks import Block
 from lmsstream.table.columns import texts
 from lmsstream.table.spec import Spec
@@ -80,6 +82,7 @@ class SourceId:
         return self.size is not None and self.place is None
 
 
+@functools.lru_cache(maxsize=1 << 14)  # every leaf asks for every level
 def _odd(text: str) -> int:
     return zlib.crc32(text.encode(errors="replace")) * 0x9E3779B97F4A7C15 % 2**64 | 1
 
@@ -91,8 +94,8 @@ def checksum_of(block: Block, spec: Spec, used: Ints | None, bits: NDArray[np.ui
     if block.weights is not None:
         total += int(block.weights[rows].view(np.uint64).sum())
     for codes, levels in block.labels.values():
-        counts = np.bincount(codes[rows]).tolist()
-        total += sum(_odd(level) * count for level, count in zip(levels, counts, strict=False))
+        counts = counts_of(codes[rows], len(levels)).tolist()
+        total += sum(_odd(level) * count for level, count in zip(levels, counts, strict=True))
     return total % 2**64
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lmsstream.errors import DataError, RowError, keyword
-from lmsstream.table.chunks import as_arrow, is_text
+from lmsstream.table.chunks import as_arrow, filled, is_text
 from lmsstream.table.spelling import FALSE, MISSING_LABELS, TRUE, Spelling
 from lmsstream.table.tokens import numeric_tokens
 
@@ -106,16 +106,8 @@ class Codebook:
 
 
 def _places(indices: Any) -> NDArray[Any]:
-    """Turn Arrow's indices to NumPy's, with -1 for a null. `to_numpy` would import pandas."""
-    if not len(indices):
-        return np.empty(0, np.int32)
-    if not indices.null_count:
-        return np.from_dlpack(indices)
-    places = np.full(len(indices), -1, np.int32)
-    places[np.from_dlpack(indices.is_valid().cast("int8")).view(bool)] = _places(
-        indices.drop_null()
-    )
-    return places
+    """Give Arrow's indices, with -1 for a null."""
+    return filled(indices.cast("int32") if indices.null_count else indices, -1)
 
 
 def to_labels(

@@ -8,14 +8,14 @@ import dataclasses
 import math
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from lmsstream.arrays import Floats, Ints
 from lmsstream.errors import DataError, keyword, plural
-from lmsstream.frozen import Frozen
+from lmsstream.frozen import Frozen, frozen
 from lmsstream.table.labels import label_text
 from lmsstream.table.tokens import as_stored, numbers_for, numeric_tokens
 
@@ -51,6 +51,7 @@ _MARKS = {
     if held == mark or not held.is_integer() or abs(held) > 1e19
 }
 _SUSPECTS = _MARKS.keys() | _SIBLINGS
+_NO_MARKS: Mapping[float, int] = frozen({})
 _REPEATED = 3
 _PRICE_RANGE = 12  # a price is at most so many times the next
 _GLANCE = 2048  # rows in which a near neighbour is sought, before the whole column is read
@@ -62,7 +63,7 @@ class Extent(Frozen):
 
     low: float = math.inf  # of the ordinary values
     high: float = -math.inf
-    marks: Mapping[float, int] = field(default_factory=dict)
+    marks: Mapping[float, int] = _NO_MARKS
     priced: int = 0  # distinct ordinary values beside the marks that end in 9, less the others
     is_whole: bool = True  # as far as its ends and some of its rows show
 

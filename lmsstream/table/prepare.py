@@ -10,6 +10,7 @@ import numpy as np
 
 from lmsstream.arrays import Floats, Ints, Mask
 from lmsstream.errors import RowError
+from lmsstream.kernel.counting import counts_of
 from lmsstream.table import splitting
 from lmsstream.table.blocks import Block, Codebooks, to_block
 from lmsstream.table.chunks import Chunk
@@ -126,7 +127,7 @@ class Batch:
         found = {}
         for name in self.spec.categorical:
             codes, levels = self.block.labels[name]
-            counts = np.bincount(codes if self.used is None else codes[self.used])
+            counts = counts_of(codes if self.used is None else codes[self.used], len(levels))
             found[name] = in_order(levels[code] for code in np.flatnonzero(counts))
         return found
 

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lmsstream.arrays import Ints
+from lmsstream.kernel.counting import order_of
 from lmsstream.table.labels import Labels
 
 _GOLDEN = 0x9E3779B97F4A7C15  # 2⁶⁴ / φ
 _CACHED = 1 << 15
-_SEARCH_STEPS = 20  # of a binary search; with many parts, one look at every row is cheaper
 
 
 class PartKey(NamedTuple):
@@ -52,13 +52,8 @@ def sorted_by(axes: Sequence[Labels], used: Ints | None) -> tuple[Ints, Ints]:
     for axis in axes[1:]:
         codes = codes * np.int32(len(axis.levels)) + axis.codes
     possible = math.prod(len(axis.levels) for axis in axes)
-    codes = (codes if used is None else codes[used]).astype(np.min_scalar_type(possible))
-    order = np.argsort(codes, kind="stable")
-    if possible * _SEARCH_STEPS < len(codes):
-        starts = np.searchsorted(codes, np.arange(possible, dtype=codes.dtype), sorter=order)
-    else:
-        starts = np.r_[0, np.flatnonzero(np.diff(codes[order])) + 1]
-    return order if used is None else used[order], np.unique(np.r_[starts, len(codes)])
+    order, edges = order_of(codes if used is None else codes[used], possible)
+    return order if used is None else used[order], edges
 
 
 def places_by_group(keys: Iterable[PartKey]) -> dict[str, list[int]]:

@@ -54,11 +54,12 @@ def peak_of(options, limit, source="t.parquet", *more):
 
 SHAPES = {
     "groups": ((20_000, 100, 10_000, 1), {"by": "g"}),
-    "levels": ((30_000, 1, 1, 1000), {"categorical": "k"}),
+    "levels": ((30_000, 7, 1, 1000), {"categorical": "k"}),
     "folds": ((1_000_000, 7, 1, 1), {"folds": 200}),
     "groups and folds": ((120_000, 2, 5000, 1), {"by": "g", "folds": 50}),
+    "groups as rows": ((1_000_000, 7, 3000, 1), {"by": "g", "method": "rows"}),
     "groups and levels": ((60_000, 2, 1000, 200), {"by": "g", "categorical": "k"}),
-    "all three": ((600_000, 3, 300, 12), {"by": "g", "categorical": "k", "folds": 5}),
+    "all three": ((600_000, 3, 300, 12), {"by": "g", "categorical": "k", "folds": 5, "method": "rows"}),
 }
 
 

@@ -14,7 +14,7 @@ from lmsstream.kernel.compiled.jit import carver, inlined, inner
 from lmsstream.kernel.compiled.moments import RowList, position, weight
 from lmsstream.kernel.compiled.simd import advance
 from lmsstream.kernel.compiled.vectors import add_multiple, clear, copy
-from lmsstream.kernel.layouts import MIN_BUNDLE_ROWS, TABLEAUS, Metric, Space, Transform, Workspace
+from lmsstream.kernel.layouts import SPLIT_ROWS, TABLEAUS, Metric, Space, Transform, Workspace
 
 FAILED = -1
 NEGLIGIBLE_TRACE = 1e-100
@@ -43,7 +43,7 @@ def _boost(
     judged = False
     while rows.length > space.limit:
         split = space.split
-        while split > 1 and rows.length < space.bundles * split * MIN_BUNDLE_ROWS:
+        while split > 1 and rows.length < space.bundles * split * split * SPLIT_ROWS:
             split //= 2
         count = min(rows.length, space.bundles * split)
         transform.watching[0] = caution == 0 and not judged

@@ -77,10 +77,17 @@ def load_tile(rows: RowList, transform: Transform, first: int, step: int, count:
     for t in range(count if rows.weighted else 0):
         roots[t] = math.sqrt(rows.weights[first + t * step] * rows.weight_scale)
     source = rows.values
-    if last + stride > rows.size:  # whole vectors would read past the table's end
-        source = transform.last_rows
+    # Whole vectors read past a row's end: past the table's, or into a line that was not fetched.
+    if last + stride > rows.size or (rows.listed and width >= LANES):
+        source = transform.copied_rows
         for t in range(count):
-            copy(advance(rows.values, offsets[t]), advance(source, t * stride), width)
+            row, copied = advance(rows.values, offsets[t]), advance(source, t * stride)
+            if width < LANES:
+                copy(row, copied, width)
+            else:
+                for j in range(0, width - LANES, LANES):
+                    store(copied, j, load(row, j))
+                store(copied, width - LANES, load(row, width - LANES))
             offsets[t] = t * stride
     for j in range(0, transform.dims, LANES):
         scale = load(transform.scale, j)
@@ -143,11 +150,11 @@ def short_gram(
         start = first + done * step
         tile = load_tile(rows, transform, start, step, size)
         if is_run:  # the blocks share the next rows evenly
-            following = advance(rows.values, (start + 2 * size) * rows.width)
+            following = advance(rows.values, (start + 2 * TILE) * rows.width)
             ahead = following, transform.ahead, size * pace, size * rows.width
         else:  # each block takes a cache line of each row
             for t in range(size):
-                k = min(start + (size + t) * step, rows.length - 1)
+                k = min(start + (TILE + t) * step, rows.length - 1)
                 transform.ahead[t] = position(rows, k) * rows.width
             ahead = rows.values, transform.ahead, PAD, rows.width - 1
         products.add_lower(tile, tile, size, transform.dims, gram, ahead)

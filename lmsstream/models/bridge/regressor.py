@@ -1,24 +1,24 @@
 """`CoresetRegressor`: compress arrays, then fit a scikit-learn estimator on the coreset."""
 
-import dataclasses
+import contextlib
 import numbers
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, MetaEstimatorMixin, RegressorMixin
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, RegressorMixin, clone
 from sklearn.linear_model import LinearRegression, RidgeCV
 from sklearn.model_selection import check_cv
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from lmsstream.coreset.stream import StreamingCoreset
 from lmsstream.coreset.value import Coreset
-from lmsstream.errors import DataError, NotExactError
-from lmsstream.models.bridge.estimator import fitted_copy
+from lmsstream.errors import NotExactError
+from lmsstream.kernel.sizes import MAX_BOOSTED_WIDTH
+from lmsstream.models.bridge.gathering import GatheredRows, Task
 from lmsstream.models.bridge.rules import powers_of
-from lmsstream.models.bridge.samples import Samples, Split, Xy, leaving_each_out
-from lmsstream.table.limits import MAX_FOLDS
+from lmsstream.models.bridge.samples import Split, leaving_each_out
+from lmsstream.table.limits import AUTO_ROWS_COLUMNS, MAX_FOLDS
 from lmsstream.table.splitting import folds_of
 
 
@@ -27,6 +27,7 @@ class CoresetRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
 
     The fitted copy is `estimator_`, whose attributes such as `coef_` and `alpha_` can be read here
     too. `partial_fit` adds rows; a stream has no order to split by, so its folds are interleaved.
+    The estimator is then fitted again when it is next used.
     """
 
     def __init__(self, estimator: Any = None) -> None:
@@ -43,29 +44,49 @@ class CoresetRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         splits = None
         if cv is not None:
             pieces, splits = _pieces(check_cv(cv).split(X, y, groups), len(X))
-        return self._refit(self._compressed(X, y, sample_weight, pieces), splits, y.ndim)
+
+        def fitted(method: str) -> GatheredRows:
+            rows = GatheredRows(self._degree(), method)
+            rows.add(X, y, sample_weight, pieces, Task(clone(self._inner), splits, y.ndim))
+            rows.estimator()
+            return rows
+
+        if self._degree() == 2 and MAX_BOOSTED_WIDTH < X.shape[1] < AUTO_ROWS_COLUMNS:
+            # Real rows cost m³ however short the table is. They are needed only where a mean is so
+            # large that made-up rows would lose digits.
+            with contextlib.suppress(NotExactError):
+                self._rows = fitted("sketch")
+                return self
+        self._rows = fitted("auto")
+        return self
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        earlier: Coreset | None = getattr(self, "coreset_", None)
+        earlier: GatheredRows | None = vars(self).get("_rows")
         X, y = validate_data(self, X, y, multi_output=True, y_numeric=True, reset=earlier is None)
+        rows = earlier or GatheredRows(self._degree(), "auto")
         cv = self._cv()
         pieces = None
         splits = None
         if cv is not None:
             if not isinstance(cv, numbers.Integral):
                 raise NotExactError("partial_fit makes its own folds, so cv must be their number.")
-            pieces = folds_of(earlier.node.n_read if earlier else 0, len(X), int(cv))
+            pieces = folds_of(rows.n_read, len(X), int(cv))
             splits = leaving_each_out([str(fold) for fold in range(cv)])
-        coreset = self._compressed(X, y, sample_weight, pieces)
-        if earlier:
-            if coreset.columns != earlier.columns:
-                raise NotExactError("y has other columns than before.")
-            node = earlier.node.join(coreset.node)
-            coreset = Coreset.of(node, [dataclasses.replace(earlier.runs[0], n_read=node.n_read)])
-        if splits and len(coreset.parts) < len(splits):  # fitted once every fold has a row
-            self.coreset_ = coreset
-            return self
-        return self._refit(coreset, splits, y.ndim)
+        rows.add(X, y, sample_weight, pieces, Task(clone(self._inner), splits, y.ndim))
+        if not rows.was_fitted and len(rows.coreset().parts) >= len(splits or ()):
+            rows.estimator()  # once every fold has a row, so that a refusal comes early
+        self._rows = rows
+        return self
+
+    @property
+    def estimator_(self) -> Any:
+        if not self.__sklearn_is_fitted__():
+            raise AttributeError
+        return self._rows.estimator()
+
+    @property
+    def coreset_(self) -> Coreset:
+        return self._rows.coreset()
 
     def _cv(self) -> Any:
         for step in _within(self._inner):
@@ -75,32 +96,21 @@ class CoresetRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
                 return 5 if step.cv is None else step.cv
         return None
 
-    def _compressed(self, X: Any, y: Any, sample_weight: Any, pieces: Any) -> Coreset:
+    def _degree(self) -> int:
         squares = any(powers_of(own) > 1 or _searches_powers(own) for own in _within(self._inner))
-        weights = None if sample_weight is None else np.asarray(sample_weight, float)
-        stream = StreamingCoreset(degree=4 if squares else 2, missing="error")
-        return stream.update(X, y, weights, pieces).result_as_given()
-
-    def _refit(self, coreset: Coreset, splits: Sequence[Split] | None, target_dims: int) -> Self:
-        held = {key.fold for key in coreset.parts}
-        if any(held.isdisjoint(side) for split in splits or () for side in split):
-            raise DataError("A split is empty: all of its rows have a weight of zero.")
-        targets = coreset.columns[self.n_features_in_ :]
-        rows = Xy.of(coreset, targets[0] if target_dims == 1 else targets)
-        samples = Samples.of(coreset, rows, lambda cv: splits or ())
-        self.estimator_ = fitted_copy(self._inner, samples)
-        self.coreset_ = coreset
-        return self
+        return 4 if squares else 2
 
     def predict(self, X: Any) -> Any:
         check_is_fitted(self)
         return self.estimator_.predict(validate_data(self, X, reset=False))
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "estimator_" in vars(self)
+        return "_rows" in vars(self) and self._rows.was_fitted
 
     def __getattr__(self, name: str) -> Any:
-        if name.endswith("_") and not name.startswith("_") and "estimator_" in vars(self):
+        # Validation looks for names at every call, which must not set off a fit.
+        is_learnt = name.endswith("_") and not name.startswith("_") and name != "feature_names_in_"
+        if is_learnt and self.__sklearn_is_fitted__():
             return getattr(self.estimator_, name)
         raise AttributeError(f"'CoresetRegressor' object has no attribute {name!r}")
 

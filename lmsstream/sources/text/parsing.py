@@ -111,7 +111,7 @@ class Parser:
         table = csv.read_csv(
             pa.BufferReader(data),
             csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=self._names),
-            csv.ParseOptions(delimiter=self.delimiter, newlines_in_values=True),
+            csv.ParseOptions(delimiter=self.delimiter, newlines_in_values=b'"' in data),
             csv.ConvertOptions(
                 check_utf8=typed,
                 column_types=types,
