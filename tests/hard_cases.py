@@ -62,3 +62,49 @@ def hard_cases(seed=0, n=ROWS):
 
 
 CASES = hard_cases()
+
+
+def widened(table, width):
+    """The same columns among ordinary ones, up to `width`."""
+    rng = np.random.default_rng(width)
+    return np.column_stack([table, rng.normal(size=(len(table), width - table.shape[1]))])
+
+
+def misleading(name, n, width):
+    """Tables on which a sample of evenly spaced rows, or of the earlier ones, is wrong."""
+    rng = np.random.default_rng(n)
+    table = rng.normal(size=(n, width))
+    twins = table[:, 0] + 1e-8 * table[:, 1]
+    late = np.arange(n) > 0.6 * n
+    few = np.isin(np.arange(n), [n // 2 + 1, n - 2])
+    if name == "twins part":
+        table[:, 1] = np.where(late, table[:, 1], twins)
+    if name == "twins meet, and grow":
+        table[:, 1] = np.where(late, twins, table[:, 1])
+        table[late, :2] *= 1e7
+    if name == "twins part in two rows":
+        table[:, 1] = np.where(few, 1e3, twins)
+    if name == "a copy parts in two rows":
+        table[:, 1] = table[:, 0] + 1e-6 * few
+    if name == "two rows outweigh the rest":
+        table[few] = 1e8 * (1 + 1e-7 * table[few])
+    if name == "the same, beside twins":
+        table[:, 1] = twins
+        table[few, 2:] *= 1e9
+    if name == "a constant moves in two rows":
+        table[:, 0] = np.where(few, 7.0, 1e6)
+    if name == "rare flags meet":
+        table[:, :3] = (rng.random((n, 3)) < 0.004) | few[:, None]
+    return table
+
+
+MISLEADING = [
+    "twins part",
+    "twins meet, and grow",
+    "twins part in two rows",
+    "a copy parts in two rows",
+    "two rows outweigh the rest",
+    "the same, beside twins",
+    "a constant moves in two rows",
+    "rare flags meet",
+]

@@ -69,7 +69,21 @@ def distortion(table, weights, rows, kept_weights, degree=2):
         )
 
 
-def wide_distortion(table, weights, rows, kept_weights):
+def factor_distortion(table, weights, factor):
+    """The same for a sketch's factor, whose mean is the exact sum of two numbers."""
+    width = np.shape(table)[1]
+    if width > 12:
+        return wide_distortion(table, weights, None, None, factor)
+    with mpmath.workdps(120):
+        pairs = zip(factor.origin.tolist(), factor.remainder.tolist(), strict=True)
+        mean = mpmath.matrix([1, *(mpmath.mpf(origin) + rest for origin, rest in pairs)])
+        kept = factor.weight * mean * mean.T
+        if len(factor.centred):
+            kept[1:, 1:] += exact_gram(factor.centred)[1:, 1:]
+        return compare_grams(exact_gram(table, weights), kept, width)
+
+
+def wide_distortion(table, weights, rows, kept_weights, factor=None):
     """For tables too wide for exact arithmetic: QR of all rows, good to about κ·eps."""
     weights = np.ones(len(table)) if weights is None else weights
     mean = np.average(table - table[0], axis=0, weights=weights) + table[0]
@@ -82,7 +96,12 @@ def wide_distortion(table, weights, rows, kept_weights):
     scales[scales == 0] = 1
     _, singular, right = np.linalg.svd(upper / scales)
     strong = singular > 1e-12 * singular[0]
-    white = design(rows, kept_weights) / scales @ (right[strong].T / singular[strong])
+    if factor is None:
+        kept = design(rows, kept_weights)
+    else:
+        first = np.sqrt(factor.weight) * np.r_[factor.origin - mean + factor.remainder, 1]
+        kept = np.vstack([first, np.pad(factor.centred, ((0, 0), (0, 1)))])
+    white = kept / scales @ (right[strong].T / singular[strong])
     bound = max(1e-11, 200 * EPS * singular[0] / singular[strong][-1])
     return np.abs(np.linalg.eigvalsh(white.T @ white) - 1).max(), bound
 

@@ -86,7 +86,9 @@ def assert_stands_for(coreset, table, weights=None, used=None):
         )
         assert len(set(coreset.index)) == len(coreset) and used[coreset.index].all()
         np.testing.assert_array_equal(coreset.rows, table[coreset.index])
-    if table.shape[1] > 12 or len(table) > 50_000:
+    if coreset.method == "sketch":
+        error, bound = oracle.factor_distortion(table[used], masses, coreset.factor)
+    elif table.shape[1] > 12 or len(table) > 50_000:
         error, bound = oracle.wide_distortion(table[used], masses, coreset.rows, coreset.weights)
     else:
         error, bound = oracle.distortion(

@@ -52,3 +52,39 @@ def test_a_sketch_of_few_rows_has_no_more(small_leaves):
     assert len(merged) == 12 and load("c.npz") == merged
     error, bound = oracle.distortion(table, None, merged.rows, merged.weights)
     assert error <= bound
+
+
+def grouped(count, first=0):
+    return sample(12 * count).assign(g=first + np.arange(12 * count) // 12)
+
+
+@pytest.mark.parametrize("is_sorted", [True, False])
+def test_auto_sketches_past_a_thousand_parts_and_says_so(small_leaves, caplog, is_sorted):
+    frame = grouped(1001) if is_sorted else grouped(1001).sample(frac=1, random_state=0)
+    frame.to_parquet("t.parquet", index=False, row_group_size=700)
+    coreset = compress("t.parquet", "c.npz", by="g", workers=1)
+    assert coreset.method == "sketch" and "more than 1,000 groups" in caplog.text
+    assert coreset == compress("t.parquet", by="g", workers=2) == load("c.npz")
+    assert verify(coreset, "t.parquet")
+    for group in (0, 500, 1000):
+        own = frame[frame.g == group]
+        model = fit(coreset.select(group), "y")[str(group)]
+        truth = oracle.least_squares(own[["a", "b", "c"]], own.y)
+        close([model.intercept, *model.coefficients.values()], truth, 1e-11)
+
+
+def test_real_rows_are_kept_up_to_the_limit_or_when_asked_for():
+    assert compress(grouped(1000), by="g").method == "rows"
+    assert compress(grouped(1001), by="g", method="rows").method == "rows"
+    assert compress(grouped(1001), by="g", degree=4).method == "rows"
+    assert compress(grouped(400), by="g", folds=3).method == "sketch"
+
+
+def test_real_rows_that_were_saved_stay_real_past_the_limit():
+    halves = [compress(grouped(600, first), by="g") for first in (0, 600)]
+    merge(halves).save("c.npz")
+    assert load("c.npz").method == "rows"
+    appended = compress(grouped(1500), "c.npz", by="g", append=True)
+    assert appended.method == "rows" and len(appended.groups) == 1500
+    compress(grouped(5), "rows.npz", by="g", method="rows")
+    assert compress(grouped(1500), "rows.npz", by="g", append=True).method == "rows"

@@ -9,7 +9,9 @@ from support import assert_stands_for
 
 import lmsstream
 from lmsstream.kernel import arena
-from lmsstream.kernel.layouts import Metric, Reflector, Space, Transform, Workspace
+from lmsstream.kernel.booster import boost
+from lmsstream.kernel.layouts import Metric, Pool, Reflector, Space, Transform, Tray, Workspace
+from lmsstream.kernel.selection import Selection, edges_of
 
 GUARD = np.uint64(0x7FF8_DEAD_BEEF_0001)  # a NaN, which also spoils any sum that reads it
 
@@ -55,7 +57,9 @@ def test_no_kernel_leaves_its_buffers(guards, width, weighted):
     table = rng.normal(size=(n, width)) + (5 * rng.normal(size=(n, 1)) if weighted else 0)
     weights = rng.uniform(0.1, 2, n) if weighted else None
     coreset = lmsstream.StreamingCoreset().update(table, sample_weight=weights).result()
-    assert {kind for _, kind, _ in guards.arenas} == {Transform, Metric, Space, Workspace}
+    assert {kind for _, kind, _ in guards.arenas} == {Transform, Metric, Space, Workspace, Tray} | (
+        {Pool} if width > 24 else set()
+    )
     assert not guards.broken()
     assert_stands_for(coreset, table, weights)
 
@@ -86,17 +90,30 @@ def test_nor_does_the_sketch_of_many_groups(guards, width):
     table = rng.normal(size=(sum(sizes), width))
     columns = dict(enumerate(table.T)) | {"g": np.repeat(range(len(sizes)), sizes)}
     coreset = lmsstream.merge([lmsstream.compress(columns, by="g", method="sketch") for _ in "ab"])
-    assert {kind for _, kind, _ in guards.arenas} == {Reflector} and not guards.broken()
+    assert {kind for _, kind, _ in guards.arenas} - {Tray} == {Reflector} and not guards.broken()
     np.testing.assert_allclose(
         coreset.rows.T * coreset.weights @ coreset.rows, 2 * table.T @ table, atol=1e-9
     )
 
 
+@pytest.mark.parametrize("width", [1, 3, 9])
+def test_nor_do_the_lists_of_segments_of_any_lengths(guards, width):
+    rng = np.random.default_rng(width)
+    size = (width + 1) * (width + 2) // 2
+    for limit in (size, 5 * size, 72 * size):
+        for longest in (2 * limit, 127 * size, 511 * size, 2047 * size, 2050 * size):
+            sizes = [limit + 1, max(longest // 4, limit + 1), max(longest, limit + 1)]
+            rows = Selection(rng.normal(size=(sum(sizes), width)), np.arange(sum(sizes)))
+            kept, edges = boost(rows, edges_of(sizes), limit)
+            np.testing.assert_allclose(np.add.reduceat(kept.weights, edges[:-1]), sizes)
+    assert not guards.broken()
+
+
 def test_a_buffer_that_is_too_short_is_caught(guards, monkeypatch):
-    short = Transform(1, 1)._replace(roots=arena.floats(lambda layout: 60))[2:]
+    short = Transform(1, 1)._replace(offsets=arena.ints(lambda layout: 60))[2:]
     monkeypatch.setattr(Transform.__new__, "__defaults__", short)
     lmsstream.compress(CASES["gaussian"][0])
-    assert guards.broken() == {"roots"}
+    assert guards.broken() == {"offsets"}
 
 
 def test_buffers_start_on_cache_lines_and_do_not_overlap():

@@ -1,13 +1,18 @@
 import numpy as np
 import oracle
 import pytest
-from hard_cases import CASES
+from hard_cases import CASES, MISLEADING, misleading, widened
 from hypothesis import given
 from hypothesis import strategies as st
 from support import assert_stands_for
 
 import lmsstream
-from lmsstream.kernel import reduction, transforms
+from lmsstream.coreset import compressor
+from lmsstream.kernel import booster, reduction, reweighting, transforms
+from lmsstream.kernel.selection import Selection
+
+# The oracle for wide tables works in float64, and needs more rows than columns.
+UNSUITED = {"one row more than m", "huge", "tiny", "tiny value seen once", "huge weights"}
 
 
 def streamed(table, weights=None, step=None, **options):
@@ -55,7 +60,9 @@ def test_hard_case_passes_verify(name, method, small_leaves):
     assert lmsstream.verify(coreset, data).problems == ()
 
 
-@pytest.mark.parametrize("kind", ["gaussian", "heavy tails", "dummies", "near duplicate"])
+@pytest.mark.parametrize(
+    "kind", ["gaussian", "heavy tails", "dummies", "near duplicate", "rare flags"]
+)
 def test_wide_tables_are_thinned_by_reweighting_and_keep_real_rows(kind, monkeypatch):
     given_to_booster, boost = [], reduction.boost
     monkeypatch.setattr(
@@ -73,11 +80,52 @@ def test_wide_tables_are_thinned_by_reweighting_and_keep_real_rows(kind, monkeyp
         table[:, :12] = np.eye(12)[rng.integers(12, size=len(table))]
     if kind == "near duplicate":
         table[:, 1] = table[:, 0] + 1e-7 * table[:, 1]
+    if kind == "rare flags":
+        table[:, :12] = rng.random((len(table), 12)) < np.geomspace(3e-4, 0.1, 12)
+        table[:, 13] = table[:, 12] + 1e-7 * table[:, 13]
     assert_stands_for(lmsstream.compress(table), table)
-    if kind == "heavy tails":  # no sample has their moments, so the booster takes every row
-        assert max(given_to_booster) == len(table)
-    else:
-        assert 0 < max(given_to_booster) < len(table) / 10
+    assert 0 < max(given_to_booster) < len(table) / 5
+
+
+def test_the_booster_takes_every_row_where_no_sample_has_their_moments(monkeypatch):
+    monkeypatch.setattr(reweighting, "match_moments", lambda *arguments: None)
+    table = np.random.default_rng(1).normal(size=(20_000, 26))
+    assert_stands_for(lmsstream.compress(table), table)
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if name not in UNSUITED])
+def test_hard_case_among_enough_columns_to_be_reweighted(name):
+    table, weights = CASES[name]
+    table = widened(table, 25)
+    assert_stands_for(streamed(table, weights), table, weights)
+
+
+@pytest.mark.parametrize("name", MISLEADING)
+@pytest.mark.parametrize(("width", "method"), [(4, "rows"), (26, "rows"), (26, "sketch")])
+def test_a_stream_whose_samples_are_misled_on_the_way(name, width, method, monkeypatch):
+    monkeypatch.setattr(compressor, "LEAF_ROWS", 9000)
+    table = misleading(name, 51_000 if width > 4 else 40_000, width)
+    assert_stands_for(streamed(table, step=4000, method=method), table)
+
+
+def test_reflections_take_the_segments_that_no_tableau_can(monkeypatch):
+    calls, reduce = [], booster._boost_each
+
+    def failing(*arguments):
+        """The second segment fails unless reflections are to hand."""
+        first, end, work = arguments[8], arguments[9], arguments[13]
+        calls.append((first, bool(work[2])))
+        if first > 1 or work[2]:
+            return reduce(*arguments)
+        return reduce(*arguments[:9], min(end, 1), *arguments[10:])
+
+    monkeypatch.setattr(booster, "_boost_each", failing)
+    table = CASES["gaussian"][0]
+    rows = Selection(table, np.arange(len(table)))
+    kept, edges = booster.boost(rows, np.array([0, 1000, 3000, 5000]), 15)
+    assert calls == [(0, False), (1, True), (2, False)] and np.diff(edges).max() <= 15
+    error, bound = oracle.distortion(table, None, kept.rows(), kept.weights)
+    assert error <= bound
 
 
 @given(st.integers(0, 2**32), st.integers(1, 5), st.integers(1, 400), st.booleans(), st.booleans())

@@ -59,7 +59,10 @@ SHAPES = {
     "groups and folds": ((120_000, 2, 5000, 1), {"by": "g", "folds": 50}),
     "groups as rows": ((1_000_000, 7, 3000, 1), {"by": "g", "method": "rows"}),
     "groups and levels": ((60_000, 2, 1000, 200), {"by": "g", "categorical": "k"}),
-    "all three": ((600_000, 3, 300, 12), {"by": "g", "categorical": "k", "folds": 5, "method": "rows"}),
+    "all three": (
+        (600_000, 3, 300, 12),
+        {"by": "g", "categorical": "k", "folds": 5, "method": "rows"},
+    ),
 }
 
 

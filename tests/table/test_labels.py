@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import oracle
 import pandas as pd
+import pyarrow as pa
 import pytest
 from support import close, sample
 
@@ -82,3 +83,27 @@ def test_codes_that_are_one_number_are_found_across_a_resumed_run(small_leaves, 
     with pytest.raises(DataError, match=r"`keep_values='v=3\.10'"):
         compress("t.parquet", "c.npz", by="v")
     assert "Resuming" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda codes: pa.array(codes),
+        lambda codes: pa.array(codes, pa.float32()),
+        lambda codes: pa.array(codes).cast("string"),
+        lambda codes: pa.array(codes).cast("string").dictionary_encode(),
+        lambda codes: pa.array(codes).cast(pa.decimal128(22, 2)),
+    ],
+)
+def test_chunks_that_list_their_levels_in_any_order_and_type_share_their_groups(convert):
+    rng = np.random.default_rng(0)
+    stream, seen = StreamingCoreset(by="g", na_values={"g": 3}), []
+    for number in range(12):
+        codes = [None, *rng.integers(4 + number, size=30).tolist()]
+        column = (pa.array if number == 5 else convert)(codes)[1 - number % 2 :]
+        seen += codes[1 - number % 2 :]
+        stream.update({"x": np.ones(len(column)), "g": column})
+    coreset = stream.result()
+    counts = {str(code): seen.count(code) for code in set(seen) - {None, 3}}
+    assert {key.group: part.n_rows for key, part in coreset.parts.items()} == counts
+    assert coreset.n_dropped == seen.count(None) + seen.count(3)

@@ -24,6 +24,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from support import close, golden_folds, paper_table, sample
 
 from lmsstream import CoresetRegressor, NotExactError, compress, fit_estimator
+from lmsstream.models.bridge import gathering
 
 FRAME = sample() + 5
 X, Y = FRAME[["a", "b", "c"]].to_numpy(), FRAME.y.to_numpy()
@@ -249,6 +250,45 @@ def test_partial_fit():
         searching.partial_fit(X[rows], Y[rows])
     assert_same_fit(plain, linear.LinearRegression().fit(X, Y))
     assert_same_fit(searching, linear.LassoCV(cv=STORED).fit(X, Y))
+
+
+def test_partial_fit_fits_again_only_when_the_estimator_is_used(monkeypatch):
+    fits, fitted_copy = [], gathering.fitted_copy
+    monkeypatch.setattr(gathering, "fitted_copy", lambda *a: fits.append(a) or fitted_copy(*a))
+    monkeypatch.setattr(gathering, "_MOST_WAITING", 2000)
+    regressor = CoresetRegressor(linear.Ridge(3.0))
+    for rows in np.array_split(np.arange(len(X)), 20):
+        regressor.partial_fit(X[rows], Y[rows])
+    with pytest.raises(ValueError, match="negative"):
+        regressor.partial_fit(X[:2], Y[:2], [1, -1])
+    with pytest.raises(NotExactError, match="other columns"):
+        regressor.partial_fit(X[:2], X[:2])
+    regressor.set_params(estimator__alpha=1e6)  # which counts from the next call that fits
+    copied = pickle.loads(pickle.dumps(regressor))
+    assert len(fits) == 1
+    for own in (regressor, regressor, copied):
+        assert_same_fit(own, linear.Ridge(3.0).fit(X, Y))
+    assert len(fits) == 3 and regressor.coreset_.n_rows == len(X)
+
+
+def test_partial_fit_refuses_an_estimator_at_once():
+    regressor = CoresetRegressor(linear.HuberRegressor())
+    with pytest.raises(NotExactError):
+        regressor.partial_fit(X, Y)
+    assert not hasattr(regressor, "estimator_") and not hasattr(regressor, "coreset_")
+
+
+@pytest.mark.parametrize(("offset", "method"), [(5, "sketch"), (1e8, "rows")])
+def test_a_wide_regressor_sketches_unless_that_would_lose_digits(offset, method):
+    rng = np.random.default_rng(0)
+    wide = rng.normal(size=(9000, 30))
+    y = wide @ np.linspace(0, 1, 30) + rng.normal(size=len(wide))
+    wide[:, 0] += offset
+    regressor = CoresetRegressor(linear.LassoCV(cv=3, tol=1e-10)).fit(wide, y)
+    wide[:, 0] -= offset
+    truth = linear.LassoCV(cv=3, tol=1e-10).fit(wide, y)
+    assert regressor.coreset_.method == method
+    close([regressor.alpha_, *regressor.coef_], [truth.alpha_, *truth.coef_], 1e-7, 1e-9)
 
 
 @parametrize_with_checks([CoresetRegressor(), CoresetRegressor(linear.RidgeCV(cv=2))])
