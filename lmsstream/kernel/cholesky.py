@@ -21,10 +21,12 @@ _shift_rows = Kernel(
     "shifting.shift_rows", *ROWS, INT, INT, FLOATS, INTS, INT, FLOATS, FLOATS, FLOATS, INTS
 )
 
-# Rounding in a Gram matrix of this condition number is a distortion of about 1e-12.
-MOST_CONDITION = 2000.0
+# Rounding is magnified by the Gram matrix's condition number. Columns of few values round alike in
+# every row, and at this limit they come to a distortion of about 1e-12.
+_MOST_CONDITION = 600.0
 _LEAST_ROWS, _LEAST_ROWS_PER_COLUMN = 2000, 16  # else the sample and the checks would not pay
 _TILE_NUMBERS = 1 << 16
+_TILES_TO_A_SUM = 32
 _DEPENDENT = 1e-13  # a share of a column in the sample that is not magnified
 _ROUNDING = 4e-15  # a share of a column that is no more than the rounding of the others
 _LEAST_SQUARE = 1e-200  # under this, squares may have vanished
@@ -77,7 +79,7 @@ def _basis_for(rows: Selection, origin: Floats) -> _Basis | None:
     scales[~varies] = 1.0
     sample /= scales
     gram = (sample.T @ sample)[np.ix_(varies, varies)]
-    if not np.isfinite(sample).all() or _is_sound(gram):
+    if not np.isfinite(sample).all() or _condition(gram) <= _MOST_CONDITION / 2:
         return None
     pivoted, order = linalg.qr(triangle(sample), mode="r", pivoting=True, check_finite=False)
     rank = np.count_nonzero(np.abs(pivoted.diagonal()) > _DEPENDENT)
@@ -91,19 +93,23 @@ def _basis_for(rows: Selection, origin: Floats) -> _Basis | None:
 def _gram(rows: Selection, origin: Floats, basis: _Basis | None, seen: Bounds) -> Floats:
     """To BLAS, which is column-major, each matrix here is its transpose."""
     dims = rows.width + 1
-    step = max(_TILE_NUMBERS // dims, 512)
-    tile, gram = np.empty((step, dims)), np.zeros((dims, dims))
+    step = min(max(_TILE_NUMBERS // dims, 512), 2048)
+    tile, (gram, partial) = np.empty((step, dims)), np.zeros((2, dims, dims))
     order = basis.order.astype(np.int64) if basis else np.arange(rows.width)
     shift, watched = (
         (origin[order], order, bool(basis)),
         (seen.low, seen.high, seen.bits.view("i8")),
     )
-    for start in range(0, rows.size, step):
+    for number, start in enumerate(range(0, rows.size, step), 1):
         count = min(step, rows.size - start)
         _shift_rows(*rows.for_kernel(), start, count, *shift, tile, *watched)
         if basis:
             routine("dtrmm")(*"LLNN", dims, count, 1.0, basis.whitener, dims, tile, dims)
-        routine("dsyrk")(*"LN", dims, count, 1.0, tile, dims, 1.0, gram, dims)
+        routine("dsyrk")(*"LN", dims, count, 1.0, tile, dims, 1.0, partial, dims)
+        if number % _TILES_TO_A_SUM == 0:  # short sums round less
+            gram += partial
+            partial[:] = 0.0
+    gram += partial
     return gram + np.triu(gram, 1).T
 
 
@@ -118,7 +124,7 @@ def _triangle_from(gram: Floats, basis: _Basis | None, varies: Mask) -> Floats |
     kept = squares > _ROUNDING**2 * own_squares
     sizes = np.sqrt(squares[kept])
     unit = gram[np.ix_(kept, kept)] / np.outer(sizes, sizes)
-    if not _is_sound(unit):
+    if _condition(unit) > _MOST_CONDITION:
         return None
     upper = np.zeros_like(gram)
     upper[np.ix_(kept, kept)] = np.linalg.cholesky(unit, upper=True) * sizes
@@ -127,6 +133,7 @@ def _triangle_from(gram: Floats, basis: _Basis | None, varies: Mask) -> Floats |
     return upper
 
 
-def _is_sound(unit_gram: Floats) -> bool:
-    variances = np.linalg.eigvalsh(unit_gram)
-    return bool(variances.max(initial=0.0) <= MOST_CONDITION * variances.min(initial=1.0))
+def _condition(gram: Floats) -> float:
+    variances = np.linalg.eigvalsh(gram)
+    least, most = variances.min(initial=1.0), variances.max(initial=1.0)
+    return float(most / least) if least > 0 else np.inf

@@ -68,7 +68,7 @@ def test_auto_sketches_past_a_thousand_parts_and_says_so(small_leaves, caplog, i
     assert verify(coreset, "t.parquet")
     for group in (0, 500, 1000):
         own = frame[frame.g == group]
-        model = fit(coreset.select(group), "y")[str(group)]
+        model = fit(coreset.select(group), "y").groups[str(group)]
         truth = oracle.least_squares(own[["a", "b", "c"]], own.y)
         close([model.intercept, *model.coefficients.values()], truth, 1e-11)
 
