@@ -11,7 +11,7 @@ from lmsstream.coreset.reducer import Reducer
 from lmsstream.coreset.tree import Tree
 from lmsstream.kernel.bounds import Bounds
 from lmsstream.kernel.selection import NotFiniteError, Selection
-from lmsstream.kernel.sizes import feature_count, node_size
+from lmsstream.kernel.sizes import MAX_BOOSTED_WIDTH, feature_count, node_size
 from lmsstream.table.identity import Trace, checksum_of, opening_of
 from lmsstream.table.marks import extents_of
 from lmsstream.table.prepare import Batch
@@ -19,6 +19,7 @@ from lmsstream.table.spec import WEIGHT_ARGUMENT, Levels, Spec
 
 LEAF_ROWS = 7 << 16  # seven halvings from 9 columns' node size, and five from 21 columns'
 LEAF_BYTES = 256 << 20
+_NARROW_LEAF_BYTES = 44 << 20  # so that two workers stay under 500 MB
 _GROUPED_LEAF_BYTES = 104 << 20  # each group or level pays for its own eliminations in each leaf
 _DOUBLED_WIDTH = 12  # up to which two workers with leaves twice as long stay under 500 MB
 _PINNING_WEIGHT = 1e20  # it forces the fit through a row, and marks no gap
@@ -39,6 +40,8 @@ def rows_per_leaf(spec: Spec, width: int, leaves: Leaves = Leaves.READ) -> int:
     most = LEAF_BYTES // row_bytes
     if leaves == Leaves.IN_MEMORY:
         return 4 * min(rows, most)
+    if leaves == Leaves.READ and not is_grouped and spec.degree == 2 and width <= MAX_BOOSTED_WIDTH:
+        rows = min(rows, _NARROW_LEAF_BYTES // row_bytes)
     # Each fold pays for its own eliminations.
     has_room = leaves == Leaves.STREAMED or (spec.folds and width <= _DOUBLED_WIDTH)
     return min(2 * rows if has_room and not is_grouped and spec.degree == 2 else rows, most)

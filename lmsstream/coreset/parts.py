@@ -270,7 +270,7 @@ class Sketches(Parts):
         return type(self)(self.order, self.counts, self.log_weights, stack)
 
     def followed_by(self, later: Self, positions: int) -> Self:
-        return type(self)(*self._counted_with(later), self.stack.followed_by(later.stack))
+        return type(self)(*self._counted_with(later), Factors.chained([self.stack, later.stack]))
 
     def reduced(self, keys: Keys, degree: int, limit: int) -> Self:
         numbers = self._numbered(keys)

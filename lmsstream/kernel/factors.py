@@ -17,6 +17,7 @@ from lmsstream.kernel.native import FLOATS, INT, INTS, ROWS, Kernel
 from lmsstream.kernel.selection import Selection, edges_of, places_within
 
 _factor_each = Kernel("factoring.factor_each", *ROWS, INTS, INT, INTS, FLOATS, FLOATS)
+_AT_ONCE = 256  # factors that are copied to be worked on, which bounds the memory
 _MANY, _NARROW = 16, 64  # from so many factors, of at most this width, one compiled call is quicker
 
 
@@ -73,13 +74,14 @@ class Factors(Frozen):
         )
         return Factors(self.weights, origins, remainders, centred, self.edges)
 
-    def followed_by(self, later: "Factors") -> "Factors":
-        return Factors(
-            np.concatenate([self.weights, later.weights]),
-            np.concatenate([self.origins, later.origins]),
-            np.concatenate([self.remainders, later.remainders]),
-            np.concatenate([self.centred, later.centred]),
-            np.concatenate([self.edges, later.edges[1:] + self.edges[-1]]),
+    @classmethod
+    def chained(cls, stacks: Sequence["Factors"]) -> "Factors":
+        return cls(
+            np.concatenate([own.weights for own in stacks]),
+            np.concatenate([own.origins for own in stacks]),
+            np.concatenate([own.remainders for own in stacks]),
+            np.concatenate([own.centred for own in stacks]),
+            edges_of(np.concatenate([np.diff(own.edges) for own in stacks])),
         )
 
     def merged(self, families: Ints) -> "Factors":
@@ -89,7 +91,11 @@ class Factors(Frozen):
         if len(starts) - 1 == len(families):
             return self if np.array_equal(order, starts[:-1]) else self.select(order)
         if _suit_one_call(len(starts) - 1, self.width):
-            return self.select(order)._merged_at_once(starts)
+            merged = []
+            for first in range(0, len(starts) - 1, _AT_ONCE):
+                own = starts[first : first + _AT_ONCE + 1]
+                merged.append(self.select(order[own[0] : own[-1]])._merged_at_once(own - own[0]))
+            return Factors.chained(merged)
         members = ([self.members[k] for k in own] for own in np.split(order, starts[1:-1]))
         return Factors.stacked(list(map(Factor.merged, members)), self.width)
 
@@ -113,15 +119,18 @@ class Factors(Frozen):
         rows = np.empty((edges[-1], self.width))
         for height, count in set(zip(heights.tolist(), counts.tolist(), strict=True)):
             alike = np.flatnonzero((heights == height) & (counts == count))
-            own = self if len(alike) == len(counts) else self.select(alike)
-            uppers = own.centred.reshape(len(alike), height, self.width)
-            if np.tril(uppers, -1).any():
-                made = np.array([factor.stand_ins(count) for factor in own.members])
-            else:
-                spread = np.sqrt(count / own.weights)[:, None, None] * contrasts(uppers, count)
-                made = own.origins[:, None] + (own.remainders[:, None] + spread)
-            rows[places_within(edges, alike)[0]] = made.reshape(-1, self.width)
+            for first in range(0, len(alike), _AT_ONCE):
+                some = alike[first : first + _AT_ONCE]
+                own = self if len(some) == len(counts) else self.select(some)
+                rows[places_within(edges, some)[0]] = own._stand_ins_at_once(height, count)
         return rows
+
+    def _stand_ins_at_once(self, height: int, count: int) -> Floats:
+        uppers = self.centred.reshape(len(self.weights), height, self.width)
+        if np.tril(uppers, -1).any():
+            return np.concatenate([factor.stand_ins(count) for factor in self.members])
+        spread = np.sqrt(count / self.weights)[:, None, None] * contrasts(uppers, count)
+        return (self.origins[:, None] + (self.remainders[:, None] + spread)).reshape(-1, self.width)
 
 
 def _suit_one_call(count: int, width: int) -> bool:
