@@ -10,13 +10,15 @@ import functools
 import hashlib
 import logging
 import os
-from collections.abc import Iterator
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from lmsstream.errors import LmsstreamError
+from lmsstream.errors import LmsstreamError, RunError
 from lmsstream.files import replacing
 from lmsstream.forks import Lock
 
@@ -35,11 +37,7 @@ _loading = Lock()
 class Processor(NamedTuple):
     name: str
     features: str
-
-    @property
-    def lanes(self) -> int:
-        """Count the numbers in one vector."""
-        return 8 if "+avx512f" in self.features else 4
+    lanes: int  # numbers in one vector
 
 
 @functools.cache
@@ -51,7 +49,8 @@ def processor() -> Processor:
     features = os.environ.get("NUMBA_CPU_FEATURES")
     if features is None:
         features = "" if name == "generic" else binding.get_host_cpu_features().flatten()
-    return Processor(name, features)
+    lanes = os.environ.get("LMSSTREAM_LANES", 8 if "+avx512f" in features else 4)  # for the tests
+    return Processor(name, features, int(lanes))
 
 
 def target_machine() -> Any:
@@ -60,7 +59,7 @@ def target_machine() -> Any:
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
     target = binding.Target.from_triple(binding.get_process_triple())
-    return target.create_target_machine(*processor(), opt=3, jit=True)
+    return target.create_target_machine(processor().name, processor().features, opt=3, jit=True)
 
 
 class Kernel:
@@ -109,17 +108,39 @@ class Kernel:
         return None
 
     def _compiled(self) -> bytes:
-        from lmsstream.kernel.compiled.jit import machine_code
-
-        _give_notice()
-        code, stands_alone = machine_code(self.name, self._kinds, target_machine())
-        for path in self._paths() if stands_alone else ():
+        code = _compile(self.name, self._kinds)
+        for path in self._paths():
             with contextlib.suppress(OSError, LmsstreamError):  # then each process compiles
                 path.parent.mkdir(parents=True, exist_ok=True)
                 with replacing(path) as file:
                     file.write(hashlib.sha256(code).digest() + code)
                 break
         return code
+
+
+def _compile(name: str, kinds: Sequence[str]) -> bytes:
+    """A process of its own gives its memory back, and leaves the caller's Numba as it was set."""
+    _give_notice()
+    paths = [path for path in sys.path if os.path.isabs(path)]
+    home = [] if str(_FOLDER.parents[1]) in paths else [str(_FOLDER.parents[1])]
+    settings = {key: value for key, value in os.environ.items() if not key.startswith("NUMBA_")}
+    settings["PYTHONPATH"] = os.pathsep.join([*home, *paths])
+    settings["NUMBA_CPU_NAME"], settings["NUMBA_CPU_FEATURES"], _ = processor()
+    settings["NUMBA_OPT"] = "0"
+    command = [sys.executable, "-P", "-m", "lmsstream.kernel.compiled", name, *kinds]
+    try:
+        # In its own session it is spared the Ctrl-C that ends a pipe, whose rows still need it.
+        pipes: dict[str, Any] = {"input": b"", "capture_output": True, "start_new_session": True}
+        printed = subprocess.run(command, env=settings, check=True, **pipes).stdout
+        return bytes.fromhex(printed.split()[-1].decode())
+    except (OSError, subprocess.CalledProcessError) as error:
+        said = (getattr(error, "stderr", None) or b"").decode(errors="replace").strip() or str(
+            error
+        )
+        raise RunError(
+            f"The kernels could not be compiled: {said.splitlines()[-1].rstrip('.')}. If this "
+            "program cannot start Python, first run: python -m lmsstream.kernel.precompile"
+        ) from error
 
 
 @functools.cache

@@ -9,11 +9,16 @@ import numpy as np
 import pytest
 from support import sample, write
 
+from lmsstream import RunError
+from lmsstream.kernel import counting
+
 SORT = """
-import sys, numpy
+import logging, sys, numpy
 from lmsstream.kernel.counting import counts_of
-print(counts_of(numpy.arange(3000) % 2, 2), "numba" in sys.modules)
+logging.basicConfig(stream=sys.stdout, format="compiled")
+print(counts_of(numpy.arange(3000) % 2, 2))
 """
+COMPILED, LOADED = "compiled\n[1500 1500]", "[1500 1500]"
 COMPRESS = """
 import sys, lmsstream
 lmsstream.compress(sys.argv[1], "c.npz", workers=2, **dict(a.split("=") for a in sys.argv[2:]))
@@ -29,22 +34,35 @@ def printed(script, *arguments, **environment):
 
 
 def test_code_is_compiled_once_and_again_if_its_file_is_damaged():
-    assert printed(SORT, NUMBA_CACHE_DIR="cache") == "[1500 1500] True"
-    assert printed(SORT, NUMBA_CACHE_DIR="cache") == "[1500 1500] False"
+    assert printed(SORT, NUMBA_CACHE_DIR="cache") == COMPILED
+    assert printed(SORT, NUMBA_CACHE_DIR="cache") == LOADED
     (path,) = Path("cache").iterdir()
     path.write_bytes(path.read_bytes()[:-100])
-    assert printed(SORT, NUMBA_CACHE_DIR="cache") == "[1500 1500] True"
+    assert printed(SORT, NUMBA_CACHE_DIR="cache") == COMPILED
 
 
 def test_a_folder_that_cannot_be_written_gives_way_to_the_users_cache():
     Path("file").touch()
     folders = {"NUMBA_CACHE_DIR": "file/cache", "XDG_CACHE_HOME": "own"}
-    assert [printed(SORT, **folders)[-4:] for _ in range(2)] == ["True", "alse"]
+    assert [printed(SORT, **folders) for _ in range(2)] == [COMPILED, LOADED]
 
 
 def test_another_processor_has_code_of_its_own():
     printed(SORT, NUMBA_CACHE_DIR="cache")
-    assert printed(SORT, NUMBA_CACHE_DIR="cache", NUMBA_CPU_NAME="generic") == "[1500 1500] True"
+    assert printed(SORT, NUMBA_CACHE_DIR="cache", NUMBA_CPU_NAME="generic") == COMPILED
+
+
+def test_a_program_that_cannot_start_python_is_told_the_way_on(monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", os.getcwd())
+    monkeypatch.setattr(sys, "executable", "absent")
+    monkeypatch.setattr(counting._count_codes, "_function", None)
+    with pytest.raises(RunError, match="python -m lmsstream.kernel.precompile"):
+        counting.counts_of(np.zeros(3000, int), 1)
+
+
+def test_a_module_in_the_working_folder_is_not_run_by_the_compiler():
+    Path("numba.py").write_text("raise SystemExit(1)")
+    assert printed(SORT, NUMBA_CACHE_DIR="cache") == COMPILED
 
 
 @pytest.mark.parametrize("name", ["t.h5", "t.csv", "t.parquet"])

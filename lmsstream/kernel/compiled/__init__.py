@@ -1,1 +1,1 @@
-"""The source of the machine code. It is imported only to compile it: see `kernel.native`."""
+"""The source of the machine code. Only its compiler imports it: see `kernel.native`."""

@@ -3,9 +3,8 @@
 A kernel takes raw pointers and numbers. It allocates nothing, and raises nothing.
 """
 
-import contextlib
 import importlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numba
@@ -15,18 +14,8 @@ from numba.extending import intrinsic, register_jitable
 
 from lmsstream.kernel.arena import Buffer
 
+_TRAP = "define void @%s() {\n call void @llvm.trap()\n unreachable\n}"
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cpython_wrapper": True}
-
-
-@contextlib.contextmanager
-def _always_compiled() -> Iterator[None]:
-    """`NUMBA_DISABLE_JIT` is meant for the user's own code: pointers cannot run as Python."""
-    disabled = numba.config.DISABLE_JIT
-    numba.config.DISABLE_JIT = 0
-    try:
-        yield
-    finally:
-        numba.config.DISABLE_JIT = disabled
 
 
 def inner(function: Callable[..., Any]) -> Any:
@@ -34,36 +23,38 @@ def inner(function: Callable[..., Any]) -> Any:
     return register_jitable(no_cfunc_wrapper=True, **_OPTIONS)(function)
 
 
-@_always_compiled()
 def inlined(function: Callable[..., Any]) -> Any:
     """Compile a large function into its one caller, so that it is optimised only once."""
     return numba.njit(inline="always", **_OPTIONS)(function)
 
 
-@_always_compiled()
-def machine_code(name: str, kinds: Sequence[str], machine: Any) -> tuple[bytes, bool]:
-    """Give an object file that exports the kernel as `entry`, and whether it runs without Numba."""
+def machine_code(name: str, kinds: Sequence[str], machine: Any) -> bytes:
+    """Give an object file that exports the kernel as `entry`.
+
+    Numba would optimise each function again within each of its callers. Told not to, it takes half
+    the time, and the whole kernel is optimised once here.
+    """
     home, _, own = name.rpartition(".")
     function = getattr(importlib.import_module(f"{__package__}.{home}"), own)
     compiled = numba.cfunc(f"int64({', '.join(kinds)})", error_model="numpy")(function)
     module = binding.parse_assembly(compiled.inspect_llvm())
+    # Numba's wrapper calls into Python to report an exception. No kernel raises one.
+    wrapper = str(module.get_function(compiled.native_name))
+    declared = [own.name for own in module.functions if own.is_declaration]
+    traps = [_TRAP % own for own in declared if f"@{own}(" in wrapper and "llvm." not in own]
+    module.link_in(binding.parse_assembly("\n".join(["declare void @llvm.trap()", *traps])))
     for symbol in (*module.functions, *module.global_variables):
         if symbol.name == compiled.native_name:
             symbol.name = "entry"
         elif not symbol.is_declaration:
             symbol.linkage = "internal"
-    # With every caller known, the code that would report an exception is seen to be dead.
-    passes = binding.create_new_module_pass_manager()
-    for _ in range(2):
-        passes.add_ipsccp_pass()
-        passes.add_simplify_cfg_pass()
-    passes.add_global_dead_code_eliminate_pass()
-    passes.add_strip_dead_prototype_pass()
-    passes.run(module, binding.create_pass_builder(machine, binding.PipelineTuningOptions()))
-    needed = [own.name for own in module.functions if own.is_declaration]
-    return machine.emit_object(module), all(
-        own == "sqrt" or own.startswith("llvm.") for own in needed
-    )
+    tuning = binding.create_pipeline_tuning_options(speed_level=3)
+    builder = binding.create_pass_builder(machine, tuning)
+    builder.getModulePassManager().run(module, builder)
+    needed = {own.name for own in module.functions if own.is_declaration} - {"sqrt"}
+    if foreign := sorted(own for own in needed if not own.startswith("llvm.")):
+        raise RuntimeError(f"Numba {numba.__version__} left calls to {', '.join(foreign)}")
+    return bytes(machine.emit_object(module))
 
 
 def carver(layout: Any) -> Any:

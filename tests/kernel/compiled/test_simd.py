@@ -7,41 +7,23 @@ import sys
 from llvmlite import binding
 from support import ROOT
 
-from lmsstream.kernel.compiled.simd import LANES
-
-OTHER_WIDTH = """
-import sys
-from lmsstream.kernel import native
-native.Processor.lanes = int(sys.argv[1])
-from lmsstream.kernel.compiled import simd
-assert simd.LANES == int(sys.argv[1])
-import pytest
-sys.exit(pytest.main(sys.argv[2:]))
-"""
+from lmsstream.kernel.native import processor
 
 
 def test_the_hosts_width_follows_its_processor():
-    assert (8 if binding.get_host_cpu_features().get("avx512f") else 4) == LANES
+    assert (8 if binding.get_host_cpu_features().get("avx512f") else 4) == processor().lanes
 
 
 def test_the_other_width_holds_the_bound_and_stays_in_its_buffers(tmp_path):
     """LLVM lowers a vector of any width to what the processor has, so both run on any machine."""
-    lanes = 4 if LANES == 8 else 8
-    folder = ROOT / "tests" / "kernel"
-    chosen = [folder / "test_arena.py", folder / "test_bounds.py", folder / "test_reduction.py"]
+    settings = {"LMSSTREAM_LANES": str(12 - processor().lanes), "NUMBA_CACHE_DIR": str(tmp_path)}
+    chosen = (
+        "test_arena or test_bounds or test_interleaving or test_elimination or one_leaf or wide"
+    )
+    command = [sys.executable, "-m", "pytest", ROOT / "tests" / "kernel", "-k", chosen]
     done = subprocess.run(
-        [
-            *(sys.executable, "-c", OTHER_WIDTH, str(lanes), *chosen),
-            *(
-                "-q",
-                "-x",
-                "-p",
-                "no:cacheprovider",
-                "-k",
-                "leaves_its or many_groups or one_leaf or bounds or wide",
-            ),
-        ],
-        env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)},
+        [*command, "-q", "-x", "-p", "no:cacheprovider"],
+        env=os.environ | settings,
         capture_output=True,
         text=True,
     )
