@@ -42,6 +42,7 @@ CASES = [
     _labelled("--by", 5000),
     _labelled("--categorical", 30),
     Case("6M × 9 of CSV", "CSV", 6 * MILLION, "duckdb"),
+    Case("6M × 9 of CSV, and quoted text left out", "CSV", 6 * MILLION, "duckdb", levels=30),
     Case("20M × 9 of HDF5", "HDF5", 20 * MILLION, "dask_lstsq"),
     *(Case(f"4 GB of {form}", form, FOUR_GB, "loop") for form in ("HDF5", "Zarr", "Parquet")),
     Case("4 GB as gzip HDF5", "gzip HDF5", FOUR_GB, "loop"),
@@ -59,8 +60,9 @@ def files(setup: Setup) -> Iterator[Result]:
         if setup.only in (work := f"command, {case.work}"):
             path = tables.write(setup.scratch, case.form, setup.rows(case.rows), 9, case.levels)
             os.sync()
+            repeats = 3 if case.form in ("gzip HDF5", "Zarr") else 7
             peers = (process(*PEERS, name, path) for name in (case.peer, "read"))
-            times = setup.medians(_compress(setup, path, *case.flags), *peers)
+            times = setup.medians(_compress(setup, path, *case.flags), *peers, repeats=repeats)
             yield Result(work, PEER_NAMES[case.peer], *times)
             tables.remove(path)
 

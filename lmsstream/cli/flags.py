@@ -95,7 +95,11 @@ keeping = _together(
     choice("--fold-rule", "interleave blocks", "How rows go to folds. Default: interleave."),
     value("--fold-by COLUMN", "Take the folds from a column."),
     value("--by COLUMN", "Keep a coreset for each value of a column."),
-    choice("--method", "auto rows sketch", "Real or made-up rows. Default: real to 64 columns."),
+    choice(
+        "--method",
+        "auto rows sketch",
+        "Real or made-up rows. Default: real to 64 columns and 1,000 groups.",
+    ),
     value("--degree 2|4", "The highest moment kept. 4 allows --robust and --poly 2.", int),
 )
 

@@ -17,7 +17,7 @@ from lmsstream.table.marks import extents_of
 from lmsstream.table.prepare import Batch
 from lmsstream.table.spec import WEIGHT_ARGUMENT, Levels, Spec
 
-LEAF_ROWS = 7 << 16  # seven halvings from 9 columns' node size, and five from 21 columns'
+LEAF_ROWS = 7 << 16  # under 32 MiB at nine columns, which is the most that `malloc` uses again
 LEAF_BYTES = 256 << 20
 _NARROW_LEAF_BYTES = 44 << 20  # so that two workers stay under 500 MB
 _GROUPED_LEAF_BYTES = 104 << 20  # each group or level pays for its own eliminations in each leaf

@@ -134,9 +134,13 @@ class StreamingCoreset:
     def result_as_given(self, after: Coreset | None = None) -> Coreset:
         """Give the coreset with every number taken for data, as scikit-learn takes it.
 
-        `after` is the coreset of earlier rows, from a stream of the same columns.
+        `after` is the coreset of earlier rows, from a stream of the same columns, whose identity
+        the result keeps.
         """
-        return self._coreset(after.node.join(self._root()) if after else self._root())
+        if after is None:
+            return self._coreset(self._root())
+        node = after.node.join(self._root())
+        return Coreset.of(node, [dataclasses.replace(after.runs[0], n_read=node.n_read)])
 
     def _root(self) -> Node:
         with self._lock.held:

@@ -69,7 +69,7 @@ class Factors(Frozen):
     def with_columns(self, columns: Ints) -> "Factors":
         """Take the given columns, in that order; -1 stands for a column of zeros."""
         origins, remainders, centred = (
-            np.where(columns >= 0, array[:, columns], 0.0)
+            np.pad(array, ((0, 0), (0, 1)))[:, columns]
             for array in (self.origins, self.remainders, self.centred)
         )
         return Factors(self.weights, origins, remainders, centred, self.edges)

@@ -94,7 +94,7 @@ class Kernel:
         shared = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
         chosen = os.environ.get("NUMBA_CACHE_DIR")
         for folder in (chosen or _FOLDER / "__pycache__", Path(shared, "lmsstream")):
-            yield Path(folder, f"{self.name}-{_version()}.bin")
+            yield Path(folder, f"{self.name}-{_version(*self._kinds)}.bin")
 
     def _cached(self) -> bytes | None:
         """A damaged file would crash the process, so each begins with its digest."""
@@ -121,7 +121,7 @@ class Kernel:
 def _compile(name: str, kinds: Sequence[str]) -> bytes:
     """A process of its own gives its memory back, and leaves the caller's Numba as it was set."""
     _give_notice()
-    paths = [path for path in sys.path if os.path.isabs(path)]
+    paths = [path for path in sys.path if isinstance(path, str) and os.path.isabs(path)]
     home = [] if str(_FOLDER.parents[1]) in paths else [str(_FOLDER.parents[1])]
     settings = {key: value for key, value in os.environ.items() if not key.startswith("NUMBA_")}
     settings["PYTHONPATH"] = os.pathsep.join([*home, *paths])
@@ -144,13 +144,14 @@ def _compile(name: str, kinds: Sequence[str]) -> bytes:
 
 
 @functools.cache
-def _version() -> str:
+def _version(*kinds: str) -> str:
     """Give a digest of all that the machine code depends on."""
     import llvmlite
     from llvmlite import binding
 
-    facts = repr((processor(), binding.get_process_triple(), llvmlite.__version__)).encode()
-    paths = [*sorted(_FOLDER.glob("compiled/*.py")), _FOLDER / "arena.py", _FOLDER / "layouts.py"]
+    facts = repr((kinds, processor(), binding.get_process_triple(), llvmlite.__version__)).encode()
+    paths = sorted(_FOLDER.glob("compiled/*.py"))
+    paths += [_FOLDER / name for name in ("arena.py", "layouts.py", "native.py")]
     return hashlib.sha256(b"".join([facts, *map(Path.read_bytes, paths)])).hexdigest()[:16]
 
 

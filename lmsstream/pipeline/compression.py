@@ -58,8 +58,11 @@ def compress(
         open_output(out, reach, append, overwrite, allow_repeats) as output,
         open_executor(workers, memory, scheduler) as executor,
     ):
+        method = chosen.spec.method
         chosen = dataclasses.replace(chosen, spec=output.inherited(chosen.spec))
         inputs = Inputs.open(locations or source, chosen, stop)
+        # A method that was only inherited is not recorded as asked for.
+        chosen = dataclasses.replace(chosen, spec=dataclasses.replace(chosen.spec, method=method))
         output.require_compatible(inputs.spec, [source.identity for source in inputs.sources])
         work = Workload.of(inputs, inputs.leaves, len(output.base or ()))
         compressor = Compressor(inputs.spec, inputs.leaves, executor.limit_to(work))

@@ -107,7 +107,7 @@ class Codebook:
 
 def _places(indices: Any) -> NDArray[Any]:
     """Give Arrow's indices, with -1 for a null."""
-    return filled(indices.cast("int32") if indices.null_count else indices, -1)
+    return filled(indices if str(indices.type) == "int32" else indices.cast("int32"), -1)
 
 
 def to_labels(

@@ -68,3 +68,10 @@ def test_a_level_that_comes_late_and_any_workers(small_leaves):
     coreset = compress(frame, categorical="k", workers=1)
     assert coreset == compress(frame, categorical="k", workers=2)
     assert_stands_for(coreset, pd.get_dummies(frame, columns=["k"], dtype=float))
+
+
+def test_a_sketch_of_categories_whose_first_file_has_no_whole_row():
+    pd.DataFrame({"j": ["p", None], "k": [None, "q"]}).to_parquet("a.parquet")
+    pd.DataFrame({"j": list("ppr"), "k": list("qss")}).to_parquet("b.parquet")
+    coreset = compress("*.parquet", categorical=["j", "k"], method="sketch")
+    assert_stands_for(coreset, [[1, 0, 1, 0], [1, 0, 0, 1], [0, 1, 0, 1]])

@@ -86,5 +86,6 @@ def test_real_rows_that_were_saved_stay_real_past_the_limit():
     assert load("c.npz").method == "rows"
     appended = compress(grouped(1500), "c.npz", by="g", append=True)
     assert appended.method == "rows" and len(appended.groups) == 1500
+    assert merge(["c.npz", compress(grouped(1001), by="g")]).method == "sketch"
     compress(grouped(5), "rows.npz", by="g", method="rows")
     assert compress(grouped(1500), "rows.npz", by="g", append=True).method == "rows"

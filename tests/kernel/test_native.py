@@ -13,9 +13,10 @@ from lmsstream import RunError
 from lmsstream.kernel import counting
 
 SORT = """
-import logging, sys, numpy
+import logging, pathlib, sys, numpy
+sys.path.append(pathlib.Path("/nowhere"))  # as scripts do, although imports pass over it
 from lmsstream.kernel.counting import counts_of
-logging.basicConfig(stream=sys.stdout, format="compiled")
+logging.basicConfig(stream=sys.stdout, format="compiled%(message).0s")
 print(counts_of(numpy.arange(3000) % 2, 2))
 """
 COMPILED, LOADED = "compiled\n[1500 1500]", "[1500 1500]"

@@ -1,5 +1,6 @@
 """The rows that a `CoresetRegressor` has been given. They are fitted only when asked."""
 
+import copy
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -34,6 +35,10 @@ class GatheredRows:
         self._stream: StreamingCoreset | None = None
         self._task: Task | None = None
         self._fitted: Any = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Even a shallow copy goes its own way."""
+        return vars(self) | {"_stream": copy.copy(self._stream), "_lock": Lock()}
 
     def add(self, X: Any, y: Any, sample_weight: Any, pieces: Any, task: Task) -> None:
         shape = X.shape[1], y.size // len(y)

@@ -1,6 +1,7 @@
 """`CoresetRegressor`: compress arrays, then fit a scikit-learn estimator on the coreset."""
 
 import contextlib
+import copy
 import numbers
 from collections.abc import Iterator
 from typing import Any, Self
@@ -72,6 +73,8 @@ class CoresetRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
                 raise NotExactError("partial_fit makes its own folds, so cv must be their number.")
             pieces = folds_of(rows.n_read, len(X), int(cv))
             splits = leaving_each_out([str(fold) for fold in range(cv)])
+        if not rows.was_fitted:
+            rows = copy.copy(rows)  # a refusal below must leave these rows out
         rows.add(X, y, sample_weight, pieces, Task(clone(self._inner), splits, y.ndim))
         if not rows.was_fitted and len(rows.coreset().parts) >= len(splits or ()):
             rows.estimator()  # once every fold has a row, so that a refusal comes early
@@ -103,6 +106,14 @@ class CoresetRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
     def predict(self, X: Any) -> Any:
         check_is_fitted(self)
         return self.estimator_.predict(validate_data(self, X, reset=False))
+
+    def __copy__(self) -> Self:
+        """Rows that are added to a copy must not reach this one."""
+        twin = type(self).__new__(type(self))
+        vars(twin).update(vars(self))
+        if "_rows" in vars(self):
+            twin._rows = copy.copy(self._rows)
+        return twin
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_rows" in vars(self) and self._rows.was_fitted

@@ -15,6 +15,7 @@ from lmsstream.table.limits import MAX_LINE_BYTES
 
 _QUOTE, _NEWLINE = ord('"'), ord("\n")
 _NONE = np.empty(0, np.int64)
+_TAIL_BYTES = 1 << 14
 TOO_LONG = (
     f"the line is longer than the limit of {MAX_LINE_BYTES:,} bytes. Check `delimiter` and "
     "`encoding`."
@@ -36,12 +37,16 @@ def find_quotes(data: bytes, delimiter: str) -> Quotes:
         return Quotes(_NONE, _NONE, 0)
     codes = np.frombuffer(data, np.uint8)
     places = np.flatnonzero(codes == _QUOTE)
-    breaks = np.flatnonzero(np.diff(places) > 1)
-    starts, ends = places[np.r_[0, breaks + 1]], places[np.r_[breaks, -1]] + 1
-    odd = (ends - starts) & 1 == 1
-    starts, ends = starts[odd], ends[odd]
+    starts, ends = places, places + 1
+    if not (are_apart := np.diff(places) > 1).all():
+        breaks = np.flatnonzero(are_apart)
+        starts, ends = places[np.r_[0, breaks + 1]], places[np.r_[breaks, -1]] + 1
+        odd = (ends - starts) & 1 == 1
+        starts, ends = starts[odd], ends[odd]
     before = codes[starts - 1]
     toggles = (before == ord(delimiter)) | (before == _NEWLINE) | (starts == 0)
+    if len(toggles) > 1 and toggles[::2].all() and not toggles[1::2].any():  # as most files have it
+        return Quotes(starts[::2], ends[1::2], int(ends[1]))
     counts = np.cumsum(toggles)
     inside = (counts - np.maximum.accumulate(np.where(toggles, 0, counts))) & 1 == 1
     was_inside = np.r_[False, inside[:-1]][: len(inside)]
@@ -57,6 +62,12 @@ def record_ends(data: bytes, quotes: Quotes) -> Ints:
 
 def last_record_end(data: bytes, delimiter: str) -> int:
     """The data starts with a record. The end is 0 if none is complete."""
+    if len(data) > _TAIL_BYTES:  # its last lines nearly always settle the state by themselves
+        start = data.find(b"\n", len(data) - _TAIL_BYTES) + 1
+        quotes = find_quotes(data[start:], delimiter)
+        ends = record_ends(data[start:], quotes)
+        if quotes.known_from and len(ends) and ends[-1] > quotes.known_from:
+            return start + int(ends[-1])
     quotes = find_quotes(data, delimiter)
     end = len(data)
     while (end := data.rfind(b"\n", 0, end)) >= 0 and quotes.hide(np.array([end]))[0]:
@@ -105,8 +116,10 @@ def first_fault(data: bytes, delimiter: str) -> tuple[int, str] | None:
     if len(closes):
         # A quote that some later field's opening quote seems to close has swallowed the lines
         # between.
-        after = np.frombuffer(data + b"\n", np.uint8)[closes]
-        for k in np.flatnonzero(~np.isin(after, list(b"\r\n " + delimiter.encode()))):
+        after = np.frombuffer(data, np.uint8)[closes[closes < len(data)]]
+        is_odd = np.ones(256, bool)
+        is_odd[list(b"\r\n " + delimiter.encode())] = False
+        for k in np.flatnonzero(is_odd[after]):
             if data.find(b"\n", opens[k], closes[k]) >= 0:
                 faults.append((int(opens[k]), UNCLOSED))
                 break

@@ -1,3 +1,4 @@
+import copy
 import pickle
 
 import numpy as np
@@ -23,7 +24,7 @@ from sklearn.preprocessing import MinMaxScaler, PolynomialFeatures, StandardScal
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from support import close, golden_folds, paper_table, sample
 
-from lmsstream import CoresetRegressor, NotExactError, compress, fit_estimator
+from lmsstream import CoresetRegressor, DataError, NotExactError, compress, fit_estimator, merge
 from lmsstream.models.bridge import gathering
 
 FRAME = sample() + 5
@@ -269,6 +270,18 @@ def test_partial_fit_fits_again_only_when_the_estimator_is_used(monkeypatch):
     for own in (regressor, regressor, copied):
         assert_same_fit(own, linear.Ridge(3.0).fit(X, Y))
     assert len(fits) == 3 and regressor.coreset_.n_rows == len(X)
+
+
+def test_partial_fit_counts_no_row_twice():
+    regressor = CoresetRegressor(linear.LassoCV(cv=5, alphas=-1)).partial_fit(X[:3], Y[:3])
+    with pytest.raises(ValueError, match="alphas"):
+        regressor.partial_fit(X[3:500], Y[3:500])
+    earlier = regressor.set_params(estimator__alphas=5).partial_fit(X[3:500], Y[3:500]).coreset_
+    regressor.partial_fit(X[500:600], Y[500:600])
+    twin = copy.copy(regressor).partial_fit(X[600:], Y[600:])
+    assert [own.coreset_.n_rows for own in (regressor, twin)] == [600, len(X)]
+    with pytest.raises(DataError, match="counted twice"):
+        merge([earlier, regressor.coreset_])
 
 
 def test_partial_fit_refuses_an_estimator_at_once():
