@@ -4,5 +4,5 @@ set -eu
 python3 -m venv "$2"
 "$2/bin/pip" install --quiet --no-cache-dir "$1"
 NUMBA_CACHE_DIR="$2/kernels" "$2/bin/python" -I -m lmsstream.kernel.precompile
-# Numba reads a cache only where it may also write, as it must on another kind of processor.
+# On another kind of processor the kernels are compiled again, and kept here.
 chmod -R a+rwX "$2/kernels"
