@@ -110,7 +110,7 @@ class CoresetRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
     def __copy__(self) -> Self:
         """Rows that are added to a copy must not reach this one."""
         twin: Self = object.__new__(type(self))
-        vars(twin).update(vars(self))
+        twin.__dict__.update(vars(self))
         if "_rows" in vars(self):
             twin._rows = copy.copy(self._rows)
         return twin
