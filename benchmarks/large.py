@@ -8,7 +8,7 @@ import psutil
 import lmsstream
 from benchmarks import tables
 from benchmarks.measure import LMSSTREAM, Setup, peak_bytes, print_row, process
-from benchmarks.speed import PEERS
+from benchmarks.processes import PEERS
 
 
 def run(setup: Setup) -> None:
