@@ -130,8 +130,9 @@ class Node(Frozen):
         limit = coreset_size(len(self.columns), self.spec.degree)
         keys = tuple(sorted(self.parts, key=lambda key: tuple(map(sort_key, key))))
         parts = self.parts.reduced(keys, self.spec.degree, limit)
-        node = dataclasses.replace(self, parts=parts, is_finished=True)
-        return dataclasses.replace(node, traces={}, fractions={}, room=None)
+        return dataclasses.replace(
+            self, parts=parts, is_finished=True, traces={}, fractions={}, room=None
+        )
 
     def of_groups(self, groups: Collection[str]) -> "Node":
         places = sorted(place for group in groups for place in self.parts.by_group[group])

@@ -1,4 +1,4 @@
-"""Counting and sorting small whole numbers, in a quarter of NumPy's time and with no copy."""
+"""Counting and sorting small whole numbers, without the widened copies that NumPy makes."""
 
 from typing import Any
 

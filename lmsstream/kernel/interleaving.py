@@ -1,6 +1,5 @@
 """Copying numbers of any type and order into rows of float64, and seeing if they are finite."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +9,7 @@ from lmsstream.arrays import Floats
 from lmsstream.kernel.arena import Arena
 from lmsstream.kernel.layouts import Tray
 from lmsstream.kernel.native import FEW_ROWS, FLOATS, INT, INTS, Kernel
+from lmsstream.kernel.selection import are_finite
 
 _interleave = Kernel("interleaving.interleave", INTS, INT, INTS, FLOATS)
 _KINDS = {np.dtype(kind): number for number, kind in enumerate((np.float64, np.float32, np.int64))}
@@ -20,7 +20,7 @@ def copy_columns(columns: Sequence[Any], rows: Floats) -> bool:
     if len(rows) < FEW_ROWS or not columns:
         for j, column in enumerate(columns):
             rows[:, j] = column
-        return _are_finite(rows)
+        return are_finite(rows)
     ready = [
         own if own.dtype in _KINDS and own.flags.aligned else own.astype(np.float64)
         for own in columns
@@ -36,11 +36,7 @@ def copy_matrix(matrix: Any, rows: Floats) -> bool:
     """Do the same from one array (n, d)."""
     if len(rows) < FEW_ROWS:
         rows[:] = matrix
-        return _are_finite(rows)
+        return are_finite(rows)
     if matrix.flags.c_contiguous:
         return copy_columns([matrix.reshape(-1)], rows.reshape(-1, 1))
     return copy_columns(list(matrix.T), rows)
-
-
-def _are_finite(rows: Floats) -> bool:
-    return math.isfinite(np.vdot(rows, rows)) or bool(np.isfinite(rows).all())

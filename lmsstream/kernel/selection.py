@@ -25,6 +25,11 @@ def places_within(edges: Ints, segments: Sequence[int] | Ints) -> tuple[Ints, In
     return np.arange(kept[-1]) + np.repeat(starts - kept[:-1], sizes), kept
 
 
+def are_finite(values: Floats) -> bool:
+    """The sum of squares settles it quickly, unless that overflows."""
+    return math.isfinite(np.vdot(values, values)) or bool(np.isfinite(values).all())
+
+
 class NotFiniteError(ValueError):
     """The rows hold NaN or infinity. The caller knows what that means for its input."""
 
@@ -72,6 +77,5 @@ class Selection(NamedTuple):
         return self.table, self.table.size, self.width, index, listed, weights, weighted
 
     def require_finite(self) -> None:
-        values = self.rows()
-        if not (math.isfinite(np.vdot(values, values)) or np.isfinite(values).all()):
+        if not are_finite(self.rows()):
             raise NotFiniteError

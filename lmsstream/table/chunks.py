@@ -91,8 +91,9 @@ def filled(numbers: Any, gap: float) -> Any:
 
     validity, data = numbers.buffers()
     own = (len(numbers), [None, data], 0, numbers.offset)
-    bits = np.unpackbits(np.frombuffer(validity, np.uint8), bitorder="little")
-    is_valid = bits[numbers.offset : numbers.offset + len(numbers)]
+    first, skipped = divmod(numbers.offset, 8)  # a slice shares the whole column's bits
+    packed = np.frombuffer(validity, np.uint8)[first:]
+    is_valid = np.unpackbits(packed, count=skipped + len(numbers), bitorder="little")[skipped:]
     values = np.from_dlpack(pa.Array.from_buffers(numbers.type, *own))
     return np.where(is_valid, values, gap)
 

@@ -46,13 +46,15 @@ class CoresetRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         if cv is not None:
             pieces, splits = _pieces(check_cv(cv).split(X, y, groups), len(X))
 
+        degree = self._degree()
+
         def fitted(method: str) -> GatheredRows:
-            rows = GatheredRows(self._degree(), method)
+            rows = GatheredRows(degree, method)
             rows.add(X, y, sample_weight, pieces, Task(clone(self._inner), splits, y.ndim))
             rows.estimator()
             return rows
 
-        if self._degree() == 2 and MAX_BOOSTED_WIDTH < X.shape[1] < AUTO_ROWS_COLUMNS:
+        if degree == 2 and MAX_BOOSTED_WIDTH < X.shape[1] < AUTO_ROWS_COLUMNS:
             # Real rows cost m³ however short the table is. They are needed only where a mean is so
             # large that made-up rows would lose digits.
             with contextlib.suppress(NotExactError):
