@@ -87,6 +87,29 @@ def workers_and_folds(setup: Setup) -> Iterator[Result]:
         tables.remove(path)
 
 
+def expressions(setup: Setup) -> Iterator[Result]:
+    """The filter leaves out a sixth of the rows. Each plain run reads the same columns."""
+    where = "--where", "x3 < 1"
+    formula = "--formula", "log(x0 + 9) ~ log(x1 + 9) * x2", *where
+    derived = ("a=log(x0 + 9)", "b=log(x1 + 9)", "c=b * x2")
+    flags = (*(own for text in derived for own in ("--derive", text)), *where)
+    start = "command, 20M × 9 of Parquet, two logarithms, a product and a filter"
+    works = [f"{start}: {how}" for how in ("fit --formula", "--formula", "--derive")]
+    if not any(setup.only in work for work in works):
+        return
+    path = tables.write(setup.scratch, "Parquet", setup.rows(20 * MILLION), 9)
+    os.sync()
+    fit, read = (*LMSSTREAM, "fit", path), ("--columns", "x0,x1,x2,x3")
+    pairs = [
+        (process(*fit, *formula), process(*fit, "--target", "x0", *read)),
+        (_compress(setup, path, *formula), _compress(setup, path, *read)),
+        (_compress(setup, path, *flags, "--exclude", "x0,x1,x3"), _compress(setup, path)),
+    ]
+    for work, jobs in zip(works, pairs, strict=True):
+        yield Result(work, "the plain command", *setup.medians(*jobs, repeats=11))
+    tables.remove(path)
+
+
 def start_up(setup: Setup) -> Iterator[Result]:
     path = tables.write(setup.scratch, "CSV", 5000, 9)
     _compress(setup, path)()
@@ -118,4 +141,4 @@ def start_up(setup: Setup) -> Iterator[Result]:
         yield Result(work, "a later run", *times)
 
 
-SUITES = (files, workers_and_folds, start_up)
+SUITES = (files, expressions, workers_and_folds, start_up)

@@ -13,7 +13,8 @@ import numpy as np
 
 from lmsstream import files
 from lmsstream.arrays import Floats
-from lmsstream.coreset.value import Coreset, as_coreset
+from lmsstream.coreset.request import request_for
+from lmsstream.coreset.value import as_coreset, is_coreset
 from lmsstream.errors import MALFORMED, DataError, UsageError
 from lmsstream.files import PathLike
 from lmsstream.frozen import frozen
@@ -23,6 +24,7 @@ from lmsstream.models.settings import Settings
 from lmsstream.plain import to_plain
 from lmsstream.report.plots import plot
 from lmsstream.report.summary import summarise
+from lmsstream.table.options import RUNNING, Options
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -104,10 +106,12 @@ class Model:
 
 
 def fit(
-    coreset: Coreset | PathLike,
+    source: Any,
     target: str | Sequence[str] | None = None,
     features: Sequence[str] | None = None,
     *,
+    formula: str | None = None,
+    reference: Mapping[str, Any] | str | Sequence[str] | None = None,
     model: str = "ols",
     alpha: float | Sequence[float] | None = None,
     l1_ratio: float | None = None,
@@ -121,11 +125,14 @@ def fit(
     pooled: bool = False,
     fixed_effects: bool = False,
     cluster: bool = False,
+    **options: Any,
 ) -> Model:
     """Fit the model that all the rows would give. The arguments carry the names of the flags.
 
-    `features` defaults to every other column. Without `alpha`, or with several, the best is chosen:
-    over the coreset's folds if it has any, and otherwise by GCV for ridge and by AIC for the rest.
+    `source` is a coreset or its path; or anything that `compress` reads, with its keyword
+    arguments. Name the model by a `formula`, or by a `target` and `features`, which default to
+    every other column. Without `alpha`, or with several, the best is chosen: over the folds if
+    there are any, and otherwise by GCV for ridge and by AIC for the rest.
     """
     from lmsstream.models.fitting import fit_coreset
 
@@ -144,8 +151,22 @@ def fit(
         fixed_effects=fixed_effects,
         cluster=cluster,
     )
-    targets = () if target is None else target
-    return Model(fit_coreset(as_coreset(coreset), targets, features, complete_cases, settings))
+    given = {name: value for name, value in options.items() if value is not None}
+    if is_coreset(source):
+        for name in given.keys() - {"progress"}:
+            if name not in RUNNING:
+                Options.of({name: None})  # which refuses a name that is no option at all
+            raise UsageError(
+                f"`{name}` is for a source, and this is a coreset. Give it to compress."
+            )
+        coreset = as_coreset(source)
+    else:
+        from lmsstream.models.from_source import coreset_for
+
+        coreset = coreset_for(source, target, features, formula, reference, settings, given)
+        formula = None  # the coreset holds it, with its point spelt out
+    request = request_for(coreset.node.spec, target, features, formula)
+    return Model(fit_coreset(coreset, request, reference, complete_cases, settings))
 
 
 def predict(

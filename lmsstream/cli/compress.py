@@ -12,6 +12,7 @@ from lmsstream.report.coresets import coreset_lines
 @flags.command("compress")
 @click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
 @flags.value("--out -o FILE", "The coreset to write, an .npz file.", required=True)
+@flags.formula
 @flags.keeping
 @flags.reading
 @flags.resources

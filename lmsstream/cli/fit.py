@@ -1,24 +1,29 @@
 import os
+from contextlib import nullcontext
 from typing import Any
 
 import click
 
 from lmsstream.cli import flags
-from lmsstream.cli.terminal import show
+from lmsstream.cli.terminal import progress_bar, show
 
 
 @flags.command("fit")
-@click.argument("coreset", metavar="CORESET")
+@click.argument("paths", nargs=-1, required=True, metavar="CORESET|SOURCE...")
+@flags.formula
 @flags.names("--target", "The column to predict, or several.", "COLUMN")
 @flags.names("--features", "Default: every other column.")
+@flags.repeated("--reference COLUMN=LEVEL", "The level to leave out. Default: the first.")
 @flags.choice("--model", "ols ridge lasso elasticnet pca", "Default: ols.", default="ols")
 @flags.repeated("--alpha A", "A penalty to choose among. Default: the best of 100.", float)
 @flags.value("--l1-ratio R", "The lasso's share in an elastic net. Default: 0.5.", float)
 @flags.value("--components K", "For PCA. Default: all.", int)
 @flags.switch("--no-intercept", "Fit through the origin.")
 @flags.switch("--standardize", "Penalise, or find components of, scaled columns.")
-@flags.switch("--robust", "HC1 standard errors. Needs --degree 4.")
-@flags.value("--poly 2", "Add all squares and interactions. Needs --degree 4.", int, default=1)
+@flags.switch("--robust", "HC1 standard errors. A coreset needs --degree 4.")
+@flags.value(
+    "--poly 2", "Add all squares and products. A coreset needs --degree 4.", int, default=1
+)
 @flags.switch("--complete-cases", "Accept rows lost to gaps in columns the model does not use.")
 @flags.switch("--pooled", "One model for all groups.")
 @flags.switch("--fixed-effects", "One model, with an intercept for each group.")
@@ -27,23 +32,52 @@ from lmsstream.cli.terminal import show
 @flags.value("--plot FILE", "Draw it as .png, .svg or .pdf.")
 @flags.overwrite
 @flags.as_json
+@flags.keeping
+@flags.reading
+@flags.resources
+@flags.scheduler
+@flags.allow_repeats
 def command(
-    coreset: str, out: str | None, plot: str | None, overwrite: bool, as_json: bool, **options: Any
+    paths: tuple[str, ...],
+    out: str | None,
+    plot: str | None,
+    overwrite: bool,
+    as_json: bool,
+    **options: Any,
 ) -> None:
-    """Fit the model that all the rows would give."""
+    """Fit the model that all the rows would give, on a coreset or straight from a source.
+
+    A source takes the flags of compress, and only the model's columns are read.
+    """
+    from lmsstream.coreset.value import is_coreset
     from lmsstream.files import check_output, require_own_kind
     from lmsstream.model import fit, is_model
-    from lmsstream.report.plots import is_plot
+    from lmsstream.report.plots import is_plot, require_drawable
 
+    source: Any = paths[0]
+    inputs = list(paths)
+    if len(paths) > 1 and any(map(is_coreset, paths)):
+        raise click.UsageError(
+            f"fit takes one coreset, not {' '.join(paths)}. Merge several first."
+        )
+    if not is_coreset(source):
+        from lmsstream.sources.listing import locations_of
+
+        source = locations_of(paths, options["allow_repeats"])
+        inputs = [location.path for location in source]
+    options["allow_repeats"] = options["allow_repeats"] or None
     for path in filter(None, (out, plot)):
-        check_output(path, [coreset])
+        check_output(path, inputs)
+    if plot:
+        require_drawable(plot)
     if out and not overwrite:
         require_own_kind(out, "a model", is_model)
     if plot and not overwrite:
         require_own_kind(plot, "a plot that lmsstream drew", is_plot)
     if out and plot and os.path.realpath(out) == os.path.realpath(plot):
         raise click.UsageError("--out and --plot name the same file.")
-    model = fit(coreset, **options)
+    with progress_bar("Fitting") if isinstance(source, list) else nullcontext() as progress:
+        model = fit(source, progress=progress, **options)
     if plot:
         model.plot(plot)
     if out:

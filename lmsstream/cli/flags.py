@@ -78,6 +78,7 @@ reading = _together(
     keep_values,
     value("--delimiter CHAR", "A character, 'tab' or 'space'."),
     choice("--decimal", ". ,", "The decimal mark."),
+    choice("--date-order", "dmy mdy ymd", "How text writes a date such as 03/04/2024."),
     value("--encoding NAME", "Such as utf-8 or cp1251."),
     click.option("--header/--no-header", default=None, help="Whether a line names the columns."),
     value("--skip-rows N", "Lines to pass over at the top.", click.IntRange(0)),
@@ -85,10 +86,14 @@ reading = _together(
     switch("--allow-absent", "Read unwritten chunks as the fill value.", callback=_or_none),
 )
 
+formula = value("--formula FORMULA", "The model, such as 'log(y) ~ a * b + C(g)'.")
+
 keeping = _together(
     names("--columns", "The columns to keep. Default: every numeric one."),
     names("--exclude", "Columns to leave out."),
     names("--categorical", "Columns to expand to an indicator for each level."),
+    repeated("--derive NAME=EXPRESSION", "A new column, such as 'ratio=a / b'."),
+    value("--where EXPRESSION", "Keep only the rows that meet a condition, such as 'year > 2000'."),
     value("--weights COLUMN", "Precision weights, as in WLS."),
     choice("--missing", "drop error", "What to do with an incomplete row. Default: drop."),
     value("--folds K", "Keep a coreset for each of K folds, for cross-validation.", int),

@@ -9,6 +9,7 @@ from lmsstream.report.coresets import moment_lines, source_lines
 
 @flags.command("info")
 @click.argument("paths", nargs=-1, required=True, metavar="CORESET|SOURCE...")
+@flags.formula
 @flags.keeping
 @flags.reading
 @flags.resources

@@ -6,8 +6,8 @@ import shlex
 from collections.abc import Collection
 
 _QUOTED = r"""(?:'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*")"""
-# Text in quotes is the user's own, so it is matched only to be passed over.
-_KEYWORD = re.compile(rf"""(?<!\w){_QUOTED}|`(\w+)(?:=((?:{_QUOTED}|[^`'"\n])+))?`""")
+# Text in quotes or on a line set in is the user's own, so it is matched only to be passed over.
+_KEYWORD = re.compile(rf"""\n    .*|(?<!\w){_QUOTED}|`(\w+)(?:=((?:{_QUOTED}|[^`'"\n])+))?`""")
 
 
 def as_flags(message: str, flags: Collection[str]) -> str:

@@ -26,6 +26,7 @@ def main() -> None:
     models on them.
 
     \b
+      lmsstream fit data.csv --formula 'log(price) ~ log(area) * city' --where 'area > 0'
       lmsstream compress data.csv --out coreset.npz
       lmsstream fit coreset.npz --target price
     """

@@ -64,7 +64,10 @@ class Compressor(Reducer[Node]):
         if batch.position.opens_source:
             trace = dataclasses.replace(trace, opening=opening_of(batch.block, self.spec))
         fractions = {source: batch.block.fractions}
-        return dataclasses.replace(node, traces={source: trace}, fractions=fractions)
+        extents = {**node.extents, **batch.block.extents}
+        return dataclasses.replace(
+            node, traces={source: trace}, fractions=fractions, extents=extents
+        )
 
     def _screened(self, batch: Batch) -> Node:
         if batch.block.weights is None and not batch.block.labels:
@@ -109,12 +112,16 @@ class Compressor(Reducer[Node]):
             parts = kind.of(keys, given._replace(table=batch.expanded(levels)), edges, *sizes, None)
         else:
             parts = kind.of(keys, given, edges, *sizes, bounds)
-        extents = extents_of(spec.numbers, block.values, used, bounds.low, bounds.high)
+        extents = extents_of(
+            spec.numbers, block.values, used, bounds.low, bounds.high, spec.computed
+        )
         weights = batch.weights(used)
         if weights is not None and spec.weights != WEIGHT_ARGUMENT:
             low, high = weights.min(keepdims=True), weights.max(keepdims=True)
             if high < _PINNING_WEIGHT:
-                extents |= extents_of([str(spec.weights)], weights[:, None], None, low, high)
+                extents |= extents_of(
+                    [str(spec.weights)], weights[:, None], None, low, high, spec.computed
+                )
         return dataclasses.replace(
             node,
             parts=parts,

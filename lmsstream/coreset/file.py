@@ -53,6 +53,7 @@ def read_coreset(path: PathLike) -> tuple[Node, tuple[Run, ...], bool]:
         if not any("method" in run.options for run in runs):
             spec = dataclasses.replace(spec, method="auto")  # the file has what it came to
         node = dataclasses.replace(unpack(meta, arrays, spec), is_finished=True)
+        require(spec.width(node.levels) <= len(arrays["columns"]), "its levels are not its columns")
         _check_node(node, meta, arrays)
         return node if "extents" in meta else _migrated(node), runs, bool(meta["selected"])
 

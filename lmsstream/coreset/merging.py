@@ -122,9 +122,9 @@ def require_unaffected(node: Node, other: Spec, name: str, among: Spec | None = 
         held = []
         for column, extent in node.extents.items():
             new = set(numbers_for([token], column)) - set(numbers_for(own, column))
-            if any(map(extent.may_hold, new)):
+            if any(map(extent.may_hold, new)) and column not in node.spec.computed:
                 held.append(column)
-        for column in node.spec.labels:
+        for column in set(node.spec.labels) - node.spec.computed:
             if tokens_for([token], column)[0] in node.labels_of(column):
                 held.append(column)
         if held:

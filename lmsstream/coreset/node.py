@@ -39,7 +39,7 @@ class Node(Frozen):
 
     @classmethod
     def empty(cls, spec: Spec, room: Room | None = None) -> "Node":
-        parts = no_parts(spec.method_for(len(spec.columns)), len(spec.numbers))
+        parts = no_parts(spec.method_for(len(spec.columns)), len(spec.expanded({})))
         return cls(spec, parts, room=room)
 
     @property

@@ -17,6 +17,9 @@ from lmsstream.table.chunks import Chunk
 from lmsstream.table.prepare import Batch, Position, prepare
 from lmsstream.table.spec import Spec
 
+EXPRESSION_BYTES = 16 << 20  # for the steps of all the expressions, in each worker
+_MOST_STEP_ROWS = 1 << 16
+
 
 class Reducer(ABC, Generic[N]):
     """It turns a batch into a leaf, and leaves `join` up a tree. It pickles, to reach workers."""
@@ -31,6 +34,13 @@ class Reducer(ABC, Generic[N]):
     @functools.cached_property
     def spares(self) -> Spares:
         return Spares()
+
+    @functools.cached_property
+    def step_rows(self) -> int:
+        """Expressions are computed on so few rows at once that their steps stay in the cache."""
+        if not self.spec.expressions:
+            return self.leaf_rows
+        return min(max(EXPRESSION_BYTES // (8 * self.spec.plan.size + 1), 256), _MOST_STEP_ROWS)
 
     @abstractmethod
     def leaf(self, batch: Batch) -> N:
@@ -62,7 +72,8 @@ class Accumulator(Generic[N]):
         """Take the rows, or those before a bad one. Its `RowError` counts from our first row."""
         done = 0
         while done < len(chunk):
-            rows = chunk[done : done + self.reducer.leaf_rows - self.buffer.filled]
+            room = self.reducer.leaf_rows - self.buffer.filled
+            rows = chunk[done : done + min(room, self.reducer.step_rows)]
             try:
                 self._add(rows, is_last)
             except RowError as error:

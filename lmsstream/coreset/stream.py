@@ -14,6 +14,7 @@ from lmsstream.errors import DataError, RowError, UsageError
 from lmsstream.forks import Lock
 from lmsstream.table.choosing import choose_columns
 from lmsstream.table.chunks import Chunk, ColumnChunk, is_real
+from lmsstream.table.date_orders import Evidence, with_date_orders
 from lmsstream.table.frames import ChunkReader, as_column, is_empty
 from lmsstream.table.identity import STREAM_NAME, SourceId
 from lmsstream.table.options import Options
@@ -29,9 +30,10 @@ class StreamingCoreset:
     """Takes chunks through `update`, and gives the coreset of all rows so far from `result`.
 
     The keyword arguments are those of `compress` that concern columns and parts: `columns`,
-    `exclude`, `categorical`, `weights`, `missing`, `na_values`, `keep_values`, `folds`, `fold_by`,
-    `by`, `method` and `degree`. `columns` chooses among a frame's columns, and names an array's.
-    Threads may share one: their chunks are taken one at a time.
+    `exclude`, `categorical`, `derive`, `where`, `formula`, `date_order`, `weights`, `missing`,
+    `na_values`, `keep_values`, `folds`, `fold_by`, `by`, `method` and `degree`. `columns` chooses
+    among a frame's columns, and names an array's. Threads may share one: their chunks are taken
+    one at a time.
     """
 
     def __init__(self, columns: Any = None, **options: Any) -> None:
@@ -79,7 +81,7 @@ class StreamingCoreset:
     def _update(self, data: Any, y: Any, sample_weight: Any, fold: Any) -> None:
         reader = self._reader or ChunkReader(data, self._options, y)
         held = self._accumulator
-        accumulator = held.snapshot() if held else self._start(reader, fold)
+        accumulator = held.snapshot() if held else self._start(reader, reader.read(data, y), fold)
         spec = accumulator.reducer.spec
         before = accumulator.n_read
         if sample_weight is not None and spec.weights != WEIGHT_ARGUMENT:
@@ -92,15 +94,19 @@ class StreamingCoreset:
             place = f"Row {error.row - before} of the chunk (row {error.row} of the stream)"
             raise error.at(place) from None
         self._reader, self._accumulator = reader, accumulator
-        if reader.names == spec.numbers and not spec.labels and not spec.na_values:
+        if spec.takes_just(reader.names) and not spec.na_values:
             self._plain_shape = (len(reader.names),)
 
-    def _start(self, reader: ChunkReader, fold: Any) -> Accumulator[Node]:
+    def _start(self, reader: ChunkReader, first: Chunk, fold: Any) -> Accumulator[Node]:
         spec = choose_columns(reader.with_targets(self._options.spec), reader.kinds)
+
+        def evidence(name: str) -> list[Evidence]:
+            return [Evidence(reader.kinds[name], reader.spellings.get(name), [first.columns[name]])]
+
         spec = dataclasses.replace(
-            spec,
+            with_date_orders(spec, evidence, self._options.date_order),
             targets=reader.targets,
-            units=units_of(reader.spellings, reader.kinds, (*spec.numbers, spec.weights)),
+            units=units_of(reader.spellings, reader.kinds, spec.read_as_numbers),
             weights=spec.weights or WEIGHT_ARGUMENT,
             fold_by=spec.fold_by or (None if fold is None else FOLD_ARGUMENT),
         )

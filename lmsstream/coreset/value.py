@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,12 +12,13 @@ from numpy.typing import NDArray
 from lmsstream.arrays import Floats, Ints
 from lmsstream.coreset import file
 from lmsstream.coreset.node import Node
-from lmsstream.coreset.packing import public_arrays
+from lmsstream.coreset.packing import looks_like_coreset, public_arrays
 from lmsstream.coreset.parts import Parts
 from lmsstream.coreset.provenance import Run
+from lmsstream.coreset.request import request_for
 from lmsstream.coreset.variables import choose_variables
-from lmsstream.errors import DataError, UsageError, listed, unknown
-from lmsstream.files import PathLike
+from lmsstream.errors import DataError, UsageError, keyword, listed, unknown
+from lmsstream.files import PathLike, shown
 from lmsstream.frozen import frozen
 from lmsstream.kernel.factor import Factor
 from lmsstream.table.columns import Names, as_names, check_unique
@@ -87,6 +88,11 @@ class Coreset:
         return self.node.dropped.incomplete + self.node.dropped.zero_weight
 
     @property
+    def n_filtered(self) -> int:
+        """The count of the rows that `where` left out. They are not among the dropped ones."""
+        return self.node.dropped.filtered
+
+    @property
     def method(self) -> str:
         return self.parts.method
 
@@ -119,13 +125,22 @@ class Coreset:
         return {group: self.select(group) for group in self.groups}
 
     def xy(
-        self, target: Names, features: Sequence[str] | None = None, *, complete_cases: bool = False
+        self,
+        target: Names | None = None,
+        features: Names | None = None,
+        *,
+        complete_cases: bool = False,
     ) -> tuple[Floats, Floats, Floats]:
         """Give X (k, features), y (k,) or (k, targets), and weights (k,) for any weighted solver.
 
-        `features` defaults to every other column. A category stands for all its indicators.
+        `features` defaults to every other column, and both default to those of the coreset's
+        formula. A category stands for all its indicators.
         """
-        chosen = choose_variables(self.node, target, features, complete_cases, intercept=False)
+        request = request_for(self.node.spec, target, features)
+        if target is None and not len(request.target):
+            raise UsageError("Name the column to predict as the target.")
+        target = request.target
+        chosen = choose_variables(self.node, target, request.features, complete_cases)
         self.parts.require_exact_rows(chosen.places)
         values = self.rows[:, chosen.places]
         count = len(chosen.features)
@@ -164,6 +179,14 @@ def load(path: PathLike) -> Coreset:
     return Coreset(*file.read_coreset(path))
 
 
+def is_coreset(given: object) -> bool:
+    """Tell a coreset or its path from a source. A missing `.npz` is reported as a coreset."""
+    if not isinstance(given, str | os.PathLike):
+        return isinstance(given, Coreset)
+    path = os.path.expanduser(given)
+    return shown(path).endswith(".npz") or looks_like_coreset(path)
+
+
 def as_coreset(given: Coreset | PathLike) -> Coreset:
     if not isinstance(given, Coreset | str | os.PathLike):
         kind = type(given).__name__
@@ -175,11 +198,17 @@ def _why_no_rows(node: Node) -> str:
     gaps = node.dropped
     if not node.n_read:
         return "There are no rows in the input."
+    passed = node.n_read - gaps.filtered
+    if not passed:
+        where = node.spec.expressions.where
+        return (
+            f"There are no rows left: none of the {node.n_read:,} meets {keyword('where', where)}"
+        )
     if not gaps.incomplete:
-        return f"There are no rows left: all {node.n_read:,} have a weight of zero."
+        return f"There are no rows left: all {passed:,} have a weight of zero."
     worst = sorted(gaps.by_column.items(), key=lambda item: -item[1])
     counts = ", ".join(f"{name!r} {count:,}" for name, count in worst[:5])
     return (
-        f"There are no rows left: {gaps.incomplete:,} of {node.n_read:,} have missing values "
+        f"There are no rows left: {gaps.incomplete:,} of {passed:,} have missing values "
         f"({counts}). Leave out the emptiest columns with `exclude`."
     )

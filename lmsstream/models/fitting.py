@@ -3,83 +3,105 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
+from lmsstream.coreset.request import Request, references_in
 from lmsstream.coreset.value import Coreset
-from lmsstream.coreset.variables import Variables, choose_variables, present_levels
+from lmsstream.coreset.variables import Contrasts, Variables, choose_variables
 from lmsstream.errors import DataError, NumericalError, UsageError
 from lmsstream.models.ols import fit_ols
 from lmsstream.models.pca import fit_pca
 from lmsstream.models.problem import Problem
 from lmsstream.models.results import ByGroup, ByTarget, Design, Regression, Result, Unfitted
-from lmsstream.models.settings import Settings
-from lmsstream.table.columns import Names, check_unique
+from lmsstream.models.settings import NO_TARGET, Settings
+from lmsstream.table.columns import check_unique
 
 
 def fit_coreset(
-    coreset: Coreset, target: Names, features: Names | None, accepts_loss: bool, settings: Settings
+    coreset: Coreset, request: Request, reference: Any, accepts_loss: bool, settings: Settings
 ) -> Result:
+    target, features, formula = request
+    if formula and not formula.intercept and settings.model != "pca":
+        settings = replace(settings, intercept=False)
     settings.require_served_by(coreset)
-    drops_a_level = settings.intercept and settings.model != "pca"
-    variables = choose_variables(coreset.node, target, features, accepts_loss, drops_a_level)
+    variables = choose_variables(coreset.node, target, features, accepts_loss)
+    references = references_in(reference, variables.levels)
+    contrasts = None
+    if variables.levels and (settings.intercept or formula) and settings.model != "pca":
+        contrasts = Contrasts(settings.intercept, references)
+        variables = choose_variables(coreset.node, target, features, accepts_loss, contrasts)
     if not variables.targets and settings.model != "pca":
-        raise UsageError("Name the column to predict with `target`.")
+        raise UsageError(NO_TARGET)
     if not variables.features and (settings.model != "ols" or not settings.intercept):
         raise UsageError("There is no feature to fit.")
+    design = _design(coreset, variables, settings, formula.text if formula else None)
     folds = coreset.node.fold_labels
+    filtered = coreset.n_filtered if design.expressions.where else None
+    counts: dict[str, Any] = {"n_dropped": coreset.n_dropped, "n_filtered": filtered}
+    heading = _heading(coreset, variables, settings, design)
     if settings.is_joint or not coreset.groups:
-        result = _fit_one(coreset, variables, settings, folds)
-        return replace(result, n_dropped=coreset.n_dropped)
-    groups = {}
+        return replace(_fit_one(heading, coreset, variables, settings, folds), **counts)
+    groups: dict[str, Result] = {}
     for group, own in coreset.by_group().items():
         chosen = variables
-        if variables.categories:  # each group has its own levels
-            chosen = choose_variables(own.node, target, features, True, drops_a_level)
-        groups[group] = _fit_group(own, chosen, settings, folds)
-    whole = ByGroup(**vars(_heading(coreset, variables, settings)))
-    return replace(whole, members=groups, by=coreset.node.spec.by, n_dropped=coreset.n_dropped)
+        try:
+            if variables.levels:  # each group has its own
+                chosen = choose_variables(own.node, target, features, True, contrasts)
+            own_heading = _heading(own, chosen, settings, design)
+            groups[group] = _fit_group(own_heading, own, chosen, settings, folds)
+        except (DataError, NumericalError) as error:  # it is flagged, and the others go on
+            own_heading = _heading(own, chosen, settings, design)
+            groups[group] = Unfitted(**vars(own_heading), problem=str(error))
+    return replace(ByGroup(**vars(heading)), members=groups, by=coreset.node.spec.by, **counts)
 
 
-def _heading(coreset: Coreset, variables: Variables, settings: Settings) -> Result:
-    """Give what every result on these variables has in common."""
+def _design(
+    coreset: Coreset, variables: Variables, settings: Settings, formula: str | None
+) -> Design:
+    """Give how rows are read. Each result adds its own features and levels."""
     spec = coreset.node.spec
-    features, targets = variables.features, variables.targets
-    design = Design(
-        features,
-        settings.poly,
-        {name: pair for name, pair in variables.indicators.items() if name not in targets},
-        {name: present_levels(coreset.node, name) for name in variables.categories},
-        spec.na_values,
-        spec.keep_values,
-        spec.units,
-        spec.format_version,
-    )
+    expressions = spec.expressions.only_for({*variables.terms, *spec.roles.values()})
+    version = replace(spec, expressions=expressions, model=None).format_version
+    reading = spec.na_values, spec.keep_values, spec.units, version
+    return Design((), settings.poly, {}, {}, *reading, expressions, formula)
+
+
+def _heading(coreset: Coreset, variables: Variables, settings: Settings, design: Design) -> Result:
+    """Give what every result on these variables has in common."""
+    targets = variables.targets
+    indicators = {name: own for name, own in variables.indicators.items() if name not in targets}
     return Result(
         model=settings.model,
         target=targets[0] if len(targets) == 1 else targets or None,
         n_rows=coreset.n_rows,
-        design=design,
-        by=spec.by if settings.fixed_effects else None,
+        design=replace(
+            design, features=variables.features, indicators=indicators, levels=variables.levels
+        ),
+        by=coreset.node.spec.by if settings.fixed_effects else None,
     )
 
 
 def _fit_group(
-    coreset: Coreset, variables: Variables, settings: Settings, folds: Sequence[str]
+    heading: Result,
+    coreset: Coreset,
+    variables: Variables,
+    settings: Settings,
+    folds: Sequence[str],
 ) -> Result:
-    """A group that cannot be fitted is flagged, and the others go on."""
     terms = math.comb(len(variables.features) + settings.poly, settings.poly)  # with an intercept
     terms = terms if settings.intercept else terms - 1
-    try:
-        if coreset.n_rows <= (terms if settings.model == "ols" else 1):
-            raise DataError(f"There are too few rows: {coreset.n_rows} for {terms} coefficients.")
-        return _fit_one(coreset, variables, settings, folds)
-    except (DataError, NumericalError) as error:
-        return Unfitted(**vars(_heading(coreset, variables, settings)), problem=str(error))
+    if coreset.n_rows <= (terms if settings.model == "ols" else 1):
+        raise DataError(f"There are too few rows: {coreset.n_rows} for {terms} coefficients.")
+    return _fit_one(heading, coreset, variables, settings, folds)
 
 
 def _fit_one(
-    coreset: Coreset, variables: Variables, settings: Settings, folds: Sequence[str]
+    heading: Result,
+    coreset: Coreset,
+    variables: Variables,
+    settings: Settings,
+    folds: Sequence[str],
 ) -> Result:
-    heading = _heading(coreset, variables, settings)
     problem = Problem.of(coreset, variables, settings)
     check_unique(problem.terms)
     if settings.model == "pca":

@@ -15,11 +15,15 @@ from lmsstream.models.results import Design, Ols, Pca, Penalised, Regression, Re
 from lmsstream.models.settings import CRITERIA, MODELS
 from lmsstream.plain import to_plain
 from lmsstream.table.columns import texts
+from lmsstream.table.expressions.plan import JSON_KEYS, Expressions
+from lmsstream.table.limits import MAX_COLUMNS
+from lmsstream.table.terms import Terms
 
 FORMAT_VERSION = 2
 Json = Mapping[str, Any]
 Entries = Iterator[tuple[str, Any]]
-_OUTERMOST = ("format_version", "na_values", "keep_values", "units")  # members do not repeat them
+# Members do not repeat these.
+_OUTERMOST = ("format_version", "na_values", "keep_values", "units", "formula", *JSON_KEYS)
 _INFERENCE = ("std_error", "t_value", "p_value", "confidence_interval")
 _RESIDUAL_TESTS = ("breusch_pagan", "jarque_bera")
 _OLS_FIGURES = [own.name for own in dataclasses.fields(Ols) if own.type is float]
@@ -40,8 +44,12 @@ def entries(result: Result) -> Entries:
     design = result.design
     yield from _named(result, "model", "target", "n_rows")
     yield from _named(design, "features", "poly", "indicators", "levels", "na_values", "units")
-    optional = [*_named(design, "keep_values"), *_named(result, "by", "n_dropped")]
+    optional = [
+        *_named(design, "keep_values", "formula"),
+        *_named(result, "by", "n_dropped", "n_filtered"),
+    ]
     yield from ((key, value) for key, value in optional if value is not None)
+    yield from design.expressions.to_json().items()
     yield "format_version", _format_version(result)
     if isinstance(result, results.Unfitted):
         yield from dict.fromkeys(("intercept", "coefficients", "r2")).items()
@@ -113,7 +121,8 @@ def from_json(stored: Json, outer: Result | None = None) -> Result:
         n_rows=operator.index(stored["n_rows"]),
         design=_design(stored, outer),
         by=None if stored.get("by") is None else texts([stored["by"]])[0],
-        n_dropped=stored.get("n_dropped"),
+        n_dropped=_count(stored.get("n_dropped")),
+        n_filtered=_count(stored.get("n_filtered")),
     )
     common = vars(heading)
     if "groups" in stored:
@@ -140,21 +149,31 @@ def _design(stored: Json, outer: Result | None) -> Design:
     features = texts(stored["features"])
     levels = {name: texts(own) for name, own in stored["levels"].items()}
     indicators = {name: texts(own) for name, own in stored["indicators"].items()}
-    for name, (column, level) in indicators.items():
-        require(name == f"{column}={level}" and column in levels, f"{name!r} is no indicator")
+    expressions = outer.design.expressions if outer else Expressions.from_json(stored)
+    terms = Terms((), levels, expressions.interactions)
+    for name, (term, *combination) in indicators.items():
+        is_whole = 0 < len(combination) == len(terms.categories(term))
+        require(is_whole and name == terms.column(term, combination), f"{name!r} is no indicator")
     own = {"features": features, "poly": stored["poly"], "indicators": indicators, "levels": levels}
     if outer:
         is_within = {*features} <= {*outer.design.features} and {*levels} <= {*outer.design.levels}
         require(is_within, "its members have other features")
         return dataclasses.replace(outer.design, **own)
     texts(list(stored["units"].values()))
-    return Design(
+    design = Design(
         **own,
         na_values=texts(stored["na_values"]),
         keep_values=texts(stored["keep_values"]) if "keep_values" in stored else None,
         units=stored["units"],
         format_version=stored["format_version"],
+        expressions=expressions,
+        formula=texts([stored["formula"]])[0] if "formula" in stored else None,
     )
+    spec = design.spec(None)
+    spec.require_computable()
+    require(spec.width(design.used_levels) <= 2 * MAX_COLUMNS, "it has too many columns")
+    require({*features} <= {*spec.expanded(design.used_levels)}, "a feature lacks its levels")
+    return design
 
 
 def _terms(names: Any, design: Design) -> tuple[str, ...]:
@@ -170,6 +189,10 @@ def _array(values: Any, *shape: int, finite: bool = True) -> Floats:
     require(array.shape == shape, "its coefficients do not match its features")
     require(not finite or np.isfinite(array).all(), "it lacks a coefficient")
     return array
+
+
+def _count(value: Any) -> int | None:
+    return None if value is None else operator.index(value)
 
 
 def _figure(value: Any) -> float:

@@ -33,7 +33,7 @@ def fit_ols(
     likelihoods += coreset.parts.log_weights.sum() / 2
     count, classical = _classical_f(fit, sigmas)
     clusters = Clusters(fit, coreset.parts) if settings.cluster else None
-    has_residuals = settings.why_no_residual_moments(coreset) is None
+    has_residuals = settings.why_no_residual_moments(coreset.degree, coreset.node.weighted) is None
     condition = _condition(fit, sandwich.loadings)
     dependencies = _dependencies(fit)
     results = []

@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,7 +25,6 @@ from lmsstream.table.options import Options
 from lmsstream.table.prepare import Batch
 from lmsstream.table.spec import Spec
 from lmsstream.table.tokens import require_known_columns
-from lmsstream.table.units import stored_units
 
 Keywords = Mapping[str, Any]
 Emit = Callable[[Floats], object]  # it is given predictions (n, outputs), in the order of the rows
@@ -41,19 +40,11 @@ def output_names(result: Result) -> list[str]:
 
 
 def spec_of(result: Result) -> Spec:
-    """Give the specification under which new rows are read as the model's own were."""
+    """A label that the model holds as it was written, such as `7.00`, is read so again."""
     design = result.design
-    origins = (design.indicators.get(name, (name,))[0] for name in design.features)
     labels = {**design.levels, **({result.by: _groups_of(result)} if result.by else {})}
     spellings = [token for name, own in labels.items() for token in spellings_to_keep(name, own)]
-    return Spec(
-        columns=tuple(dict.fromkeys((*origins, *design.levels))),
-        categorical=tuple(design.levels),
-        by=result.by,
-        na_values=design.na_values,
-        keep_values=(*(design.keep_values or ()), *spellings),
-        units=stored_units(design.units, design.format_version),
-    )
+    return design.spec(result.by).with_tokens(keep_values=spellings)
 
 
 def _groups_of(result: Result) -> tuple[str, ...]:
@@ -64,11 +55,17 @@ def _groups_of(result: Result) -> tuple[str, ...]:
 
 
 def predict_array(result: Result, data: Any, options: Keywords) -> Floats:
-    spec = spec_of(result)
+    spec = spec_of(result).without_filter()
+    expressions = spec.expressions
+    factors = (
+        own for name in (*spec.columns, *spec.roles.values()) for own in spec.terms.factors(name)
+    )
+    reached = (own for name in factors for own in expressions.reached_from([name]))
+    names = [name for name in dict.fromkeys(reached) if name not in expressions.derive]
     if isinstance(data, list) and data and isinstance(data[0], list | tuple):
-        data = np.array(data, object if spec.labels else None)
-    if isinstance(data, np.ndarray) and data.shape[1:] == (len(spec.needed),):
-        options = {"names": [*spec.columns, *spec.roles.values()], **options}
+        data = np.array(data, object if spec.read_as_text else None)
+    if isinstance(data, np.ndarray) and data.shape[1:] == (len(names),):
+        options = {"names": names, **options}
     found = [np.empty((0, len(output_names(result))))]
     predict_each(result, data, options, found.append)
     values = np.concatenate(found)
@@ -114,11 +111,8 @@ class Predictor(Reducer[Seen]):
         self._groups = set(_groups_of(result))
         self._members = result.members if isinstance(result, ByGroup) else {"": result}
         self._surfaces = {group: surface_of(own) for group, own in self._members.items()}
-        used = result.design.indicators.values()
-        self._levels = {
-            name: tuple(level for column, level in used if column == name)
-            for name in spec.categorical
-        }
+        self._levels = result.design.used_levels
+        self._watched = spec.without_filter().watched
         self._places = {name: j for j, name in enumerate(spec.expanded(self._levels))}
         self._outputs = len(output_names(result))
         self.leaf_rows = max(_LEAF_NUMBERS // (len(self._places) + self._outputs), 1)
@@ -128,36 +122,51 @@ class Predictor(Reducer[Seen]):
 
     def leaf(self, batch: Batch) -> Seen:
         members = batch.split().members()
-        faults = [self._first_unseen(batch, key.group, rows) for key, rows in members]
-        if fault := min(filter(None, faults), key=lambda fault: fault.row, default=None):
-            raise fault
+        unmet = np.zeros(len(batch), bool) if batch.block.unmet is None else batch.block.unmet
+        is_unseen = np.zeros(len(batch), bool)
+        faults = []
+        for key, rows in members:
+            for column, unseen in self._unseen(batch, key.group, rows):
+                is_unseen[unseen] = True
+                refused = unseen[~unmet[unseen]]  # a row that fails the filter gets a gap
+                faults += [self._refusal(batch, column, int(row)) for row in refused[:1]]
+        if faults:
+            raise min(faults, key=lambda fault: fault.row)
         table = batch.expanded(self._levels)
         values = np.full((len(batch), self._outputs), np.nan)
         for key, rows in members:
             name = key.group if key.group in self._members else ""
-            if surface := self._surfaces[name]:
+            if not is_unseen[rows].all() and (surface := self._surfaces[name]):
                 columns = [self._places[own] for own in self._members[name].design.features]
                 predicted = surface(table[rows][:, columns], key.group)
                 values[rows, : predicted.shape[1]] = predicted
+        values[is_unseen] = np.nan
         self._emit(values)
         numbers = batch.block.values
         bounds = Bounds(numbers.shape[1])
         bounds.include(Selection(numbers, batch.used))
-        extents = extents_of(self.spec.numbers, numbers, batch.used, bounds.low, bounds.high)
-        return Seen(len(batch), extents)
+        spec = self.spec
+        extents = extents_of(
+            spec.numbers, numbers, batch.used, bounds.low, bounds.high, spec.computed
+        )
+        return Seen(
+            len(batch), extents | {name: batch.block.extents[name] for name in self._watched}
+        )
 
-    def _first_unseen(self, batch: Batch, group: str, rows: Ints) -> RowError | None:
+    def _unseen(self, batch: Batch, group: str, rows: Ints) -> Iterator[tuple[str, Ints]]:
+        """Yield each column of labels, with the rows in which it has one that the model lacks."""
         if self.spec.by and group not in self._groups:
-            cause = f"the model has not seen the group {group!r}."
-            return RowError(int(rows[0]), self.spec.by, cause)
+            yield self.spec.by, rows
+            return
         member = self._members[group if group in self._members else ""]
         for name, known in member.design.levels.items():
             codes, levels = batch.block.labels[name]
-            if (is_new := np.isin(levels, known, invert=True)[codes[rows]]).any():
-                row = int(rows[is_new.argmax()])
-                cause = f"the model has not seen the level {levels[codes[row]]!r}."
-                return RowError(row, name, cause)
-        return None
+            yield name, rows[np.isin(levels, known, invert=True)[codes[rows]]]
+
+    def _refusal(self, batch: Batch, column: str, row: int) -> RowError:
+        codes, levels = batch.block.labels[column]
+        kind = "group" if column == self.spec.by else "level"
+        return RowError(row, column, f"the model has not seen the {kind} {levels[codes[row]]!r}.")
 
     def require_measurements(self, seen: Seen) -> None:
         """A column that holds nothing but a negative mark is judged against the model's rows."""

@@ -14,6 +14,10 @@ import numpy as np
 from lmsstream.arrays import Floats
 from lmsstream.frozen import Frozen
 from lmsstream.kernel.polynomial import quadratic_names
+from lmsstream.table.expressions.plan import Expressions
+from lmsstream.table.spec import Spec
+from lmsstream.table.terms import Levels, Terms
+from lmsstream.table.units import stored_units
 
 INTERCEPT = "(intercept)"
 _LEVEL = 0.95
@@ -25,17 +29,46 @@ class Design(Frozen):
 
     features: tuple[str, ...]
     poly: int
-    indicators: Mapping[str, tuple[str, ...]]  # the column and level behind each, among features
+    indicators: Mapping[
+        str, tuple[str, ...]
+    ]  # the term and levels behind features that have levels
     levels: Mapping[str, tuple[str, ...]]  # that the model has seen
     na_values: tuple[str, ...]
     keep_values: tuple[str, ...] | None  # release 0.1 had none
     units: Mapping[str, str]
     format_version: int  # the lowest that reads rows in this way
+    expressions: Expressions = field(default_factory=Expressions)
+    formula: str | None = None  # as it was written
 
     @functools.cached_property
     def every_term(self) -> tuple[str, ...]:
         """A quadratic model may leave out some of these."""
         return quadratic_names(self.features) if self.poly == 2 else self.features
+
+    @functools.cached_property
+    def used_levels(self) -> Levels:
+        """These are the levels of each category that some feature has."""
+        terms = Terms((), self.levels, self.expressions.interactions)
+        used: dict[str, dict[str, None]] = {name: {} for name in self.levels}
+        for term, *combination in self.indicators.values():
+            for name, level in zip(terms.categories(term), combination, strict=True):
+                used[name][level] = None
+        return {name: tuple(own) for name, own in used.items()}
+
+    def spec(self, by: str | None) -> Spec:
+        """Give the specification under which new rows are read as the model's own were."""
+        origins = (self.indicators.get(name, (name,))[0] for name in self.features)
+        columns = tuple(dict.fromkeys((*origins, *self.levels)))
+        return Spec(
+            columns=columns,
+            categorical=tuple(self.levels),
+            by=by,
+            na_values=self.na_values,
+            keep_values=self.keep_values or (),
+            units=stored_units(self.units, self.format_version),
+            expressions=self.expressions.only_for({*columns, by or ""}),
+            filters=False,  # a filter chooses the rows to learn from, and any row has a prediction
+        )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -46,6 +79,7 @@ class Result(Frozen):
     design: Design
     by: str | None = None  # the column whose groups have an intercept each, or a model each
     n_dropped: int | None = None  # of a whole fit, not of its groups and targets
+    n_filtered: int | None = None  # likewise, where there is a filter
     members: Mapping[str, "Result"] = field(default_factory=dict)  # its groups' or its targets'
 
     def singles(self) -> Iterator["Result"]:

@@ -18,6 +18,7 @@ MODELS = {
     "pca": "PCA",
 }
 CRITERIA = {"cv": "cross-validation", "gcv": "generalised cross-validation (GCV)", "aic": "AIC"}
+NO_TARGET = "Name the column to predict with `target`, or give a `formula`."
 _PENALISED = ["ridge", "lasso", "elasticnet"]
 _REGRESSIONS = ["ols", *_PENALISED]
 
@@ -86,22 +87,25 @@ class Settings:
             return 0.5 if self.l1_ratio is None else self.l1_ratio
         return float(self.model == "lasso")
 
-    def why_no_residual_moments(self, coreset: Coreset) -> str | None:
+    def why_no_residual_moments(self, degree: int, weighted: bool) -> str | None:
         """Robust errors and the residual tests need squared residuals times two columns."""
         if self.poly == 2:
             return "For a quadratic model they need eighth moments, and no option keeps those."
-        if coreset.node.weighted:
+        if weighted:
             return "With weights they need moments under squared weights, which no option keeps."
-        if coreset.degree < 4:
+        if degree < 4:
             return "They need fourth moments. Compress with `degree=4`."
         return None
 
-    def require_served_by(self, coreset: Coreset) -> None:
-        if self.robust and (why := self.why_no_residual_moments(coreset)):
+    def require_possible(self, degree: int, weighted: bool, has_groups: bool) -> None:
+        if self.robust and (why := self.why_no_residual_moments(degree, weighted)):
             raise NotExactError(f"Robust standard errors would not be exact. {why}")
-        if self.poly == 2 and coreset.degree < 4:
+        if self.poly == 2 and degree < 4:
             raise NotExactError("A quadratic model needs fourth moments. Compress with `degree=4`.")
-        if self.is_joint and not coreset.groups:
+        if self.is_joint and not has_groups:
             raise UsageError("The coreset has no groups to pool. Compress with `by=COLUMN`.")
+
+    def require_served_by(self, coreset: Coreset) -> None:
+        self.require_possible(coreset.degree, coreset.node.weighted, bool(coreset.groups))
         if self.cluster and len(coreset.groups) < 2:
             raise UsageError("Clustered standard errors need at least two groups.")

@@ -22,6 +22,7 @@ from lmsstream.table.splitting import PartKey
 _LEAF_NUMBERS = 1 << 19
 _SHORT = 256
 _NEGLIGIBLE = 1e-12
+_LAST_BITS = 1e-14  # in which two processors' logarithms may differ
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,10 @@ class Auditor(Reducer[Audit]):
         self.leaf_rows = max(_LEAF_NUMBERS // width, 4 * width)
         self._levels = node.levels
         self._offset = offset
+        terms = spec.terms
+        computed = (terms.number(name) in spec.computed for name in spec.columns)
+        widths = [len(terms.columns(name, node.levels)) for name in spec.columns]
+        self._slack = _LAST_BITS * np.repeat(list(computed), widths)
         self._parts = dict(node.parts)
         self._scalings = {key: Scaling.of(part, spec.degree) for key, part in self._parts.items()}
 
@@ -79,7 +84,9 @@ class Auditor(Reducer[Audit]):
                 places = part.index - self._offset - batch.position.row
                 here = (places >= 0) & (places < len(batch))
                 here[here] = np.isin(places[here], rows)
-                matched += int((table[places[here]] == part.rows[here]).all(axis=1).sum())
+                slack = self._slack * np.abs(part.rows).max(axis=0)
+                is_same = np.abs(table[places[here]] - part.rows[here]) <= slack
+                matched += int(is_same.all(axis=1).sum())
         strange = frozenset(
             indicator_name(name, level)
             for name, found in batch.levels().items()

@@ -3,7 +3,7 @@
 import dataclasses
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from lmsstream.coreset.compressor import Compressor
@@ -16,13 +16,14 @@ from lmsstream.pipeline.checkpoint import Checkpoint
 from lmsstream.pipeline.inputs import Inputs
 from lmsstream.pipeline.keeping import Publisher, Saver
 from lmsstream.pipeline.memory import Workload, require_room_to_load
-from lmsstream.pipeline.output import open_output
+from lmsstream.pipeline.output import Output, open_output
 from lmsstream.pipeline.preview import say_sketch
 from lmsstream.pipeline.replacing import Reach
 from lmsstream.pipeline.scan import Progress, scan
 from lmsstream.pipeline.scheduler import open_executor
 from lmsstream.sources.listing import locations_of
 from lmsstream.table.options import Options
+from lmsstream.table.spec import Spec
 
 
 def compress(
@@ -88,3 +89,25 @@ def compress(
     if chosen.spec.method == "auto" and coreset.method == "sketch":
         say_sketch(len(coreset.columns), len(coreset.parts))
     return coreset
+
+
+def compress_in_memory(
+    source: Any,
+    options: Options,
+    narrowed: Callable[[Spec], Spec],
+    workers: int | None = None,
+    memory: str | int | None = None,
+    scheduler: Any = None,
+    progress: Progress | None = None,
+    allow_repeats: bool = False,
+) -> Coreset:
+    """Make a coreset that is never saved. `narrowed` has the last word on what is read."""
+    with open_executor(workers, memory, scheduler) as executor:
+        inputs = Inputs.open(locations_of(source, allow_repeats) or source, options)
+        inputs = Inputs(inputs.sources, narrowed(inputs.spec))
+        budget = executor.limit_to(Workload.of(inputs, inputs.leaves))
+        _ = inputs.stamps  # taken before the pass
+        root = scan(inputs, Compressor(inputs.spec, inputs.leaves, budget), executor, progress)
+        inputs.require_unchanged()
+    run = Run(inputs.identities(root.traces), root.n_read, options.changed())
+    return Output(None, None, allow_repeats).publish(Coreset.of(root, [run]))

@@ -12,9 +12,10 @@ from lmsstream.errors import DataError, UsageError, listed
 from lmsstream.sources.opening import open_sources
 from lmsstream.sources.protocol import Partition, Source
 from lmsstream.table.choosing import choose_columns, common_kinds
+from lmsstream.table.date_orders import Evidence, with_date_orders
 from lmsstream.table.identity import SourceId, Trace
 from lmsstream.table.options import Options
-from lmsstream.table.spec import Spec
+from lmsstream.table.spec import STATED, Spec
 from lmsstream.table.spelling import units_of
 from lmsstream.table.units import require_same_units
 
@@ -30,27 +31,41 @@ class Inputs:
         sources = open_sources(given, options, stop)
         kinds = common_kinds([(source.name, source.kinds) for source in sources], options.spec)
         spec = choose_columns(sources[0].with_targets(options.spec), kinds)
-        return cls._with_units(sources, dataclasses.replace(spec, targets=sources[0].targets))
+        return cls._settled(sources, dataclasses.replace(spec, targets=sources[0].targets), options)
 
     @classmethod
     def replaying(cls, spec: Spec, given: Any, options: Options) -> "Inputs":
         """Open the sources for a stored specification. The options may add tokens to it."""
         spec = spec.with_tokens(options.spec.na_values, options.spec.keep_values)
         asked = options.spec.with_tokens(spec.na_values, spec.keep_values)
-        return cls._with_units(open_sources(given, dataclasses.replace(options, spec=asked)), spec)
+        for name in filter(lambda name: getattr(asked, name), STATED):
+            raise UsageError(f"The stored expressions are used, so give no `{name}`.")
+        sources = open_sources(given, dataclasses.replace(options, spec=asked))
+        tested = set(spec.expressions.tested) - spec.computed
+        if not spec.filters and any(not tested <= source.kinds.keys() for source in sources):
+            spec = spec.without_filter()  # which may test the target
+        return cls._settled(sources, spec, options)
 
     @classmethod
-    def _with_units(cls, sources: Sequence[Source], spec: Spec) -> "Inputs":
-        """The units that the sources write must be those that the specification has."""
+    def _settled(cls, sources: Sequence[Source], spec: Spec, options: Options) -> "Inputs":
+        """Settle the units and the orders of dates, in which all the sources must agree."""
         units = dict(spec.units)
         needed = [name for name in spec.needed if name not in spec.empty]
         for source in sources:
             if absent := [name for name in needed if name not in source.kinds]:
                 has = listed(source.kinds)
                 raise DataError(f"{source.name} lacks the columns {listed(absent)}. It has {has}.")
-            written = units_of(source.spellings, source.kinds, (*spec.numbers, spec.weights))
+            written = units_of(source.spellings, source.kinds, spec.read_as_numbers)
             require_same_units(units, written, source.name)
             units |= {name: unit for name, unit in written.items() if not units.get(name)}
+
+        def evidence(name: str) -> list[Evidence]:
+            return [
+                Evidence(own.kinds[name], own.spellings.get(name), own.ahead(name))
+                for own in sources
+            ]
+
+        spec = with_date_orders(spec, evidence, options.date_order)
         return cls(sources, dataclasses.replace(spec, units=units))
 
     @property

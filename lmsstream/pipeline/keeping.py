@@ -136,7 +136,9 @@ class _UntilMark(Compressor):
 
     def leaf(self, batch: Batch) -> Node:
         columns = dict(zip(self.spec.numbers, batch.block.values.T, strict=True))
+        columns |= batch.block.inputs
         masks = [columns.get(name, batch.block.weights) == mark for name, mark in self._marks]
-        if (marked := np.logical_or.reduce(masks)).any():
+        kept = True if batch.block.kept is None else batch.block.kept
+        if (marked := np.logical_or.reduce(masks) & kept).any():
             raise RowError(int(marked.argmax()), None, "it holds a gap mark.")
         return super().leaf(batch)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lmsstream.coreset.compressor import Leaves, rows_per_leaf
+from lmsstream.coreset.reducer import EXPRESSION_BYTES
 from lmsstream.errors import RunError, UsageError
 from lmsstream.forks import Lock
 from lmsstream.kernel.sizes import MAX_BOOSTED_WIDTH, coreset_size, feature_count, node_size
@@ -71,7 +72,7 @@ class Workload:
         features = feature_count(width, spec.degree)
         rows = min(self.rows, self.leaf_rows * self.leaves)
         parts = min(self.parts, rows)
-        lists_rows = spec.labels or spec.weights or spec.na_values or spec.folds
+        lists_rows = spec.labels or spec.weights or spec.na_values or spec.folds or spec.expressions
         leaf = self.leaf_rows * ((2 if self.in_place else 8) * width + (96 if lists_rows else 24))
         if spec.method_for(width, parts) == "sketch":
             kept = min((width + 1) * parts, rows) + 2 * parts  # and each part's mean
@@ -92,7 +93,9 @@ class Workload:
         # The nodes of the tree share no row, so together they are no larger than the table.
         table = rows * row_bytes + (_PART_BYTES + 2 * row_bytes) * min(parts * self.leaves, rows)
         nodes = min((self.leaves.bit_length() + 3 * workers) * node, 2 * table)
-        each = self.reading_bytes + leaf + scratch
+        each = (
+            self.reading_bytes + leaf + scratch + (2 * EXPRESSION_BYTES if spec.expressions else 0)
+        )
         return PROCESS_BYTES + workers * each + nodes + _COPIES * node
 
     def workers_that_fit(self, most: int, budget: int) -> int:

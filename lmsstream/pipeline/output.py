@@ -14,6 +14,7 @@ from lmsstream.errors import DataError, UsageError
 from lmsstream.files import PathLike, check_output, exclusive, holds_something
 from lmsstream.pipeline.replacing import Reach, require_replaceable
 from lmsstream.sources.location import Location
+from lmsstream.table.expressions.plan import Expressions
 from lmsstream.table.identity import SourceId
 from lmsstream.table.spec import Spec
 from lmsstream.table.tokens import names_a_column
@@ -71,12 +72,14 @@ class Output:
         if self.base is None:
             return spec
         old = self.base.node.spec
-        prefixes = tuple(f"{name}=" for name in (*old.columns, *old.roles.values()))
+        prefixes = tuple(f"{name}=" for name in (*old.columns, *old.needed))
         na_values, keep_values = (
             tuple(own for own in tokens if not names_a_column(own) or own.startswith(prefixes))
             for tokens in (old.na_values, old.keep_values)
         )
         stored = dataclasses.replace(spec, na_values=na_values, keep_values=keep_values)
+        orders = Expressions(date_orders=old.expressions.date_orders)
+        stored = dataclasses.replace(stored, expressions=orders)
         parts = self.base.parts
         would_turn = spec.method_for(0, len(parts)) == "sketch"
         if spec.method == "auto" and parts.has_real_rows and (old.method == "rows" or would_turn):

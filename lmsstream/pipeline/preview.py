@@ -42,6 +42,7 @@ def preview(
         "sources": [{"name": source.name, "layout": source.layout} for source in inputs.sources],
         "columns": list(spec.columns),
         "categorical": list(spec.categorical),
+        **spec.stated(),
         "left_out": dict(spec.left_out),
         "n_rows": rows,
         "n_rows_is_exact": inputs.is_counted,

@@ -15,6 +15,8 @@ def counts(coreset: Coreset) -> dict[str, Any]:
         "n_kept": len(coreset),
         "n_dropped": coreset.n_dropped,
         "n_zero_weight": node.dropped.zero_weight,
+        "n_filtered": coreset.n_filtered,
+        **node.spec.stated(),
         "missing_by_column": node.dropped.by_column,
         "columns": list(coreset.columns),
         "left_out": dict(node.spec.left_out),

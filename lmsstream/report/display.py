@@ -10,6 +10,11 @@ def printable(text: str) -> str:
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
+def is_self_explaining(name: str) -> bool:
+    """A column that a formula derives is named by its expression, such as `log(x)`."""
+    return name.endswith(")")
+
+
 def figure(value: float | None, digits: int = 6) -> str:
     return f"{value + 0.0:.{digits}g}" if value is not None and math.isfinite(value) else "-"
 

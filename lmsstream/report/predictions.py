@@ -55,6 +55,7 @@ def writing(out: PathLike, names: list[str]) -> Iterator[Callable[[Floats], None
             yield write
     if blank:
         logging.getLogger("lmsstream").warning(
-            "%s rows have no prediction: an input is missing, or their group has no model.",
+            "%s rows have no prediction: an input is missing, their group has no model, or they "
+            "fail the model's filter and cannot be computed.",
             f"{blank:,}",
         )

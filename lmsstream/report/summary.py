@@ -4,18 +4,33 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from lmsstream.errors import listed
+from lmsstream.errors import listed, plural
 from lmsstream.models import results
 from lmsstream.models.results import Ols, Pca, Penalised, Regression, Result
 from lmsstream.models.settings import CRITERIA, MODELS
-from lmsstream.report.display import columns, figure, printable
+from lmsstream.report.display import columns, figure, is_self_explaining, printable
 
 _TESTS = {"breusch_pagan": "Breusch-Pagan (Koenker)", "jarque_bera": "Jarque-Bera"}
 _MOST_SHOWN = 12
 
 
 def summarise(result: Result) -> str:
-    return "\n".join(map(printable, _lines(result)))
+    notes = list(_notes(result))
+    gap = [""] if notes and (result.members or result.by) else []
+    return "\n".join(map(printable, [*_lines(result), *gap, *notes]))
+
+
+def _notes(result: Result) -> Iterator[str]:
+    """Say what the table does not: how columns were derived, and which rows are not in it."""
+    expressions = result.design.expressions
+    for name, text in expressions.derive.items():
+        if not is_self_explaining(name):
+            yield f"Derived: {name} = {text}"
+    if expressions.where:
+        rows = plural(result.n_filtered or 0, "row")
+        yield f"Filter: {expressions.where}, which leaves out {rows}"
+    if result.n_dropped:
+        yield f"Dropped: {plural(result.n_dropped, 'row')} with a gap or no weight"
 
 
 def _lines(result: Result, prefix: str = "") -> Iterator[str]:
@@ -48,6 +63,12 @@ def _table(result: Regression, cells: dict[str, list[str]]) -> Iterator[str]:
     rows = list(zip((results.INTERCEPT, *result.terms), estimates, *cells.values(), strict=True))
     yield from columns([("", "coefficient", *cells), *rows[0 if result.has_one_intercept else 1 :]])
     yield ""
+    design = result.design
+    omitted = {
+        name: set(own) - set(design.used_levels[name]) for name, own in design.levels.items()
+    }
+    if references := [f"{name}={min(own)}" for name, own in omitted.items() if len(own) == 1]:
+        yield f"Reference: {', '.join(references)}"
 
 
 def _p(value: float) -> str:

@@ -14,7 +14,7 @@ from lmsstream.sources.location import place_of
 from lmsstream.sources.pairs import Pair, is_row, require_same_rows, shape, split
 from lmsstream.sources.protocol import CHUNK_BYTES, Partition, Source
 from lmsstream.table.blocks import lies_ready
-from lmsstream.table.chunks import Chunk, ColumnChunk, MatrixChunk, as_arrow
+from lmsstream.table.chunks import Chunk, Column, ColumnChunk, MatrixChunk, as_arrow
 from lmsstream.table.frames import ChunkReader, is_empty, is_frame
 from lmsstream.table.identity import CHUNKS_NAME, SourceId
 from lmsstream.table.options import Options
@@ -76,6 +76,14 @@ class ChunkSource(ObjectSource):
         super().__init__(CHUNKS_NAME, first, options)
         self.repeatable = not isinstance(chunks, Iterator)
         self._chunks = chunks if self.repeatable else itertools.chain([first], rest)
+
+    def ahead(self, name: str) -> Iterator[Column]:
+        if self.repeatable:
+            yield from super().ahead(name)
+            return
+        chunks = iter(self._chunks)
+        self._chunks = itertools.chain([first := next(chunks)], chunks)
+        yield self._reader.read(*split(first)).columns[name]
 
     def partitions(self, spec: Spec, leaf_rows: int) -> Iterator[Partition]:
         gathered: list[Chunk] = []

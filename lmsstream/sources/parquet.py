@@ -63,19 +63,19 @@ class ParquetSource(Source):
         return partition.at(self.name, start, n_rows, n_rows / (self.n_rows or 1))
 
     def partitions(self, spec: Spec, leaf_rows: int) -> Iterator[Partition]:
-        batch_rows = max(CHUNK_BYTES // (8 * len(spec.needed)), 1024)
+        batch_rows = max(CHUNK_BYTES // (8 * len(spec.needed) or 1), 1024)
         groups: list[int] = []
         start = rows = 0
         for k, size in enumerate(self._sizes):
             if rows and rows + size > leaf_rows:
-                yield self._partition(groups, start, spec.needed, batch_rows, spec.labels)
+                yield self._partition(groups, start, spec.needed, batch_rows, spec.read_as_text)
                 groups = []
                 start += rows
                 rows = 0
             groups.append(k)
             rows += size
         if rows:
-            yield self._partition(groups, start, spec.needed, batch_rows, spec.labels)
+            yield self._partition(groups, start, spec.needed, batch_rows, spec.read_as_text)
 
     def reading_bytes(self, spec: Spec, leaf_rows: int) -> int:
         column = min(_COLUMN_BYTES, 40 * max(self._sizes, default=0)) + 32 * 1024

@@ -9,13 +9,14 @@ from typing import Any
 from lmsstream.errors import DataError, LmsstreamError
 from lmsstream.files import is_url
 from lmsstream.sources.remote import first_cause, status_of
-from lmsstream.table.chunks import Chunk
+from lmsstream.table.chunks import Chunk, Column
 from lmsstream.table.columns import Kinds
 from lmsstream.table.identity import SourceId
 from lmsstream.table.spec import Spec
 from lmsstream.table.spelling import Spelling
 
 CHUNK_BYTES = 4 << 20  # read at a time, where the format leaves the choice
+_AHEAD_ROWS = 1 << 16
 
 
 class Partition(ABC):
@@ -65,6 +66,13 @@ class Source(ABC):
     @abstractmethod
     def partitions(self, spec: Spec, leaf_rows: int) -> Iterator[Partition]:
         """Yield them in order. Where they are cut depends on the source and the arguments alone."""
+
+    def ahead(self, name: str) -> Iterator[Column]:
+        """Yield a column of text before the pass, chunk by chunk, as far as that can be done."""
+        spec = Spec(columns=(name,), categorical=(name,))
+        with contextlib.suppress(DataError):  # the pass will report it, with its row
+            for partition in self.partitions(spec, _AHEAD_ROWS) if self.repeatable else ():
+                yield from (chunk.columns[name] for chunk in partition.chunks())
 
     def reading_bytes(self, spec: Spec, leaf_rows: int) -> int:
         """Give the memory that one worker needs to read, besides its leaf."""

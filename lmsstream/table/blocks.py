@@ -6,16 +6,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from lmsstream.arrays import Floats, Mask
-from lmsstream.errors import DataError, RowError
+from lmsstream.arrays import Floats, Ints, Mask
 from lmsstream.kernel.interleaving import copy_columns, copy_matrix
-from lmsstream.table import chunks
-from lmsstream.table.chunks import Chunk, Column, MatrixChunk, as_arrow, is_float32
-from lmsstream.table.columns import Kind
-from lmsstream.table.labels import Codebook, Fractions, Labels, to_labels
+from lmsstream.kernel.selection import are_finite
+from lmsstream.table.chunks import Chunk, MatrixChunk, is_float32
+from lmsstream.table.converting import Converter
+from lmsstream.table.labels import Codebook, Fractions, Labels
+from lmsstream.table.marks import Extents, extents_of_inputs
 from lmsstream.table.spec import Spec
-from lmsstream.table.spelling import MISSING_LABELS, Spelling
-from lmsstream.table.tokens import numbers_for, tokens_for
+from lmsstream.table.tokens import numbers_for
 
 Codebooks = Mapping[str, Codebook]
 
@@ -28,6 +27,11 @@ class Block:
     float32: frozenset[str] = frozenset()  # the columns that came in that precision
     codebooks: Codebooks = field(default_factory=dict)  # of the whole chunk, so a slice has none
     is_finite: bool = False  # its values are known to be
+    kept: Mask | None = None  # the rows that pass the filter. The others have no gap and no label
+    unmet: Mask | None = None  # the rows that fail a filter which leaves out none
+    # Columns that only expressions read may hold gap marks too. A slice has neither of these.
+    inputs: Mapping[str, Floats] = field(default_factory=dict)
+    extents: Extents = field(default_factory=dict)
 
     @property
     def fractions(self) -> Fractions:
@@ -37,10 +41,12 @@ class Block:
     def __len__(self) -> int:
         return len(self.values)
 
-    def __getitem__(self, rows: slice) -> "Block":
+    def __getitem__(self, rows: slice | Ints) -> "Block":
         labels = {name: own._replace(codes=own.codes[rows]) for name, own in self.labels.items()}
         weights = None if self.weights is None else self.weights[rows]
-        return Block(self.values[rows], weights, labels, self.float32, {}, self.is_finite)
+        kept, unmet = (None if own is None else own[rows] for own in (self.kept, self.unmet))
+        values = self.values[rows]
+        return Block(values, weights, labels, self.float32, {}, self.is_finite, kept, unmet)
 
 
 def lies_ready(chunk: Chunk, spec: Spec) -> bool:
@@ -67,64 +73,29 @@ def to_block(
         float32 = frozenset(chunk.names if is_float32(chunk.values) else ())
         return Block(values, float32=float32, is_finite=is_finite)
     columns = chunk.columns
-
-    def numbers(name: str) -> Floats:
-        return _numbers(columns[name], name, chunk.spellings.get(name, Spelling()), spec)
-
-    for name in spec.empty:
-        if name in columns:
-            _require_blank(columns[name], name, spec)
-    is_finite = copy_columns([numbers(name) for name in spec.numbers], values)
+    converter = Converter(chunk, spec)
+    kept = converter.kept
+    for name in filter(columns.__contains__, spec.empty):
+        converter.require_blank(name)
+    is_finite = copy_columns([converter.numbers(name) for name in spec.numbers], values)
     is_finite &= not _blank(values, spec.numbers, spec)
+    if kept is not None and not is_finite:
+        values[~kept] = 0.0
+        is_finite = are_finite(values)
     weights = None
-    if spec.weights is not None and spec.weights in columns:
-        weights = np.array(numbers(spec.weights), np.float64)
+    if spec.weights is not None and (spec.weights in columns or spec.plan.computes(spec.weights)):
+        weights = np.array(converter.numbers(spec.weights), np.float64)
         _blank(weights[:, None], [spec.weights], spec)
+        weights = weights if kept is None else np.where(kept, weights, 1.0)
     labels: dict[str, Labels] = {}
     books = dict(codebooks or {})
     for name in spec.labels:
-        spelling = chunk.spellings.get(name, Spelling())
-        gaps = {*tokens_for(spec.na_values, name), *(MISSING_LABELS if chunk.from_text else ())}
-        kept = tokens_for(spec.keep_values, name)
-        column, book = as_arrow(columns[name]), books.get(name, Codebook())
-        labels[name], books[name] = to_labels(column, name, spelling, gaps, kept, book)
-    float32 = frozenset(name for name in spec.numbers if is_float32(columns[name]))
-    return Block(values, weights, labels, float32, books, is_finite)
-
-
-def _numbers(column: Column, name: str, spelling: Spelling, spec: Spec) -> Floats:
-    if chunks.is_real(column):
-        return column
-    if isinstance(column, np.ndarray) and (kind := chunks.kind_of_dtype(column.dtype)) != Kind.TEXT:
-        raise DataError(f"Column {name!r} should hold real numbers, but its kind is: {kind}.")
-    column = as_arrow(column)
-    if chunks.is_plain(column):
-        return chunks.filled(column, np.nan)
-    if (kind := chunks.kind_of_arrow(column.type)) == Kind.TEXT:
-        from lmsstream.table.text import parse_numbers
-
-        return parse_numbers(
-            column.cast("string"), name, spelling, tokens_for(spec.na_values, name)
-        )
-    if kind not in (Kind.NUMBER, Kind.EMPTY):
-        raise DataError(f"Column {name!r} should hold real numbers, but its kind is: {kind}.")
-    if str(column.type).startswith("decimal"):  # by way of text it is rounded once
-        column = column.cast("string")
-    return chunks.as_numpy(column.cast("float64", safe=False))
-
-
-def _require_blank(column: Column, name: str, spec: Spec) -> None:
-    from lmsstream.table.text import present
-
-    cells = as_arrow(column)
-    if chunks.is_text(cells.type):
-        cells = present(cells, tokens_for(spec.na_values, name))
-    filled = ~np.asarray(cells.is_null(nan_is_null=True))
-    if filled.any():
-        row = int(filled.argmax())
-        cause = f"the column was empty in the first rows, but holds {cells[row].as_py()!r} here."
-        advice = "Name it in `columns` to use it, or in `exclude` to leave it out."
-        raise RowError(row, name, f"{cause} {advice}")
+        labels[name], books[name] = converter.labels(name, books.get(name, Codebook()))
+    read = (name for name in spec.numbers if not spec.plan.computes(name))
+    float32 = frozenset(name for name in read if is_float32(columns[name]))
+    inputs = converter.inputs()
+    filtering = kept, converter.unmet, inputs, extents_of_inputs(inputs, kept)
+    return Block(values, weights, labels, float32, books, is_finite, *filtering)
 
 
 def _blank(values: Floats, names: Sequence[str], spec: Spec) -> bool:
@@ -133,7 +104,7 @@ def _blank(values: Floats, names: Sequence[str], spec: Spec) -> bool:
         return False
     marked: dict[float, Mask] = defaultdict(lambda: np.zeros(len(names), bool))
     for j, name in enumerate(names):
-        for mark in numbers_for(spec.na_values, name):
+        for mark in () if spec.plan.computes(name) else numbers_for(spec.na_values, name):
             marked[mark][j] = True
     has_marks = False
     for mark, columns in marked.items():

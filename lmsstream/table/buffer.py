@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from lmsstream.arrays import Floats
+from lmsstream.arrays import Floats, Mask
 from lmsstream.kernel.interleaving import copy_matrix
 from lmsstream.table.blocks import Block, Codebooks
 from lmsstream.table.labels import Labels
+from lmsstream.table.marks import Extents, added
 from lmsstream.table.spec import Spec
 
 
@@ -55,6 +56,8 @@ class Buffer:
         self._float32: frozenset[str] = frozenset()
         self._values = np.empty((0, len(self._spec.numbers)))
         self._weights: Floats | None = None
+        self._kept: Mask | None = None
+        self._extents: Extents = {}
         self._codes = {name: np.empty(0, np.int32) for name in self._spec.labels}
 
     def room(self, count: int) -> Floats:
@@ -69,22 +72,31 @@ class Buffer:
             larger[: self.filled] = self._values[: self.filled]
             self._values, self._follows_a_leaf = larger, False
             self._weights = None if self._weights is None else self._grown(self._weights)
+            self._kept = None if self._kept is None else self._grown(self._kept)
             self._codes = {name: self._grown(codes) for name, codes in self._codes.items()}
         return self._values[self.filled : end]
 
     def add(self, block: Block) -> None:
         """Take in a block whose values were written to `room`."""
         rows = slice(self.filled, self.filled + len(block))
-        if block.weights is not None and self._weights is None:
-            self._weights = np.empty(len(self._values))
-            self._weights[: self.filled] = 1.0
-        if self._weights is not None:
-            self._weights[rows] = 1.0 if block.weights is None else block.weights
+        self._weights = self._with(self._weights, rows, block.weights)
+        self._kept = self._with(self._kept, rows, block.kept)
+        if block.extents:
+            self._extents = added(self._extents, block.extents)
         for name, labels in block.labels.items():
             self._codes[name][rows] = labels.codes
         self.filled = rows.stop
         self._float32 |= block.float32
         self._is_finite &= block.is_finite
+
+    def _with(self, held: Any, rows: slice, given: Any) -> Any:
+        """Write the next rows' weights or truths, where None stands for ones."""
+        if given is not None and held is None:
+            held = np.empty(len(self._values), given.dtype)
+            held[: rows.start] = 1
+        if held is not None:
+            held[rows] = 1 if given is None else given
+        return held
 
     def add_clean(self, values: Floats) -> bool:
         """Take unweighted rows (n, numbers) by a short cut, if they fit and are finite."""
@@ -103,13 +115,16 @@ class Buffer:
     def block(self) -> Block:
         books = self.codebooks
         labels = {name: Labels(self._codes[name], book.levels) for name, book in books.items()}
-        whole = Block(self._values, self._weights, labels, self._float32, {}, self._is_finite)
-        return dataclasses.replace(whole[: self.filled], codebooks=books)
+        whole = Block(
+            self._values, self._weights, labels, self._float32, {}, self._is_finite, self._kept
+        )
+        return dataclasses.replace(whole[: self.filled], codebooks=books, extents=self._extents)
 
     def trimmed(self) -> "Buffer":
         """Give a copy whose arrays end with its rows, so that it moves them before it adds any."""
         twin = copy.copy(self)
         twin._values = self._values[: self.filled]
         twin._weights = None if self._weights is None else self._weights[: self.filled]
+        twin._kept = None if self._kept is None else self._kept[: self.filled]
         twin._codes = {name: codes[: self.filled] for name, codes in self._codes.items()}
         return twin

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from lmsstream.errors import DataError, UsageError, listed, unknown
 from lmsstream.table.columns import Kind, Kinds
+from lmsstream.table.modelling import asked_expressions, kinds_with, with_formula
 from lmsstream.table.spec import Spec
 from lmsstream.table.tokens import require_known_columns
 
@@ -26,17 +27,28 @@ def common_kinds(tables: Sequence[tuple[str, Kinds]], spec: Spec) -> Kinds:
     return merged
 
 
-def choose_columns(spec: Spec, kinds: Kinds) -> Spec:
-    """Settle `columns` and `left_out`."""
+def choose_columns(spec: Spec, found: Kinds) -> Spec:
+    """Settle `columns`, `left_out`, the expressions and the model."""
+    spec = dataclasses.replace(spec, expressions=asked_expressions(spec, found))
+    kinds = kinds_with(spec.expressions)
     for name in (*spec.columns, *spec.exclude, *spec.categorical, *spec.roles.values()):
         if name not in kinds:
             raise unknown("column", name, kinds)
-    require_known_columns((*spec.na_values, *spec.keep_values), kinds)
+    require_known_columns((*spec.na_values, *spec.keep_values), found)
+    if len(set(spec.columns)) < len(spec.columns):
+        raise UsageError("`columns` names a column twice.")
     for role, name in spec.roles.items():
         if name in (*spec.categorical, *spec.exclude):
             raise UsageError(f"{name!r} is given to `{role}`, so it cannot have another use.")
-    if len(set(spec.columns)) < len(spec.columns):
-        raise UsageError("`columns` names a column twice.")
+    spec = with_formula(spec, kinds) if spec.formula is not None else _with_columns(spec, kinds)
+    expressions = spec.expressions.only_for({*spec.columns, *spec.roles.values()})
+    _check_kinds(spec, kinds_with(spec.expressions))
+    spec = dataclasses.replace(spec, derive=(), where=None, formula=None, expressions=expressions)
+    spec.check_levels({})
+    return spec
+
+
+def _with_columns(spec: Spec, kinds: Kinds) -> Spec:
     wanted = dict.fromkeys((*(spec.columns or kinds), *spec.categorical))
     taken = {*spec.exclude, *spec.roles.values()}
     offered = [name for name in wanted if name not in taken]
@@ -47,21 +59,26 @@ def choose_columns(spec: Spec, kinds: Kinds) -> Spec:
     }
     columns = tuple(name for name in offered if name not in left_out)
     categorical = tuple(name for name in columns if name in spec.categorical)
-    spec = dataclasses.replace(spec, columns=columns, categorical=categorical, left_out=left_out)
-    _check_kinds(spec, kinds)
-    spec.check_levels({})
-    return spec
+    return dataclasses.replace(spec, columns=columns, categorical=categorical, left_out=left_out)
 
 
 def _check_kinds(spec: Spec, kinds: Kinds) -> None:
-    for name in (*spec.needed, *spec.left_out):
+    factors = (name for own in spec.terms.numbers.values() for name in own)
+    numbers = dict.fromkeys(filter(None, (*factors, spec.weights)))
+    for name in (*numbers, *spec.labels, *spec.left_out):
         if kinds[name] == Kind.COMPLEX:
             raise DataError(f"Column {name!r} holds complex numbers. Leave it out with `exclude`.")
-    for name in spec.needed:
+    for name in (*numbers, *spec.labels):
         if kinds[name] == Kind.OTHER:
             raise DataError(f"Column {name!r} is nested or pickled, and is never opened.")
-        if kinds[name] == Kind.DATE and name not in spec.labels:
-            raise DataError(f"Column {name!r} holds dates. Convert it to numbers or leave it out.")
+    for name in numbers:
+        if kinds[name] == Kind.DATE:
+            raise DataError(
+                f"Column {name!r} holds dates. In `derive` or `formula`, take days() or year() of "
+                "it; or make it a category, or leave it out."
+            )
+        if kinds[name] == Kind.TEXT and name in spec.expressions.derive:
+            raise UsageError(f"{name!r} is derived as text. Name it in `categorical`.")
     if not spec.columns:
         found = ", ".join(f"{name!r} ({why})" for name, why in list(spec.left_out.items())[:12])
         raise DataError(

@@ -8,11 +8,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from lmsstream.table.columns import Kind
+from lmsstream.table.dates import CfTimes
 from lmsstream.table.spelling import Spelling, judge_columns
 
 SAMPLE_ROWS = 1000
 _EXTENSIONS = {"pandas.period": Kind.CODES, "arrow.bool8": Kind.NUMBER}
-Column = Any  # a 1-D NumPy array, or an Arrow array
+Column = Any  # a 1-D NumPy array, an Arrow array, or `CfTimes`
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,8 @@ def is_real(column: Column) -> bool:
 def as_arrow(column: Column) -> Any:
     import pyarrow as pa
 
+    if isinstance(column, CfTimes):
+        column = column.texts()
     if isinstance(column, pa.ChunkedArray):
         column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     if isinstance(column, pa.ExtensionArray):
@@ -68,6 +71,14 @@ def as_arrow(column: Column) -> Any:
     if column.dtype.kind in "biufM":
         return pa.array(np.ascontiguousarray(column, column.dtype.newbyteorder("=")))
     return pa.array([_as_text(value) for value in column.tolist()], pa.string())
+
+
+def arrow_of(numbers: Any) -> Any:
+    """Wrap contiguous numbers. `pyarrow.array` would import pandas."""
+    import pyarrow as pa
+
+    kind = pa.from_numpy_dtype(numbers.dtype)
+    return pa.Array.from_buffers(kind, len(numbers), [None, pa.py_buffer(numbers)])
 
 
 def as_numpy(column: Column) -> Any:
@@ -114,7 +125,7 @@ def is_text(arrow_type: Any) -> bool:
 def is_float32(column: Column) -> bool:
     if isinstance(column, np.ndarray):
         return bool(column.dtype.kind == "f" and column.dtype.itemsize == 4)
-    return bool(str(column.type) == "float")
+    return str(getattr(column, "type", "")) == "float"
 
 
 def kind_of_dtype(dtype: np.dtype[Any]) -> Kind:

@@ -28,6 +28,7 @@ class Dropped(Frozen):
     counts: Ints = field(default_factory=lambda: np.zeros((0, 2), np.int64))
     # Of the whole table, as each part could have them all. It is None past the limit.
     patterns: Mapping[Pattern, int] | None = field(default_factory=dict)
+    filtered: int = 0  # rows that `where` left out, which are in no part and no other count
 
     @classmethod
     def of(cls, split: Split, weightless: Mask, gaps: Mapping[str, Mask]) -> "Dropped":
@@ -51,8 +52,9 @@ class Dropped(Frozen):
         return {name: count for name, count in totals if count}
 
     def __add__(self, other: "Dropped") -> "Dropped":
+        filtered = self.filtered + other.filtered
         if not (self.keys and other.keys):
-            return self if self.keys else other
+            return dataclasses.replace(self if self.keys else other, filtered=filtered)
         rows = {key: k for k, key in enumerate(dict.fromkeys((*self.keys, *other.keys)))}
         columns = tuple(sorted({*self.columns, *other.columns}))
         places = {name: j for j, name in enumerate(columns, 2)}
@@ -64,7 +66,7 @@ class Dropped(Frozen):
         if self.patterns is not None and other.patterns is not None:
             both = Counter(self.patterns) + Counter(other.patterns)
             patterns = dict(both) if len(both) <= MAX_GAP_PATTERNS else None
-        return Dropped(tuple(rows), columns, counts, patterns)
+        return Dropped(tuple(rows), columns, counts, patterns, filtered)
 
     @functools.cached_property
     def _by_group(self) -> dict[str, list[int]]:
@@ -78,11 +80,11 @@ class Dropped(Frozen):
         """Join two selections from one table. The counts that both kept are counted once."""
         known = set(self.keys)
         new = other._only([k for k, key in enumerate(other.keys) if key not in known])
-        return dataclasses.replace(self + new, patterns=self.patterns)
+        return dataclasses.replace(self + new, patterns=self.patterns, filtered=self.filtered)
 
     def _only(self, places: list[int]) -> "Dropped":
         keys = tuple(self.keys[k] for k in places)
-        return Dropped(keys, self.columns, self.counts[places], self.patterns)
+        return Dropped(keys, self.columns, self.counts[places], self.patterns, self.filtered)
 
     def lost_to_others(self, used: Collection[str]) -> tuple[int | None, list[str]]:
         """Count the rows dropped only for gaps outside `used` (None if unknown), and name those."""
@@ -99,6 +101,7 @@ class Dropped(Frozen):
         return {
             "n_incomplete": self.incomplete,
             "n_zero_weight": self.zero_weight,
+            "n_filtered": self.filtered,
             "missing_by_column": self.by_column,
             "missing_patterns": None if self.patterns is None else sorted(self.patterns.items()),
             "dropped": by_part,
@@ -116,7 +119,7 @@ class Dropped(Frozen):
         patterns = meta["missing_patterns"]
         if patterns is not None:
             patterns = {texts(names): int(count) for names, count in patterns}
-        return cls(keys, columns, counts, patterns)
+        return cls(keys, columns, counts, patterns, int(meta.get("n_filtered", 0)))
 
 
 def _patterns(marks: Mask, names: tuple[str, ...]) -> dict[Pattern, int] | None:

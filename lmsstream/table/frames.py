@@ -1,14 +1,17 @@
 """Arrays, pandas and Polars frames and Arrow batches to chunks. No frame library is imported."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from lmsstream.errors import DataError
+from lmsstream.table.choosing import choose_columns
 from lmsstream.table.chunks import Chunk, Column, ColumnChunk, MatrixChunk, is_real, judge_chunk
 from lmsstream.table.columns import Kind, check_unique, default_names, own_names, with_saved_index
+from lmsstream.table.expressions.plan import definitions
 from lmsstream.table.options import Options
 from lmsstream.table.spec import Spec
 
@@ -104,10 +107,9 @@ class ChunkReader:
             self.read(first, target), options.spec.na_values, options.decimal, whole
         )
         self.kinds = with_saved_index(kinds)
-        self._optional = {
-            name for name, kind in self.kinds.items() if _is_unused(name, kind, options.spec)
-        }
-        self._closed = not options.spec.columns
+        self._asked = options.spec
+        self._closed = not options.spec.columns and options.spec.formula is None
+        self._has_own_names = named is not None or bool(options.names)
 
     def read(self, data: Any, target: Any = None) -> Chunk:
         named = named_columns(data)
@@ -135,11 +137,26 @@ class ChunkReader:
         return self.names[len(self.names) - len(self._targets) :]
 
     def with_targets(self, spec: Spec) -> Spec:
-        """`y` is a column whether or not `columns` lists it."""
+        """`y` is a column whether or not `columns` lists it.
+
+        Where `columns` only gives an array its names, it does not leave out what is derived.
+        """
+        is_naming = not self._has_own_names and spec.columns in (self._own, self.names)
+        if is_naming and (spec.derive or spec.formula):
+            return dataclasses.replace(spec, columns=())
         if not spec.columns or not self._targets:
             return spec
         columns = tuple(dict.fromkeys((*spec.columns, *self.targets)))
         return dataclasses.replace(spec, columns=columns)
+
+    @functools.cached_property
+    def _optional(self) -> set[str]:
+        """A later chunk may lack these columns."""
+        spec = self._asked
+        if spec.derive or spec.where or spec.formula:
+            used = choose_columns(self.with_targets(spec), self.kinds)
+            return set(self.kinds) - set(used.needed) | set(used.empty)
+        return {name for name, kind in self.kinds.items() if _is_unused(name, kind, spec)}
 
     def _matched(self, named: dict[str, Column], targets: dict[str, Column]) -> dict[str, Column]:
         renamed = dict(zip((*self._own, *self._targets), self.names, strict=False))
@@ -166,7 +183,8 @@ def _is_unused(name: str, kind: Kind, spec: Spec) -> bool:
 def _names_for(width: int, targets: tuple[str, ...], options: Options) -> tuple[str, ...]:
     """An array has no names to choose among, so there `columns` may give them."""
     plain = (*default_names(width), *targets)
-    given = options.spec.columns
+    derived = definitions(options.spec.derive)
+    given = tuple(name for name in options.spec.columns if name not in derived)
     if not options.names and not set(given) <= set(plain):
         if len(given) not in (width, len(plain)):
             raise DataError(f"The chunk has {len(plain)} columns, but {len(given)} are named.")

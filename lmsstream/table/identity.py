@@ -102,6 +102,8 @@ def checksum_of(block: Block, spec: Spec, used: Ints | None, bits: NDArray[np.ui
 def opening_of(block: Block, spec: Spec) -> tuple[str, ...]:
     """Values count to float32's precision, as a copy in another format may differ beyond it."""
     most = min(_LONGEST_OPENING, _OPENING_NUMBERS // len(spec.columns))
+    if block.kept is not None:
+        block = block[np.flatnonzero(block.kept)[:most]]
     block = block[: 1 << min(len(block), most).bit_length() >> 1]
     with np.errstate(over="ignore", invalid="ignore"):
         values = block.values.astype(np.float32) + np.float32(0)  # which makes -0 into 0

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from lmsstream.arrays import Mask
 from lmsstream.errors import DataError, RowError, keyword
-from lmsstream.table.chunks import as_arrow, filled, is_text
+from lmsstream.table.chunks import arrow_of, as_arrow, filled, is_text
 from lmsstream.table.spelling import FALSE, MISSING_LABELS, TRUE, Spelling
 from lmsstream.table.tokens import numeric_tokens
 
@@ -92,7 +93,7 @@ class Codebook:
         if self.values is None or self.values.type != values.type:
             return np.full(len(values), _UNMET, np.int32)
         return np.append(self.codes, np.int32(_UNMET))[
-            _places(compute.index_in(values, self.values))
+            places_of(compute.index_in(values, self.values))
         ]
 
     def remembering(self, values: Any, codes: NDArray[np.int32]) -> "Codebook":
@@ -105,7 +106,7 @@ class Codebook:
         return dataclasses.replace(self, values=values, codes=codes)
 
 
-def _places(indices: Any) -> NDArray[Any]:
+def places_of(indices: Any) -> NDArray[Any]:
     """Give Arrow's indices, with -1 for a null."""
     return filled(indices if str(indices.type) == "int32" else indices.cast("int32"), -1)
 
@@ -117,12 +118,17 @@ def to_labels(
     gaps: Collection[str],
     kept: Collection[str],
     book: Codebook,
+    rows: Mask | None = None,
 ) -> tuple[Labels, Codebook]:
-    """`column` is an Arrow array. A label among `kept` stays as it is written."""
+    """`column` is an Arrow array, of which only the `rows` count.
+
+    A label among `kept` stays as it is written.
+    """
     import pyarrow as pa
 
     encoded = column if pa.types.is_dictionary(column.type) else column.dictionary_encode()
-    values, indices = as_arrow(encoded.dictionary), _places(encoded.indices)
+    values, indices = as_arrow(encoded.dictionary), places_of(encoded.indices)
+    indices = indices if rows is None else np.where(rows, indices, np.int32(-1))
     recode = np.append(book.recall(values), np.int32(-1))
     is_new = recode == _UNMET
     if is_new.any():  # a category that no row has is no level
@@ -132,7 +138,7 @@ def to_labels(
     if not is_new.any():
         return Labels(recode.take(indices), book.levels), book
     places = np.flatnonzero(is_new)
-    new = values.take(pa.Array.from_buffers(pa.int64(), len(places), [None, pa.py_buffer(places)]))
+    new = values.take(arrow_of(places))
     is_float = pa.types.is_floating(values.type)
     listed = new.to_numpy(zero_copy_only=False) if is_float else new.to_pylist()
     missing = {"", *gaps, *(MISSING_LABELS if is_float else ())}
@@ -154,6 +160,19 @@ def to_labels(
         recode[place] = levels.setdefault(level, len(levels))
     book = dataclasses.replace(book, levels=tuple(levels), fractions=fractions)
     return Labels(recode.take(indices), book.levels), book.remembering(new, recode[places])
+
+
+def recoded(labels: Labels, book: Codebook) -> tuple[Labels, Codebook]:
+    """Code labels, which are spelt already, as the book has them. "" is a gap."""
+    levels = {level: code for code, level in enumerate(book.levels)}
+    recode = np.full(len(labels.levels) + 1, -1, np.int32)
+    is_used = np.zeros(len(recode), bool)
+    is_used[labels.codes] = True
+    for place in np.flatnonzero(is_used[:-1]).tolist():
+        if level := labels.levels[place]:
+            recode[place] = levels.setdefault(level, len(levels))
+    book = dataclasses.replace(book, levels=tuple(levels))
+    return Labels(recode.take(labels.codes), book.levels), book
 
 
 def joined_fractions(first: Fractions, later: Fractions) -> Fractions:

@@ -10,3 +10,7 @@ MAX_GROUPS = 10_000
 MAX_FOLDS = 1_000
 MAX_GAP_PATTERNS = 1_000
 MAX_LINE_BYTES = 1 << 20
+MAX_TEXT_LENGTH = 10_000  # of an expression or a formula
+MAX_DEPTH = 100  # of an expression
+MAX_DERIVED = 1_000
+MAX_FACTORS = 8  # in one interaction

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from lmsstream.arrays import Floats, Ints
+from lmsstream.arrays import Floats, Ints, Mask
 from lmsstream.errors import DataError, keyword, plural
 from lmsstream.frozen import Frozen, frozen
 from lmsstream.table.labels import label_text
@@ -51,6 +51,7 @@ _MARKS = {
     if held == mark or not held.is_integer() or abs(held) > 1e19
 }
 _SUSPECTS = _MARKS.keys() | _SIBLINGS
+_SUSPECT_VALUES = np.array(sorted(_SUSPECTS))
 _NO_MARKS: Mapping[float, int] = frozen({})
 _REPEATED = 3
 _PRICE_RANGE = 12  # a price is at most so many times the next
@@ -121,9 +122,17 @@ def only_settles_a_mark(token: str) -> bool:
 
 
 def extents_of(
-    names: Sequence[str], values: Floats, used: Ints | None, low: Floats, high: Floats
+    names: Sequence[str],
+    values: Floats,
+    used: Ints | None,
+    low: Floats,
+    high: Floats,
+    computed: Collection[str] = (),
 ) -> dict[str, Extent]:
-    """`low` and `high` are each column's bounds over the `used` rows, which spare most a look."""
+    """`low` and `high` are each column's bounds over the `used` rows, which spare most a look.
+
+    A column that was `computed` has no marks, whatever its values.
+    """
     step = len(values if used is None else used) // 64 + 1
     some = values[::step] if used is None else values[used[::step]]
     some = np.vstack([some, low, high])
@@ -131,11 +140,30 @@ def extents_of(
     are_whole = (some == np.round(some)).all(axis=0).tolist()
     for j, (name, least, most) in enumerate(zip(names, low.tolist(), high.tolist(), strict=True)):
         extents[name] = Extent(least, most, is_whole=are_whole[j])
-        if suspects := [end for end in (least, most) if end in _SUSPECTS]:
+        suspects = [end for end in (least, most) if end in _SUSPECTS]
+        if suspects and name not in computed:
             glance = values[:_GLANCE, j] if used is None else values[used[:_GLANCE], j]
             if not all(_has_neighbour(glance, mark) for mark in suspects):
                 found = _examined(values[:, j].copy() if used is None else values[used, j])
                 extents[name] = dataclasses.replace(found, is_whole=are_whole[j])
+    return extents
+
+
+def extents_of_inputs(inputs: Mapping[str, Floats], kept: Mask | None) -> dict[str, Extent]:
+    """A mark is set against all of a column's values, but counts only in the rows that are kept."""
+    extents = {}
+    for name, values in inputs.items():
+        low, high = float(np.fmin.reduce(values)), float(np.fmax.reduce(values))
+        extents[name] = Extent(low, high, is_whole=False)
+        if low in _SUSPECTS or high in _SUSPECTS or not math.isfinite(high - low):
+            counts = np.isfinite(values)
+            if kept is not None:
+                counts &= kept | ~np.isin(values, _SUSPECT_VALUES)
+            own = values[counts]
+            extents[name] = Extent()
+            if len(own):
+                ends = own.min(keepdims=True), own.max(keepdims=True)
+                extents |= extents_of([name], own[:, None], None, *ends)
     return extents
 
 

@@ -9,9 +9,12 @@ from typing import Any
 
 from lmsstream.errors import UsageError, require_choice, unknown
 from lmsstream.table.columns import as_names
-from lmsstream.table.spec import FOUND, Spec
+from lmsstream.table.date_text import ORDERS
+from lmsstream.table.expressions.plan import as_definitions
+from lmsstream.table.spec import FOUND, STATED, Spec
 from lmsstream.table.tokens import as_tokens
 
+RUNNING = ("workers", "memory", "scheduler", "progress", "allow_repeats")  # how a pass is run
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
@@ -23,6 +26,7 @@ class Options:
     dataset: tuple[str, ...] = ()
     delimiter: str | None = None
     decimal: str | None = None
+    date_order: str | None = None
     encoding: str | None = None
     header: bool | None = None
     skip_rows: int = 0
@@ -41,6 +45,7 @@ class Options:
 
     def __post_init__(self) -> None:
         require_choice("decimal", self.decimal, (None, ".", ","))
+        require_choice("date_order", self.date_order, (None, *ORDERS))
         mark = self.delimiter
         if mark is not None and (len(mark.encode()) != 1 or mark in '"\r\n'):
             raise UsageError("`delimiter` takes one ASCII character, or 'tab' or 'space'.")
@@ -52,9 +57,10 @@ class Options:
             raise UsageError(f"There is no encoding {self.encoding!r}.") from None
 
     def changed(self) -> dict[str, Any]:
-        """Give the keyword arguments that are not at their defaults."""
+        """Give the keyword arguments that are not at their defaults, and not stored elsewhere."""
         values = {name: vars(self if name in _READING else self.spec)[name] for name in _DEFAULTS}
-        return {name: value for name, value in values.items() if value != _DEFAULTS[name]}
+        changed = (name for name in values if values[name] != _DEFAULTS[name])
+        return {name: values[name] for name in changed if name not in STATED}
 
 
 def _keywords(kind: type, others: tuple[str, ...]) -> dict[str, Any]:
@@ -69,6 +75,8 @@ _DEFAULTS = _READING | _KEEPING
 def _tidied(name: str, value: Any) -> Any:
     if name in ("na_values", "keep_values"):
         return as_tokens(value)
+    if name == "derive":
+        return as_definitions(value)
     if _DEFAULTS[name] == ():
         return as_names(value)
     if name == "delimiter":

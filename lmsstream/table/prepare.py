@@ -1,4 +1,4 @@
-"""`prepare`: a chunk's rows as every reducer takes them: converted, screened, expanded, split."""
+"""`prepare`: a chunk as every reducer takes it: filtered, derived, screened, expanded, split."""
 
 import dataclasses
 import functools
@@ -14,6 +14,7 @@ from lmsstream.kernel.counting import counts_of
 from lmsstream.table import splitting
 from lmsstream.table.blocks import Block, Codebooks, to_block
 from lmsstream.table.chunks import Chunk
+from lmsstream.table.converting import INFINITE
 from lmsstream.table.dropped import Dropped
 from lmsstream.table.labels import Labels, in_order
 from lmsstream.table.spec import Levels, Spec
@@ -74,8 +75,7 @@ class Batch:
         if not is_finite and not math.isfinite(np.vdot(block.values, block.values)):
             odd = ~np.isfinite(block.values)
             for j in np.flatnonzero(odd.any(axis=0)):
-                cause = "the value is infinite. If it marks a gap, pass `na_values='inf'`."
-                _refuse(np.isinf(block.values[:, j]), numbers[j], cause)
+                _refuse(np.isinf(block.values[:, j]), numbers[j], INFINITE)
                 gaps[numbers[j]] = odd[:, j]
         weights = block.weights
         name = str(self.spec.weights)
@@ -84,7 +84,10 @@ class Batch:
             cause = "the weight is infinite, or too large to add up."
             _refuse(weights >= _LARGEST_WEIGHT, name, cause)
             gaps[name] = np.isnan(weights)
-        gaps |= {name: codes < 0 for name, (codes, _) in block.labels.items() if codes.min() < 0}
+        for name, (codes, _) in block.labels.items():
+            if codes.min() < 0:
+                missing = codes < 0 if block.kept is None else (codes < 0) & block.kept
+                gaps |= {name: missing} if missing.any() else {}
         if self.spec.missing == "error":
             cause = "the value is missing. To drop such rows, pass `missing='drop'`."
             for name, missing in gaps.items():
@@ -100,11 +103,20 @@ class Batch:
 
     @functools.cached_property
     def used(self) -> Ints | None:
-        """These rows are complete and carry weight. None stands for all of them."""
-        return None if self._is_dropped is None else np.flatnonzero(~self._is_dropped)
+        """These rows pass the filter, are complete and carry weight. None stands for all."""
+        is_used = self.block.kept
+        if self._is_dropped is not None:
+            is_used = ~self._is_dropped if is_used is None else is_used & ~self._is_dropped
+        return None if is_used is None else np.flatnonzero(is_used)
 
     def dropped(self) -> Dropped:
-        """Count the other rows, in the parts that they would have gone to."""
+        """Count the other rows."""
+        kept = self.block.kept
+        filtered = 0 if kept is None else len(kept) - int(np.count_nonzero(kept))
+        return dataclasses.replace(self._unusable(), filtered=filtered)
+
+    def _unusable(self) -> Dropped:
+        """Count rows with a gap or no weight, in the parts that they would have gone to."""
         if self._is_dropped is None:
             return Dropped()
         rows = np.flatnonzero(self._is_dropped)
@@ -136,21 +148,27 @@ class Batch:
         values = self.block.values[chosen]
         if not self.spec.categorical:
             return values
+        terms = self.spec.terms
+        numbers = {name: j for j, name in enumerate(self.spec.numbers)}
+        places = {}  # of each row's level among the `levels`, or -1
+        for name in self.spec.categorical:
+            codes, seen = self.block.labels[name]
+            known = {level: j for j, level in enumerate(levels[name])}
+            places[name] = np.array([*(known.get(level, -1) for level in seen), -1])[codes[chosen]]
         table = np.zeros((len(values), len(self.spec.expanded(levels))))
-        place = 0
-        numeric = []
-        for name in self.spec.columns:
-            if name in self.spec.categorical:
-                codes, seen = self.block.labels[name]
-                known = {level: place + j for j, level in enumerate(levels[name])}
-                columns = np.array([*(known.get(level, -1) for level in seen), -1])[codes[chosen]]
-                rows = np.flatnonzero(columns >= 0)
-                table[rows, columns[rows]] = 1.0
-                place += len(known)
-            else:
-                numeric.append(place)
-                place += 1
-        table[:, numeric] = values
+        plain = {}
+        start = 0
+        for term in self.spec.columns:
+            categories, number = terms.categories(term), terms.number(term)
+            sizes = [len(levels[name]) for name in categories]
+            if not categories:
+                plain[start] = numbers[number]
+            elif all(sizes):
+                rows = np.flatnonzero(np.logical_and.reduce([places[c] >= 0 for c in categories]))
+                own = np.ravel_multi_index([places[c][rows] for c in categories], sizes, order="F")
+                table[rows, start + own] = values[rows, numbers[number]] if number else 1.0
+            start += math.prod(sizes)
+        table[:, list(plain)] = values[:, list(plain.values())]
         return table
 
     def split(self, among: Ints | None = None) -> Split:

@@ -10,18 +10,23 @@ from collections.abc import Iterable, Mapping, Sized
 from dataclasses import dataclass, field
 from typing import Any
 
-from lmsstream.errors import DataError, UsageError, keyword, listed, require_choice
+from lmsstream.errors import DataError, UsageError, keyword, listed, require, require_choice
 from lmsstream.frozen import Frozen
 from lmsstream.table import limits
-from lmsstream.table.columns import Kind, indicator_name, texts, too_many_columns
+from lmsstream.table.columns import Kind, texts, too_many_columns
+from lmsstream.table.expressions.checking import Type
+from lmsstream.table.expressions.formula import Formula
+from lmsstream.table.expressions.plan import Expressions, Plan, definitions
+from lmsstream.table.expressions.syntax import parse
 from lmsstream.table.marks import only_settles_a_mark
+from lmsstream.table.terms import Levels, Terms
 from lmsstream.table.tokens import names_a_column
 from lmsstream.table.units import require_same_units, stored_units
 
-Levels = Mapping[str, tuple[str, ...]]  # of each category, in order
 WEIGHT_ARGUMENT, FOLD_ARGUMENT = "<sample_weight>", "<fold>"  # passed beside a chunk, not in it
 ROLES = ("weights", "by", "fold_by")  # each names a column that is not among the coreset's
-FOUND = ("left_out", "units", "targets")
+FOUND = ("left_out", "units", "targets", "expressions", "model", "filters")
+STATED = ("derive", "where", "formula")  # once settled, they are `expressions` and `model`
 _CHOICES: dict[str, tuple[object, ...]] = {
     "missing": ("drop", "error"),
     "fold_rule": ("interleave", "blocks"),
@@ -39,7 +44,7 @@ _BESIDE_SCHEMA = ("method", "degree", "missing", "folds", "fold_rule", "keep_val
 class Spec(Frozen):
     """The fields carry the keywords' names. `choose_columns` settles them against a source."""
 
-    columns: tuple[str, ...] = ()  # once settled: numeric and categorical, in the coreset's order
+    columns: tuple[str, ...] = ()  # once settled: the terms, in the coreset's order
     exclude: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
     weights: str | None = None
@@ -52,10 +57,16 @@ class Spec(Frozen):
     degree: int = 2
     na_values: tuple[str, ...] = ()
     keep_values: tuple[str, ...] = ()
+    derive: tuple[str, ...] = ()  # each is NAME=EXPRESSION
+    where: str | None = None
+    formula: str | None = None
     # These are found in the sources.
     left_out: Mapping[str, str] = field(default_factory=dict)  # with the reason
     units: Mapping[str, str] = field(default_factory=dict)  # that numbers in text were written with
     targets: tuple[str, ...] = ()  # the columns that were given as `y`
+    expressions: Expressions = field(default_factory=Expressions)
+    model: Formula | None = None
+    filters: bool = True  # else a row that fails `where` is kept, and its faults are gaps
 
     def check(self) -> None:
         for name, choices in _CHOICES.items():
@@ -66,6 +77,14 @@ class Spec(Frozen):
                     f"`{role}` takes a column's name. Arrays of weights or folds go to "
                     "StreamingCoreset.update."
                 )
+        for name in ("where", "formula"):
+            if not isinstance(getattr(self, name), str | None):
+                raise UsageError(
+                    f"`{name}` takes text, not a {type(getattr(self, name)).__name__}."
+                )
+        definitions(self.derive)
+        if self.where is not None:
+            parse(self.where)
         is_count = isinstance(self.folds, int) and 2 <= self.folds <= limits.MAX_FOLDS
         if self.folds is not None and not is_count:
             raise UsageError(f"`folds` must be a whole number from 2 to {limits.MAX_FOLDS:,}.")
@@ -81,8 +100,18 @@ class Spec(Frozen):
         return {role: name for role in ROLES if (name := getattr(self, role))}
 
     @functools.cached_property
+    def terms(self) -> Terms:
+        return Terms(self.columns, frozenset(self.categorical), self.expressions.interactions)
+
+    @functools.cached_property
+    def plan(self) -> Plan:
+        products = {name: own for name, own in self.terms.numbers.items() if len(own) > 1}
+        return self.expressions.plan(products, self.labels)
+
+    @functools.cached_property
     def numbers(self) -> tuple[str, ...]:
-        return tuple(name for name in self.columns if name not in self.categorical)
+        """These are a block's columns of numbers, read or computed."""
+        return tuple(self.terms.numbers)
 
     @functools.cached_property
     def labels(self) -> tuple[str, ...]:
@@ -94,13 +123,37 @@ class Spec(Frozen):
         return tuple(name for name, reason in self.left_out.items() if reason == Kind.EMPTY)
 
     @functools.cached_property
+    def read_as_numbers(self) -> tuple[str, ...]:
+        return self._read((*self.numbers, self.weights), Type.NUMBER)
+
+    @functools.cached_property
+    def read_as_text(self) -> tuple[str, ...]:
+        """These are the source's columns that give labels, text or dates."""
+        return self._read(self.labels, Type.TEXT, Type.DATE)
+
+    def _read(self, names: Iterable[str | None], *types: Type) -> tuple[str, ...]:
+        own = (name for name in names if name and not self.plan.computes(name))
+        return tuple(dict.fromkeys((*own, *self.plan.inputs_of(*types))))
+
+    @functools.cached_property
     def needed(self) -> tuple[str, ...]:
-        weights = [self.weights] if self.weights else []
-        return tuple(dict.fromkeys((*self.numbers, *weights, *self.labels, *self.empty)))
+        """These are all the columns that a source must give."""
+        return tuple(dict.fromkeys((*self.read_as_numbers, *self.read_as_text, *self.empty)))
+
+    @functools.cached_property
+    def watched(self) -> tuple[str, ...]:
+        """Only expressions read these columns of numbers, so no block holds their gap marks."""
+        held = {*self.numbers, self.weights}
+        return tuple(name for name in self.read_as_numbers if name not in held)
+
+    @functools.cached_property
+    def computed(self) -> frozenset[str]:
+        return frozenset((*self.plan.derived, *self.plan.products))
 
     def takes_just(self, names: tuple[str, ...]) -> bool:
         """Say whether it needs just these columns, as numbers and in this order."""
-        return names == self.numbers and self.needed in (names, (*names, WEIGHT_ARGUMENT))
+        is_same = names == self.numbers and self.needed in (names, (*names, WEIGHT_ARGUMENT))
+        return is_same and not self.expressions
 
     @property
     def has_positional_folds(self) -> bool:
@@ -111,20 +164,35 @@ class Spec(Frozen):
         kept = tuple(dict.fromkeys((*self.keep_values, *keep_values)))
         return dataclasses.replace(self, na_values=missing, keep_values=kept)
 
+    def only_for(self, names: Iterable[str]) -> "Spec":
+        """Keep these terms, and those that coding their levels may need."""
+        wanted = [set(self.terms.factors(name)) for name in names]
+        named = set(map(frozenset, wanted))
+        crossed = [own for own in wanted if len(own) > 1]
+        columns = tuple(
+            name
+            for name in self.columns
+            if (own := frozenset(self.terms.factors(name))) in named
+            or any(map(own.issubset, crossed))
+        )
+        factors = {own for name in columns for own in self.terms.factors(name)}
+        return dataclasses.replace(
+            self,
+            columns=columns,
+            categorical=tuple(name for name in self.categorical if name in factors),
+            expressions=self.expressions.only_for({*columns, *self.roles.values()}),
+        )
+
+    def without_filter(self) -> "Spec":
+        unfiltered = dataclasses.replace(self.expressions, where=None)
+        return dataclasses.replace(self, expressions=unfiltered).only_for(self.columns)
+
     def expanded(self, levels: Levels) -> tuple[str, ...]:
         """Name the coreset's columns, with an indicator for each level of each category."""
-        names: list[str] = []
-        for name in self.columns:
-            if name in self.categorical:
-                names += [indicator_name(name, level) for level in levels.get(name, ())]
-            else:
-                names.append(name)
-        return tuple(names)
+        return self.terms.expanded(levels)
 
     def width(self, levels: Mapping[str, Sized]) -> int:
-        """Count the coreset's columns. A category that has shown no level yet counts as one."""
-        extra = sum(max(len(levels.get(name, ())), 1) - 1 for name in self.categorical)
-        return len(self.columns) + extra
+        return self.terms.width(levels)
 
     def method_for(self, width: int, parts: int = 1) -> str:
         """The choice depends on a node's own size alone, so the workers leave no trace in it."""
@@ -161,18 +229,22 @@ class Spec(Frozen):
 
     def merged_with(self, other: "Spec", name: str) -> "Spec":
         """Give the specification of both tables' rows together, or refuse the other by `name`."""
+        if (self.model and self.model.meaning) != (other.model and other.model.meaning):
+            first, second = (own.stated()["formula"] for own in (self, other))
+            require_same_option("formula", first, second, name)
         ours, theirs = set(self.columns), set(other.columns)
         if ours != theirs:
             lacks = f" It lacks {listed(sorted(ours - theirs))}." if ours - theirs else ""
             adds = f" It adds {listed(sorted(theirs - ours))}." if theirs - ours else ""
             raise DataError(f"{name} has other columns than the first.{lacks}{adds} {_SAME}")
+        expressions = self.expressions.merged_with(other.expressions, name)
         require_same_units(self.units, other.units, name)
         for option in _ALIKE:
             require_same_option(option, self._setting(option), other._setting(option), name)
         units = {**other.units, **self.units}
         units = {column: unit or other.units.get(column, "") for column, unit in units.items()}
         both = self.with_tokens(other.na_values, other.keep_values)
-        return dataclasses.replace(both, units=units)
+        return dataclasses.replace(both, units=units, expressions=expressions)
 
     def _setting(self, option: str) -> Any:
         value = getattr(self, option)
@@ -184,11 +256,28 @@ class Spec(Frozen):
     def format_version(self) -> int:
         """It is 1 where a reader of format 1 would read the sources as this specification does."""
         is_new = any(map(names_a_column, self.na_values)) or "‰" in self.units.values()
+        is_new = is_new or bool(self.expressions or self.model)
         return 2 if is_new or not all(map(only_settles_a_mark, self.keep_values)) else 1
+
+    def stated(self) -> dict[str, Any]:
+        """Give the formula, the filter and the derived columns, as reports show them."""
+        formula = self.model and self.model.text
+        return {
+            "formula": formula,
+            "where": self.expressions.where,
+            "derive": dict(self.expressions.derive),
+        }
+
+    def require_computable(self) -> None:
+        """Check a stored specification: what it takes for a number must be derived as one."""
+        factors = (name for own in self.terms.numbers.values() for name in own)
+        for name in self.plan.derived.keys() & {*factors, self.weights}:
+            require(self.plan.type_of(name).kind == Kind.NUMBER, f"{name!r} is no number")
 
     def to_json(self) -> dict[str, Any]:
         schema = {key: getattr(self, key) for key in _IN_SCHEMA}
-        return {key: getattr(self, key) for key in _BESIDE_SCHEMA} | {"schema": schema}
+        stated = self.expressions.to_json() | ({"formula": vars(self.model)} if self.model else {})
+        return {key: getattr(self, key) for key in _BESIDE_SCHEMA} | {"schema": schema} | stated
 
     @classmethod
     def from_json(cls, meta: Mapping[str, Any]) -> "Spec":
@@ -199,7 +288,9 @@ class Spec(Frozen):
                 stored[key] = texts(value)
         stored["left_out"] = {name: str(why) for name, why in stored["left_out"].items()}
         stored["units"] = stored_units(stored["units"], meta["format_version"])
-        spec = cls(**stored)
+        model = Formula.from_json(meta["formula"]) if "formula" in meta else None
+        spec = cls(**stored, expressions=Expressions.from_json(meta), model=model)
+        spec.require_computable()
         try:
             spec.check()
         except UsageError as error:

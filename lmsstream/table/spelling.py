@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from lmsstream.table.columns import Kind, Kinds
+from lmsstream.table.date_text import Orders, orders_of
 from lmsstream.table.tokens import tokens_for
 from lmsstream.table.units import SCALING_UNITS
 
@@ -72,6 +73,7 @@ class Spelling:
     unit: str = ""  # a unit or "%", which every value must carry, or a currency, which it may
     point_is_decimal: bool = True  # `1.234` needs no more evidence
     plain: bool = True  # a parser of bare numbers reads the sample
+    date_orders: Orders | None = None  # that the sample allows, if it has dates such as 3/4/2020
 
     @property
     def unit_is_optional(self) -> bool:
@@ -142,6 +144,7 @@ class Sample:
         numeric = sum(counts[text] for text in self.numbers)
         marks_only = not any(letter.isalnum() for word in words for letter in word)
         are_strays = (len(words) <= 3 and len(self.numbers) > 3) or (numeric and marks_only)
+        self._words = words
         if not counts:
             self.kind = Kind.EMPTY
         elif 2 * numeric >= counts.total() or are_strays:
@@ -171,7 +174,8 @@ class Sample:
 
     def spelling(self, decimal: str | None, point_is_decimal: bool) -> Spelling:
         plain = all(_PLAIN[decimal or "."].fullmatch(text) for text in self.numbers)
-        return Spelling(decimal, self.unit, point_is_decimal and not self._grouped_by("."), plain)
+        point_is_decimal = point_is_decimal and not self._grouped_by(".")
+        return Spelling(decimal, self.unit, point_is_decimal, plain, orders_of(self._words))
 
 
 def judge_columns(

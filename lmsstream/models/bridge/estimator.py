@@ -10,12 +10,14 @@ import numpy as np
 import sklearn
 from sklearn.model_selection import KFold, PredefinedSplit, check_cv
 
+from lmsstream.coreset.request import request_for
 from lmsstream.coreset.value import Coreset, as_coreset
 from lmsstream.coreset.variables import choose_variables
 from lmsstream.errors import NotExactError, UsageError
 from lmsstream.files import PathLike
 from lmsstream.models.bridge.rules import fit_exactly, steps_of
 from lmsstream.models.bridge.samples import Samples, Split, Xy, leaving_each_out
+from lmsstream.table.columns import Names
 from lmsstream.table.splitting import folds_of
 
 _MOST_COMPARED = 50_000_000  # rows for which a splitter is run, to compare it with the stored folds
@@ -24,8 +26,8 @@ _MOST_COMPARED = 50_000_000  # rows for which a splitter is run, to compare it w
 def fit_estimator(
     estimator: Any,
     coreset: Coreset | PathLike,
-    target: str | Sequence[str] | None = None,
-    features: Sequence[str] | None = None,
+    target: Names | None = None,
+    features: Names | None = None,
     *,
     complete_cases: bool = False,
 ) -> Any:
@@ -35,7 +37,7 @@ def fit_estimator(
     make exact raises `NotExactError`.
     """
     coreset = as_coreset(coreset)
-    target = () if target is None else target
+    target, features, _ = request_for(coreset.node.spec, target, features)
     if isinstance(estimator, type):
         raise UsageError(f"Pass an estimator, not its class: {estimator.__name__}().")
     if not len(target) and sklearn.base.is_regressor(estimator):
@@ -43,7 +45,7 @@ def fit_estimator(
     rows = Xy.of(coreset, target, features, complete_cases)
     splits = functools.partial(_stored_splits, coreset)
     fitted = fitted_copy(estimator, Samples.of(coreset, rows, splits))
-    names = choose_variables(coreset.node, target, features, complete_cases, False).features
+    names = choose_variables(coreset.node, target, features, complete_cases).features
     if not all(re.fullmatch(r"x\d+", name) for name in names):
         _first_step(fitted).feature_names_in_ = np.array(names, object)
     return fitted

@@ -29,7 +29,7 @@ class Xy:
     def of(cls, coreset: Coreset, target: Names, features: Any = None, loss: bool = False) -> "Xy":
         """`loss` accepts rows that were lost to gaps in other columns."""
         X, y, weights = coreset.xy(target, features, complete_cases=loss)
-        places = choose_variables(coreset.node, target, features, loss, False).places
+        places = choose_variables(coreset.node, target, features, loss).places
         return cls(X, y, weights, noise_of(coreset, places[: X.shape[1]])).without_rounding()
 
     def _factored(self, *columns: Floats) -> tuple[Floats, Factor, Rounding | None]:

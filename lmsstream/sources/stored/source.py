@@ -126,9 +126,9 @@ class StoredSource(Source):
     def partitions(self, spec: Spec, leaf_rows: int) -> Iterator[Partition]:
         view = self._view(spec.needed)
         start = 0
-        for name in set(spec.labels) & view.variables.keys():
+        for name in set(spec.read_as_text) & view.variables.keys():
             variable = view.variables[name]
-            is_native = view.arrays[variable.path].dtype.kind == "M"
+            is_native = view.arrays[variable.path].dtype.kind in "Mm"
             is_decoded = is_native or variable.coding.clock or variable.coding.viewed_as
             if variable.kind == Kind.DATE and not is_decoded:
                 raise DataError(f"The dates in column {name!r} of {self.name} cannot be decoded.")

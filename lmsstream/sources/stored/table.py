@@ -12,6 +12,7 @@ from lmsstream.errors import keyword
 from lmsstream.sources.stored.store import Array, Attributes, text_of
 from lmsstream.table.chunks import is_float32
 from lmsstream.table.columns import Kind
+from lmsstream.table.dates import CfTimes
 from lmsstream.table.tokens import numeric_tokens
 
 Limits = tuple[float, float]
@@ -79,7 +80,7 @@ class Coding:
             codes, places = np.unique(stored, return_inverse=True)
             return np.array([self.levels.get(code, "") for code in codes.tolist()], object)[places]
         values = self._unpacked(stored)
-        return _dates(values, *self.clock) if self.clock else values
+        return CfTimes(values.astype(np.float64), *self.clock) if self.clock else values
 
     def _unpacked(self, stored: Any) -> Any:
         bare = stored.view(stored.dtype.str.replace("i", "u")) if self.unsigned else stored
@@ -127,17 +128,6 @@ def _valid_ranges(array: Array, unsigned: bool) -> tuple[Limits, Limits]:
             limits[side] = float(dtype.type(end) if dtype.kind == "f" else end)
     found = (limits[0] - slack, limits[1] + slack) if limits[0] <= limits[1] else _ANY
     return (_ANY, found) if is_unpacked else (found, _ANY)
-
-
-def _dates(values: Any, units: str, calendar: str) -> Any:
-    """Decode times to text, which holds the dates of any calendar."""
-    import cftime
-
-    times, places = np.unique(values.astype(np.float64), return_inverse=True)
-    texts = np.full(len(times), None, object)
-    if (known := ~np.isnan(times)).any():
-        texts[known] = [str(date) for date in cftime.num2date(times[known], units, calendar)]
-    return texts[places]
 
 
 _PLAIN = Coding()

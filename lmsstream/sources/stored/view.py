@@ -11,7 +11,7 @@ from lmsstream.errors import RowError, listed
 from lmsstream.sources.stored.absence import Hole, Holes, damaged_rows
 from lmsstream.sources.stored.store import Array, Box, Reader, extent
 from lmsstream.sources.stored.table import ACROSS, Coding, Variable
-from lmsstream.table.chunks import Chunk, ColumnChunk, MatrixChunk
+from lmsstream.table.chunks import Chunk, ColumnChunk, MatrixChunk, is_real
 from lmsstream.table.columns import Kind
 from lmsstream.table.spelling import Spelling
 
@@ -109,7 +109,7 @@ class View:
         damaged = damaged_rows(list(by_column.values()), len(by_column) == len(numbers))
         columns = chunk.columns
         for name in self.variables if damaged.any() else ():  # a row with a gap is dropped anyway
-            if columns[name].dtype.kind == "f":
+            if is_real(columns[name]):
                 damaged &= ~np.isnan(columns[name])
         if damaged.any():
             row = int(damaged.argmax())

@@ -34,7 +34,9 @@ class Parser:
         bare = {
             name: spelling
             for name, spelling in self._spellings.items()
-            if spelling.plain and not spelling.unit and name not in (*spec.labels, *spec.empty)
+            if spelling.plain
+            and not spelling.unit
+            and name not in (*spec.read_as_text, *spec.empty)
         }
         marks = Counter(spelling.decimal for spelling in bare.values() if spelling.decimal)
         self._decimal = marks.most_common(1)[0][0] if marks else "."

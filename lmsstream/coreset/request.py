@@ -1,0 +1,109 @@
+"""What a model is to be fitted on, whether a formula says it or a target and features do."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from lmsstream.errors import NotExactError, UsageError, keyword, unknown
+from lmsstream.table.columns import Names, as_names
+from lmsstream.table.expressions.formula import Factor, Formula, parse_formula
+from lmsstream.table.expressions.syntax import mistake, parse
+from lmsstream.table.labels import label_text
+from lmsstream.table.spec import Spec
+from lmsstream.table.terms import Levels
+from lmsstream.table.tokens import as_tokens
+
+
+class Request(NamedTuple):
+    target: Names
+    features: Names | None  # None for every other column
+    formula: Formula | None = None
+
+
+def request_for(
+    spec: Spec, target: Names | None, features: Names | None, formula: str | None = None
+) -> Request:
+    """What is not given is taken from the formula that the coreset was made with, if it has one."""
+    require_one_way(formula, target, features)
+    model = spec.model if formula is None else _among_kept(spec, formula)
+    if model is None:
+        return Request(() if target is None else target, features)
+    is_same = target is None or not model.targets or set(as_names(target)) == set(model.targets)
+    if target is None:
+        target = model.targets[0] if len(model.targets) == 1 else model.targets
+    if features is not None or not is_same:
+        return Request(target, features)
+    return Request(target, [":".join(term) for term in model.terms], model)
+
+
+def require_one_way(formula: Any, target: Names | None, features: Names | None) -> None:
+    if not isinstance(formula, str | None):
+        raise UsageError(f"`formula` takes text, not a {type(formula).__name__}.")
+    if formula is not None and (target is not None or features is not None):
+        raise UsageError("Give `formula`, or `target` and `features`, not both.")
+
+
+def _among_kept(spec: Spec, text: str) -> Formula:
+    """Give the formula in the names under which the coreset keeps its terms."""
+    single = [name for name in spec.columns if name not in spec.expressions.interactions]
+    written = parse_formula(text, single)
+    advice = f"Compress with {keyword('formula', written.text)}, or fit from the source."
+    known = {own for name in spec.columns for own in spec.terms.factors(name)}
+    names = {}
+    for factor in written.factors:
+        if (name := _kept_as(spec, factor, known)) is None:
+            is_known = factor.name in (*known, *spec.expressions.inputs, *spec.left_out)
+            if factor.expression is None and not is_known:
+                cause = unknown("column", factor.name, single)
+                raise mistake(written.text, factor.span, f"{cause} If the source has it: {advice}")
+            what = f"{factor.name} as a category" if factor.is_category else factor.name
+            raise NotExactError(f"The coreset does not keep {what}. {advice}")
+        names[factor] = name
+    model = written.named(names)
+    kept = {frozenset(own): own for own in map(spec.terms.factors, spec.columns)}
+    for term in (*model.terms, *((name,) for name in model.targets)):
+        if frozenset(term) not in kept:
+            raise NotExactError(f"The coreset does not keep {':'.join(term)}. {advice}")
+    terms = [kept[frozenset(term)] for term in model.terms]
+    if written.has_dot:  # a derived target may be kept under another name than it is written
+        terms = [term for term in terms if ":".join(term) not in model.targets]
+    return Formula(model.text, model.targets, tuple(terms), model.intercept)
+
+
+def _kept_as(spec: Spec, factor: Factor, known: set[str]) -> str | None:
+    """A column that was derived by the same expression serves, whatever its name."""
+    names = [factor.name, f"C({factor.name})"][: 1 + factor.is_category]
+    if factor.expression is not None:
+        root = parse(factor.expression).root
+        same = [name for name, text in spec.expressions.derive.items() if parse(text).root == root]
+        names = sorted(same, key=lambda name: (name in spec.categorical, name != factor.name))
+        names += [root.value] if root.operation == "column" else []
+    fits = (name for name in names if name in spec.categorical or not factor.is_category)
+    return next((name for name in fits if name in known), None)
+
+
+def references_in(given: Any, levels: Levels) -> Mapping[str, str]:
+    """Match each `COLUMN=LEVEL` with a level of one of the model's categories."""
+    found: dict[str, str] = {}
+    for token in as_tokens(given):
+        name, level = split_reference(token, tuple(levels))
+        level = level if level in levels[name] else label_text(level)
+        if level not in levels[name]:
+            raise UsageError(f"In {name!r}: {unknown('level', level, levels[name])}")
+        if found.setdefault(name, level) != level:
+            raise UsageError(f"`reference` gives two levels of {name!r}.")
+    return found
+
+
+def split_reference(token: str, categories: tuple[str, ...]) -> tuple[str, str]:
+    """A name and a level may both hold `=`."""
+    for name in sorted(categories, key=len, reverse=True):
+        for start in (f"{name}=", f"C({name})=", f"{name[2:-1]}=" if name[:2] == "C(" else None):
+            if start and token.startswith(start):
+                return name, token.removeprefix(start)
+    if "=" not in token:
+        raise UsageError(f"`reference` takes COLUMN=LEVEL, not {token!r}.")
+    name = token.partition("=")[0]
+    known = f"Its categories are {', '.join(map(repr, categories))}." if categories else ""
+    raise UsageError(
+        f"`reference` names {name!r}, which is no category of the model. {known}".strip()
+    )

@@ -1,0 +1,65 @@
+"""The pass that a model makes for itself, when it is given a source and not a coreset."""
+
+import dataclasses
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+from lmsstream.coreset.request import request_for, require_one_way, split_reference
+from lmsstream.coreset.value import Coreset
+from lmsstream.coreset.variables import require_kept
+from lmsstream.errors import UsageError
+from lmsstream.models.settings import NO_TARGET, Settings
+from lmsstream.pipeline.compression import compress_in_memory
+from lmsstream.table.columns import Names, as_names
+from lmsstream.table.options import RUNNING, Options
+from lmsstream.table.spec import Spec
+from lmsstream.table.tokens import as_tokens
+
+
+def coreset_for(
+    source: Any,
+    target: Names | None,
+    features: Names | None,
+    formula: str | None,
+    reference: Any,
+    settings: Settings,
+    given: Mapping[str, Any],
+) -> Coreset:
+    """Only the model's columns are read, so a gap in any other costs no row.
+
+    Whatever can be refused is refused before the rows are read.
+    """
+    require_one_way(formula, target, features)
+    running = {name: value for name, value in given.items() if name in RUNNING}
+    keywords = {name: value for name, value in given.items() if name not in RUNNING}
+    keywords = {"degree": 4 if settings.robust or settings.poly == 2 else 2} | keywords
+    if keywords["degree"] == 2:  # no one will see the rows, and a sketch is the quicker
+        keywords = {"method": "sketch"} | keywords
+    options = Options.of(keywords | {"formula": formula})
+    asked = options.spec
+    settings.require_possible(asked.degree, asked.weights is not None, asked.by is not None)
+
+    def terms_of(names: Names | None) -> list[str]:
+        """One indicator is read as its whole category."""
+        own = () if names is None else as_names(names)
+        return [next((c for c in asked.categorical if n.startswith(f"{c}=")), n) for n in own]
+
+    named = tuple(dict.fromkeys((*terms_of(target), *terms_of(features))))
+    if not asked.columns and features is not None:
+        options = dataclasses.replace(options, spec=dataclasses.replace(asked, columns=named))
+
+    def narrowed(spec: Spec) -> Spec:
+        request = request_for(spec, target, features)
+        if not len(request.target) and settings.model != "pca":
+            raise UsageError(NO_TARGET)
+        require_kept(spec, named)
+        if request.features is not None:
+            spec = spec.only_for([*terms_of(request.target), *terms_of(request.features)])
+        for token in as_tokens(reference):
+            split_reference(token, spec.categorical)
+        if left_out := ", ".join(f"{name} ({why})" for name, why in spec.left_out.items()):
+            logging.getLogger("lmsstream").warning("Left out: %s", left_out)
+        return spec
+
+    return compress_in_memory(source, options, narrowed, **running)

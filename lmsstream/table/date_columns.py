@@ -1,0 +1,138 @@
+"""A column of any type, read as dates."""
+
+import contextlib
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from lmsstream.errors import DataError, RowError
+from lmsstream.table import date_text
+from lmsstream.table.chunks import Column, arrow_of, as_arrow, filled
+from lmsstream.table.dates import DAY, GREGORIAN, CfTimes, Dates, day_number
+from lmsstream.table.labels import places_of
+
+ORDER_ADVICE = "Pass `date_order='dmy'` or `date_order='mdy'`, or `date_order='ymd'`."
+_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+
+
+def to_dates(column: Column, name: str, order: str | None, gaps: Collection[str]) -> Dates:
+    """Raises `RowError` for a cell that is no date. Numbers are read as `20141013`."""
+    if isinstance(column, CfTimes):
+        try:
+            return column.dates()
+        except ValueError as error:
+            raise DataError(f"The dates in column {name!r} cannot be decoded: {error}") from None
+    if isinstance(column, np.ndarray) and column.dtype.kind in "Mm":
+        counts = column.astype(f"{column.dtype.kind}8[us]").view(np.int64)
+        return _typed(counts, np.isnat(column), column.dtype.kind == "M")
+    import pyarrow as pa
+
+    column = as_arrow(column)
+    if pa.types.is_dictionary(column.type) and pa.types.is_temporal(column.type.value_type):
+        column = column.dictionary_decode()
+    if pa.types.is_temporal(column.type) and not pa.types.is_interval(column.type):
+        return _of_arrow(column)
+    if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
+        with contextlib.suppress(pa.ArrowInvalid):  # ISO text without a zone is the usual case
+            return _of_arrow(column.cast(pa.timestamp("us")))
+    encoded = column if pa.types.is_dictionary(column.type) else column.dictionary_encode()
+    return _of_text(as_arrow(encoded.dictionary), places_of(encoded.indices), name, order, gaps)
+
+
+def _typed(counts: Any, gaps: Any, has_day: bool, offset: Any = None) -> Dates:
+    if has_day:
+        return Dates.of_microseconds(counts, gaps, offset)
+    time = counts.astype(np.float64) if gaps is None else np.where(gaps, np.nan, counts)
+    return Dates(np.full(len(time), np.nan), time)
+
+
+def _of_arrow(column: Any) -> Dates:
+    import pyarrow as pa
+
+    kind = column.type
+    gaps = filled(column.is_null().cast("int8"), 0).view(bool) if column.null_count else None
+    counts = _microseconds(column)
+    offset = None
+    if getattr(kind, "tz", None):
+        from pyarrow import compute
+
+        offset = _microseconds(compute.local_timestamp(column)) - counts
+        counts = counts + offset
+    return _typed(counts, gaps, pa.types.is_timestamp(kind) or pa.types.is_date(kind), offset)
+
+
+def _microseconds(column: Any) -> Any:
+    kind = column.type
+    counts = filled(column.view(f"int{kind.bit_width}"), 0).astype(np.int64, copy=False)
+    if str(kind).startswith("date32"):
+        return counts * DAY
+    per_second = _PER_SECOND[getattr(kind, "unit", "ms")]
+    return counts // 1000 if per_second > 10**6 else counts * (10**6 // per_second)
+
+
+def _of_text(
+    values: Any, places: Any, name: str, order: str | None, gaps: Collection[str]
+) -> Dates:
+    """Each distinct value is cut in two, and each distinct half is read once."""
+    from pyarrow import compute
+
+    used = np.flatnonzero(np.bincount(places + 1, minlength=len(values) + 1)[1:])
+    values = values if len(used) == len(values) else values.take(arrow_of(used))
+    renumbered = np.full(used.max(initial=-1) + 2, -1)
+    renumbered[used] = np.arange(len(used))
+    places = renumbered[places]
+    texts = compute.utf8_trim(values.cast("string"), "\"' \t\r\n")
+    cut = compute.extract_regex(texts, date_text.HALVES)
+    encoded = [half.dictionary_encode() for half in cut.flatten()]
+    (days, day_codes), (times, time_codes) = (
+        ([*own.dictionary.to_pylist(), ""], places_of(own.indices)) for own in encoded
+    )
+    day = np.array([_day_number(text, order) for text in days])[day_codes]
+    time, offset = np.array([_time(text) for text in times])[time_codes].T
+    # What is not a day with or without a time is read singly: a gap, a time alone, or a fault.
+    for place in np.flatnonzero(np.isnan(day + time)).tolist():
+        text = texts[place].as_py()
+        is_gap = not text or text in gaps or text.lower() in ("nat", "nan")
+        try:
+            found = (np.nan, np.nan, np.nan) if is_gap else one_date(text, order)[:3]
+        except ValueError as error:
+            raise RowError(int((places == place).argmax()), name, _why(text, error)) from None
+        day[place], time[place], offset[place] = (np.nan if x is None else x for x in found)
+    day, time, offset = (
+        np.append(own, np.nan)[places] for own in (day + time // DAY, time, offset)
+    )
+    return Dates(day, time % DAY, None if np.isnan(offset).all() else np.nan_to_num(offset))
+
+
+def _day_number(text: str, order: str | None) -> float:
+    with contextlib.suppress(date_text.AmbiguousError):
+        return day_number(date_text.day_of(text, order))
+    return np.nan
+
+
+def _time(text: str) -> tuple[float, float]:
+    found = date_text.time_of(text) if text else date_text.Time(0, None)
+    if found is None:
+        return np.nan, np.nan
+    return found.microseconds, np.nan if found.offset is None else found.offset
+
+
+def one_date(text: str, order: str | None = None, calendar: str = GREGORIAN) -> Dates:
+    """Read a day, a time of day or both, or raise `ValueError`."""
+    first, rest = ("", text) if order == date_text.CLOCK else date_text.halves(text)
+    day = day_number(date_text.day_of(first, order), calendar) if first else np.nan
+    time = date_text.time_of(rest) if rest else date_text.Time(0, None)
+    is_bare_number = not first and rest.isdigit()
+    if time is None or is_bare_number or (np.isnan(day) and (first or not rest)):
+        raise ValueError(order if date_text.orders_of([text]) else None)
+    return Dates(np.array(day), np.array(float(time.microseconds)), time.offset, calendar)
+
+
+def _why(text: str, error: ValueError) -> str:
+    shown = repr(text[:40])
+    if isinstance(error, date_text.AmbiguousError):
+        return f"{shown} can be read as more than one day. {ORDER_ADVICE}"
+    if order := error.args[0]:
+        return f"{shown} is no date in the order {order}, in which the column is read."
+    return f"{shown} is not a date or a time. If it marks a gap, pass it to `na_values`."

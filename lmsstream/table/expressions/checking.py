@@ -1,0 +1,137 @@
+"""The type of each part of an expression, which also settles how each column is read."""
+
+import contextlib
+import dataclasses
+import re
+from collections.abc import Mapping, Sequence
+from enum import StrEnum
+
+from lmsstream.errors import UsageError, unknown
+from lmsstream.table.columns import Kind, Kinds
+from lmsstream.table.date_columns import one_date
+from lmsstream.table.expressions.syntax import DATE_FUNCTIONS, Expression, Node, mistake
+
+ORDERINGS = ("<", "<=", ">", ">=")
+EQUALITIES = ("==", "!=", "in", "not in")
+_ISO = re.compile(r"\d{4}-\d\d(-\d\d([T ].*)?)?|\d\d?:\d\d(:.*)?")
+
+
+class Type(StrEnum):
+    NUMBER = "numbers"
+    TRUTH = "conditions"  # which count as 1 and 0
+    TEXT = "text"
+    DATE = "dates"
+
+    @property
+    def kind(self) -> Kind:
+        return {Type.TEXT: Kind.TEXT, Type.DATE: Kind.DATE}.get(self, Kind.NUMBER)
+
+
+_NATURAL = {Kind.TEXT: Type.TEXT, Kind.CODES: Type.TEXT, Kind.DATE: Type.DATE}
+_ADVICE = {
+    (Type.DATE, Type.NUMBER): " Take days(), year() or month() of them.",
+    (Type.TEXT, Type.NUMBER): " Compare it with ==, or make it a category.",
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Checker:
+    """It gives each node its type. A source's column takes the type that its use asks for."""
+
+    expression: Expression
+    kinds: Kinds  # of the source's columns
+    derived: Mapping[str, Type]
+
+    def checked(self, node: Node | None = None) -> Node:
+        node = node or self.expression.root
+        operation = node.operation
+        if operation == "column":
+            return dataclasses.replace(node, type=self._type_of_column(node))
+        if operation in ("number", "text"):
+            own = Type.TRUTH if isinstance(node.value, bool) else Type[operation.upper()]
+            return dataclasses.replace(node, type=own)
+        arguments = list(map(self.checked, node.arguments))
+        result = Type.TRUTH
+        if operation in ORDERINGS or operation in EQUALITIES:
+            arguments = self._all_as(self._compared_as(operation, arguments), arguments)
+        elif operation == "where":
+            types = {own.type for own in arguments[1:]}
+            result = Type.TEXT if Type.TEXT in types else Type.NUMBER
+            result = Type.TRUTH if types == {Type.TRUTH} else result
+            arguments = [
+                self.read_as(Type.TRUTH, arguments[0]),
+                *self._all_as(result, arguments[1:]),
+            ]
+        elif operation in DATE_FUNCTIONS:
+            arguments = self._all_as(Type.DATE, arguments)
+            result = Type.DATE if operation == "date" else Type.NUMBER
+        elif operation != "isna":
+            result = Type.TRUTH if operation in ("and", "or", "not") else Type.NUMBER
+            arguments = self._all_as(result, arguments)
+        if operation == "round" and len(arguments) == 2:
+            digits = arguments[1]
+            if type(digits.value) is not int or abs(digits.value) > 300:
+                raise self._mistake(digits, "round takes its digits as a whole number.")
+        return dataclasses.replace(node, arguments=tuple(arguments), type=result)
+
+    def _mistake(self, node: Node, cause: object) -> UsageError:
+        return mistake(self.expression.text, node.span, cause)
+
+    def _type_of_column(self, node: Node) -> Type:
+        name = node.value
+        if name in self.derived:
+            return self.derived[name]
+        if name not in self.kinds:
+            raise self._mistake(node, unknown("column", name, [*self.kinds, *self.derived]))
+        if (kind := self.kinds[name]) in (Kind.OTHER, Kind.COMPLEX):
+            raise self._mistake(node, f"Column {name!r} is {kind}, which no expression can use.")
+        return _NATURAL.get(kind, Type.NUMBER)
+
+    def _kind(self, node: Node) -> Kind | None:
+        """Give the kind of a column that is read from the source, and None for anything else."""
+        is_read = node.operation == "column" and node.value not in self.derived
+        return self.kinds[node.value] if is_read else None
+
+    def _compared_as(self, operation: str, arguments: Sequence[Node]) -> Type:
+        types = {own.type for own in arguments}
+        kinds = set(map(self._kind, arguments))
+        texts = [own.value for own in arguments if own.operation == "text"]
+        is_ordered = operation in ORDERINGS
+        if Type.DATE in types:
+            return Type.DATE
+        if texts and all(map(_ISO.fullmatch, texts)) and (is_ordered or Kind.TEXT not in kinds):
+            return Type.DATE
+        # Identifiers past 2⁵³ differ where their float64 values do not.
+        is_long = any(type(own.value) is int and abs(own.value) >= 2**53 for own in arguments)
+        is_label = Type.TEXT in types or (is_long and kinds != {None})
+        return Type.TEXT if is_label and not is_ordered else Type.NUMBER
+
+    def _all_as(self, wanted: Type, nodes: Sequence[Node]) -> list[Node]:
+        return [self.read_as(wanted, node) for node in nodes]
+
+    def read_as(self, wanted: Type, node: Node) -> Node:
+        """Give a checked node as the wanted type, or refuse it."""
+        wanted = Type.NUMBER if wanted == Type.TRUTH else wanted
+        found = Type.NUMBER if node.type == Type.TRUTH else Type(node.type)
+        kind = self._kind(node)
+        if found == wanted:
+            return node
+        if kind and (wanted != Type.NUMBER or kind == Kind.CODES):
+            return dataclasses.replace(node, type=wanted)
+        if node.operation == "number" and wanted == Type.TEXT:
+            return Node("text", value=str(node.value), span=node.span, type=wanted)
+        if node.operation in ("text", "number") and wanted == Type.DATE:
+            return self._date(node)
+        shown = self.expression.text_of(node)
+        advice = _ADVICE.get((found, wanted), "") if node.operation != "text" else ""
+        raise self._mistake(node, f"{shown} gives {found}, and this needs {wanted}.{advice}")
+
+    def _date(self, node: Node) -> Node:
+        text = str(node.value)
+        if node.operation == "text":
+            text = f"{text}-01" if re.fullmatch(r"\d{4}", text) else text
+            with contextlib.suppress(ValueError):  # some calendars have a 30 February
+                if _ISO.fullmatch(text) and one_date(re.sub("-02-(29|30)", "-02-28", text)):
+                    return dataclasses.replace(node, value=text, type=Type.DATE)
+        advice = "Write one in quotes, as '2024-03-31' or '2024-03-31 18:30', or use year()."
+        raise self._mistake(node, f"{self.expression.text_of(node)} is not a date. {advice}")

@@ -1,0 +1,276 @@
+"""A formula's targets and terms. formulaic only parses it, and computes nothing."""
+
+import ast
+import contextlib
+import importlib.util
+import re
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from lmsstream.errors import UsageError, require
+from lmsstream.forks import Lock
+from lmsstream.table.columns import texts
+from lmsstream.table.expressions.syntax import (
+    QUOTED_NAME,
+    Span,
+    mistake,
+    parse,
+    quoted,
+    require_short,
+)
+from lmsstream.table.limits import MAX_COLUMNS, MAX_FACTORS
+from lmsstream.table.terms import Term
+
+_MOST_PRODUCTS = 100_000  # that formulaic may form on its way to the terms
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A model, in the names of a coreset's columns."""
+
+    text: str
+    targets: tuple[str, ...]
+    terms: tuple[Term, ...]  # those of fewer factors first
+    intercept: bool
+
+    @property
+    def meaning(self) -> object:
+        return set(self.targets), set(map(frozenset, self.terms)), self.intercept
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "Formula":
+        terms = tuple(map(texts, stored["terms"]))
+        require(all(0 < len(term) <= MAX_FACTORS for term in terms), "its formula is not whole")
+        text = texts([stored["text"]])[0]
+        return cls(text, texts(stored["targets"]), terms, bool(stored["intercept"]))
+
+
+class Factor(NamedTuple):
+    name: str  # as formulaic prints it, without any C()
+    expression: str | None  # None for a column
+    is_category: bool  # it is in C()
+    span: Span
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return parse(self.expression).columns if self.expression else (self.name,)
+
+
+class Written(NamedTuple):
+    """A formula before its names are looked up."""
+
+    text: str
+    targets: tuple[Factor, ...]
+    terms: tuple[tuple[Factor, ...], ...]
+    intercept: bool
+    has_dot: bool
+
+    @property
+    def factors(self) -> list[Factor]:
+        return [*self.targets, *(factor for term in self.terms for factor in term)]
+
+    def named(self, names: Mapping[Factor, str]) -> Formula:
+        terms: dict[frozenset[str], Term] = {}
+        for term in self.terms:
+            own = tuple(dict.fromkeys(names[factor] for factor in term))
+            terms.setdefault(frozenset(own), own)
+        targets = tuple(names[factor] for factor in self.targets)
+        return Formula(self.text, targets, tuple(sorted(terms.values(), key=len)), self.intercept)
+
+
+def parse_formula(text: str, columns: Sequence[str] = ()) -> Written:
+    """A point stands for those of the `columns` that no target uses."""
+    require_short(text, "formula")
+    text = re.sub(r"\s", " ", text.strip())
+    with _formulaic_parser() as library:
+        return _Parser(text, library).written(columns)
+
+
+_lock = Lock()
+_parser_modules: dict[str, ModuleType] = {}
+
+
+@contextlib.contextmanager
+def _formulaic_parser() -> Iterator[Any]:
+    """Give `formulaic.parser`, and leave `sys.modules` as it was.
+
+    The package's own `__init__` imports pandas and SciPy, which the parser does not use, and which
+    take as long as a pass over 20M rows. So the parser is loaded under an empty package.
+    """
+    with _lock.held:
+        if "formulaic" in sys.modules:
+            yield importlib.import_module("formulaic.parser")
+            return
+        found = importlib.util.find_spec("formulaic")
+        assert found
+        sys.modules.update(_parser_modules or {"formulaic": importlib.util.module_from_spec(found)})
+        try:
+            yield importlib.import_module("formulaic.parser")
+        finally:
+            for name in [name for name in list(sys.modules) if name.split(".")[0] == "formulaic"]:
+                _parser_modules[name] = sys.modules.pop(name)
+
+
+class _Parser:
+    """formulaic is given a plain name for each factor, and does the algebra of those names."""
+
+    def __init__(self, text: str, library: Any) -> None:
+        self._text = text
+        self._library = library
+        # A bracket within quotes must not end a factor.
+        self._masked = QUOTED_NAME.sub(lambda own: "_" * len(own[0]), text)
+        self._factors: dict[str, Factor] = {}  # by the name that stands for each
+        self._stand_ins: dict[tuple[str, bool, bool], str] = {}
+        self._spans: list[Span] = []  # in the text, of each character that formulaic is given
+
+    def written(self, columns: Sequence[str]) -> Written:
+        with self._reported():
+            tokens = list(self._library.algos.tokenize(self._masked))
+        line = ""
+        spans = []
+        for token in tokens:
+            word, span = self._word(token)
+            line += f"{word} "
+            spans += [span] * (len(word) + 1)
+        self._spans = spans
+        if line.count("~") != 1:
+            advice = "as in 'price ~ area + rooms'. In a shell, put the formula in quotes."
+            raise mistake(self._text, (0, len(self._text)), f"A formula has one ~, {advice}")
+        left, right = line.split("~")
+        targets = self._terms(left, False, ()) if left.strip() else []
+        if any(len(term) != 1 for term in targets) or "." in left.split():
+            raise mistake(self._text, spans[0], "A target is a column or an expression in I().")
+        taken = {name for (factor,) in targets for name in (factor.name, *factor.columns)}
+        has_dot = "." in right.split()
+        place = spans[len(left) + right.find(".") + 1] if has_dot else (0, 0)
+        others = [name for name in columns if name not in taken] if has_dot else []
+        rest = [self._stand_in(Factor(name, None, False, place)) for name in others]
+        if not right.strip():
+            raise mistake(self._text, spans[-1], "The formula has nothing after its ~.")
+        terms = self._terms(f"{' ' * len(left)}~{right}", True, rest)
+        ordered = tuple(sorted(filter(None, terms), key=len))
+        return Written(self._text, tuple(own for (own,) in targets), ordered, () in terms, has_dot)
+
+    def _word(self, token: Any) -> tuple[str, Span]:
+        kind = token.kind.value if token.kind else ""
+        start = token.source_start
+        span = start, token.source_end + 1
+        if kind == "python" or (kind == "name" and token.token != "."):
+            start = self._masked.index(token.token, start)
+            span = start, start + len(token.token)
+            return self._stand_in(self._factor(span, kind == "python")), span
+        if token.token == "[" or "|" in token.token:
+            advice = "For fixed effects, write C(column), or use `by` and `fixed_effects=True`."
+            raise mistake(self._text, span, f"A formula cannot hold | or [. {advice}")
+        return f"%{token.token}%" if token.token.isalpha() else token.token, span
+
+    def _stand_in(self, factor: Factor) -> str:
+        key = factor.name, factor.expression is None, factor.is_category
+        name = self._stand_ins.setdefault(key, f"factor{len(self._stand_ins)}")
+        self._factors.setdefault(name, factor)
+        return name
+
+    def _factor(self, span: Span, is_computed: bool) -> Factor:
+        text = self._text[slice(*span)].strip()
+        if not is_computed:
+            if text[0] in "'\"":
+                raise mistake(self._text, span, "Put backticks around a name, not quotes.")
+            return Factor(text.strip("`"), None, False, span)
+        is_category = text.startswith("C(")
+        text = text[2:-1].strip() if is_category else text
+        expression = text[2:-1] if text.startswith("I(") else text
+        try:
+            root = parse(expression).root
+        except UsageError as error:
+            if is_category and "," in text and "cannot hold" in str(error):
+                cause = "C takes one column. Choose the level to leave out with `reference`."
+                raise mistake(self._text, span, cause) from None
+            raise
+        if root.operation == "column" and expression == text:
+            return Factor(root.value, None, is_category, span)
+        return Factor(_printed(text), expression.strip(), is_category, span)
+
+    def _terms(self, line: str, intercept: bool, rest: Sequence[str]) -> list[tuple[Factor, ...]]:
+        """The intercept is the term of no factors."""
+        parser = self._library.DefaultFormulaParser(include_intercept=intercept)
+        context = {"__formulaic_variables_available__": rest}
+        with self._reported():
+            if _products(parser.get_ast(line), len(rest)) > _MOST_PRODUCTS:
+                raise self._too_many()
+            found = parser.get_terms(line, context=context).root
+        if len(found) > MAX_COLUMNS:
+            raise self._too_many()
+        terms = []
+        for term in found:
+            for own in term.factors:
+                if own.expr not in self._factors and own.expr != "1":
+                    cause = "Write arithmetic in I(), as in I(2 * x)."
+                    raise mistake(self._text, self._spans[own.token.source_start], cause)
+            terms.append(tuple(self._factors[own.expr] for own in term.factors if own.expr != "1"))
+        if max(map(len, terms), default=0) > MAX_FACTORS:
+            raise UsageError(f"An interaction has at most {MAX_FACTORS} factors.")
+        return terms
+
+    def _too_many(self) -> UsageError:
+        return UsageError(f"The formula has too many terms. The limit is {MAX_COLUMNS:,} columns.")
+
+    @contextlib.contextmanager
+    def _reported(self) -> Iterator[None]:
+        """formulaic reports a bad formula by exceptions of many classes."""
+        try:
+            yield
+        except UsageError:
+            raise
+        except Exception as error:
+            said, _, shown = re.sub(r"\x1b\[[0-9;]*m", "", str(error)).partition("\n\n")
+            span = 0, len(self._text)
+            if marked := re.match("(.*)⧛(.*)⧚", shown):
+                start, last = len(marked[1]), len(marked[1] + marked[2]) - 1
+                span = (
+                    (self._spans[start][0], self._spans[last][1]) if self._spans else (start, last)
+                )
+            said = re.sub(r"factor\d+", lambda own: self._factors[own[0]].name, said)
+            said = said.replace("`", "'").partition(" (tip")[0].rstrip(".")
+            if not type(error).__module__.startswith("formulaic"):
+                said = "an operator lacks its terms"
+            raise mistake(self._text, span, f"The formula cannot be read: {said}.") from None
+
+
+def _products(root: Any, columns: int) -> float:
+    """Bound the terms of any step from above, as a chain of `*` doubles them at each factor."""
+    nodes = [root]
+    for node in nodes:  # which grows, so that each node comes before its arguments
+        nodes += getattr(node, "args", ())
+    counts: dict[int, float] = {}
+    for node in reversed(nodes):
+        symbol = getattr(getattr(node, "operator", None), "symbol", "")
+        own = [counts[id(argument)] for argument in getattr(node, "args", ())]
+        count = max(columns, 1) if symbol == "." else sum(own) or 1
+        if symbol in ("*", ":"):
+            count = own[0] * own[1] + (sum(own) if symbol == "*" else 0)
+        elif symbol in ("**", "^"):
+            power = str(getattr(node.args[1], "token", ""))
+            if not (power.isdecimal() and 0 < int(power[:9]) <= MAX_FACTORS):
+                raise UsageError(f"In a formula, a power is a whole number up to {MAX_FACTORS}.")
+            if not hasattr(node.args[0], "args"):
+                raise UsageError("In a formula, ** crosses terms. For a power, write I(x**2).")
+            count = own[0] ** int(power)
+        counts[id(node)] = min(count, 2.0 * _MOST_PRODUCTS)
+    return max(counts.values())
+
+
+def _printed(text: str) -> str:
+    """Space an expression as formulaic does, which is as Python does."""
+    names: dict[str, str] = {}
+
+    def hidden(found: re.Match[str]) -> str:
+        if found["name"] is None:
+            return found[0]
+        names[key := f"_quoted{len(names)}_"] = quoted(found["name"])
+        return key
+
+    printed = ast.unparse(ast.parse(QUOTED_NAME.sub(hidden, text), mode="eval"))
+    return re.sub(r"_quoted\d+_", lambda own: names.get(own[0], own[0]), printed)

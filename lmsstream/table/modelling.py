@@ -1,0 +1,109 @@
+"""Settling `derive`, `where` and `formula` against a source's columns."""
+
+import dataclasses
+from collections.abc import Sequence
+
+from lmsstream.errors import UsageError, unknown
+from lmsstream.table.columns import Kind, Kinds
+from lmsstream.table.expressions.formula import Factor, Formula, Written, parse_formula
+from lmsstream.table.expressions.plan import Expressions, definitions
+from lmsstream.table.expressions.syntax import mistake, quoted
+from lmsstream.table.spec import Spec
+from lmsstream.table.terms import Term, codings
+
+_LABELLED = (Kind.TEXT, Kind.CODES)
+
+
+def asked_expressions(spec: Spec, kinds: Kinds) -> Expressions:
+    derive = definitions(spec.derive)
+    for name in derive.keys() & kinds.keys():
+        raise UsageError(f"There is a column {name!r} already. Give the derived one another name.")
+    return Expressions(derive, spec.where, {}, dict(kinds), spec.expressions.date_orders)
+
+
+def kinds_with(expressions: Expressions) -> Kinds:
+    """Check the expressions, and give the kinds of the read columns and then the derived ones."""
+    plan = expressions.plan()
+    return {**expressions.inputs, **{name: plan.type_of(name).kind for name in expressions.derive}}
+
+
+def with_formula(spec: Spec, kinds: Kinds) -> Spec:
+    """Keep what the formula needs, and any `columns` beside it."""
+    taken = {*spec.exclude, *spec.roles.values()}
+    offered = [name for name in spec.columns or kinds if name not in taken]
+    usable = {*spec.columns, *spec.categorical}
+    usable |= {name for name in offered if kinds[name] in (Kind.NUMBER, *_LABELLED)}
+    written = parse_formula(spec.formula or "", [name for name in offered if name in usable])
+    expressions, names = _with_factors(spec, written, kinds)
+    kinds = kinds_with(expressions)
+    categorical = {*spec.categorical}
+    for factor, name in names.items():
+        if factor.is_category or kinds[name] in _LABELLED:
+            categorical.add(name)
+        if name in categorical and factor in written.targets:
+            cause = (
+                f"{name!r} is a category. A target is a number, such as I({quoted(name)} == 'a')."
+            )
+            raise mistake(written.text, factor.span, cause)
+    model = written.named(names)
+    beside = [(name,) for name in spec.columns if name not in taken]
+    terms = _needed(model, beside, categorical)
+    interactions = {":".join(term): term for term in terms if len(term) > 1}
+    for name in interactions.keys() & kinds.keys():
+        raise UsageError(f"There is a column {name!r} already, so no interaction can be named so.")
+    used = dict.fromkeys(name for term in terms for name in term)
+    if not used:
+        raise UsageError("The formula names no column.")
+    expressions = dataclasses.replace(expressions, interactions=interactions)
+    read = expressions.reached_from(used)
+    unused = (name for name in offered if written.has_dot and name not in (*usable, *read))
+    return dataclasses.replace(
+        spec,
+        columns=tuple(map(":".join, terms)),
+        categorical=tuple(name for name in used if name in categorical),
+        left_out={name: str(kinds[name]) for name in unused},
+        expressions=expressions,
+        model=model,
+    )
+
+
+def _with_factors(
+    spec: Spec, written: Written, kinds: Kinds
+) -> tuple[Expressions, dict[Factor, str]]:
+    """Derive a column for each factor that is computed, and give every factor's name."""
+    derive = dict(spec.expressions.derive)
+    uses = {name: role for role, name in spec.roles.items()} | dict.fromkeys(
+        spec.exclude, "exclude"
+    )
+    plain = {factor.name for factor in written.factors if not factor.is_category}
+    names = {}
+    for factor in written.factors:
+        name, expression = factor.name, factor.expression
+        cause: object = None
+        if expression is None and name not in kinds:
+            cause = unknown("column", name, kinds)
+        elif expression is not None and name in kinds:
+            cause = f"There is a column {name!r} already. To use it, write {quoted(name)}."
+        elif name in uses:
+            cause = f"{name!r} is given to `{uses[name]}`, so it cannot have another use."
+        if cause:
+            raise mistake(written.text, factor.span, cause)
+        is_labelled = name in spec.categorical or kinds.get(name) in _LABELLED
+        if factor.is_category and name in plain and not is_labelled:  # as in `x + C(x)`
+            name, expression = f"C({name})", expression or quoted(name)
+        if expression is not None:
+            derive[name] = expression
+        names[factor] = name
+    return dataclasses.replace(spec.expressions, derive=derive), names
+
+
+def _needed(model: Formula, beside: Sequence[Term], categorical: set[str]) -> list[Term]:
+    """`a:b` of two categories is fitted with the levels of `b` too, unless it has no intercept."""
+    terms = [*((name,) for name in model.targets), *model.terms]
+    for intercept in (model.intercept, False):
+        for own in codings(model.terms, categorical, intercept).values():
+            terms += [tuple(coding) for coding in own]
+    distinct: dict[frozenset[str], Term] = {}
+    for term in filter(None, (*terms, *beside)):
+        distinct.setdefault(frozenset(term), term)
+    return list(distinct.values())
