@@ -18,7 +18,7 @@ from lmsstream.table.prepare import Batch, Position, prepare
 from lmsstream.table.spec import Spec
 
 EXPRESSION_BYTES = 16 << 20  # for the steps of all the expressions, in each worker
-_MOST_STEP_ROWS = 1 << 16
+_MOST_STEP_ROWS = 1 << 17
 
 
 class Reducer(ABC, Generic[N]):
@@ -37,7 +37,7 @@ class Reducer(ABC, Generic[N]):
 
     @functools.cached_property
     def step_rows(self) -> int:
-        """Expressions are computed on so few rows at once that their steps stay in the cache."""
+        """Expressions are computed on so few rows at once that their steps take little memory."""
         if not self.spec.expressions:
             return self.leaf_rows
         return min(max(EXPRESSION_BYTES // (8 * self.spec.plan.size + 1), 256), _MOST_STEP_ROWS)

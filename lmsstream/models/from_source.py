@@ -9,6 +9,7 @@ from lmsstream.coreset.request import request_for, require_one_way, split_refere
 from lmsstream.coreset.value import Coreset
 from lmsstream.coreset.variables import require_kept
 from lmsstream.errors import UsageError
+from lmsstream.kernel.sizes import MAX_BOOSTED_WIDTH
 from lmsstream.models.settings import NO_TARGET, Settings
 from lmsstream.pipeline.compression import compress_in_memory
 from lmsstream.table.columns import Names, as_names
@@ -34,8 +35,6 @@ def coreset_for(
     running = {name: value for name, value in given.items() if name in RUNNING}
     keywords = {name: value for name, value in given.items() if name not in RUNNING}
     keywords = {"degree": 4 if settings.robust or settings.poly == 2 else 2} | keywords
-    if keywords["degree"] == 2:  # no one will see the rows, and a sketch is the quicker
-        keywords = {"method": "sketch"} | keywords
     options = Options.of(keywords | {"formula": formula})
     asked = options.spec
     settings.require_possible(asked.degree, asked.weights is not None, asked.by is not None)
@@ -60,6 +59,12 @@ def coreset_for(
             split_reference(token, spec.categorical)
         if left_out := ", ".join(f"{name} ({why})" for name, why in spec.left_out.items()):
             logging.getLogger("lmsstream").warning("Left out: %s", left_out)
-        return spec
+        # No one will see the rows, and past this width real ones cost far more than a sketch.
+        is_wide = spec.degree == 2 and len(spec.columns) > MAX_BOOSTED_WIDTH
+        return (
+            dataclasses.replace(spec, method="sketch")
+            if is_wide and spec.method == "auto"
+            else spec
+        )
 
     return compress_in_memory(source, options, narrowed, **running)

@@ -72,18 +72,17 @@ def to_block(
         is_finite = copy_matrix(chunk.values, values) & (not _blank(values, chunk.names, spec))
         float32 = frozenset(chunk.names if is_float32(chunk.values) else ())
         return Block(values, float32=float32, is_finite=is_finite)
-    columns = chunk.columns
     converter = Converter(chunk, spec)
-    kept = converter.kept
+    columns, kept = converter.cells.columns, converter.cells.kept
     for name in filter(columns.__contains__, spec.empty):
-        converter.require_blank(name)
+        converter.cells.require_blank(name)
     is_finite = copy_columns([converter.numbers(name) for name in spec.numbers], values)
     is_finite &= not _blank(values, spec.numbers, spec)
     if kept is not None and not is_finite:
         values[~kept] = 0.0
         is_finite = are_finite(values)
     weights = None
-    if spec.weights is not None and (spec.weights in columns or spec.plan.computes(spec.weights)):
+    if spec.weights is not None and (spec.weights in columns or spec.weights in spec.computed):
         weights = np.array(converter.numbers(spec.weights), np.float64)
         _blank(weights[:, None], [spec.weights], spec)
         weights = weights if kept is None else np.where(kept, weights, 1.0)
@@ -91,7 +90,7 @@ def to_block(
     books = dict(codebooks or {})
     for name in spec.labels:
         labels[name], books[name] = converter.labels(name, books.get(name, Codebook()))
-    read = (name for name in spec.numbers if not spec.plan.computes(name))
+    read = (name for name in spec.numbers if name not in spec.computed)
     float32 = frozenset(name for name in read if is_float32(columns[name]))
     inputs = converter.inputs()
     filtering = kept, converter.unmet, inputs, extents_of_inputs(inputs, kept)
@@ -104,7 +103,7 @@ def _blank(values: Floats, names: Sequence[str], spec: Spec) -> bool:
         return False
     marked: dict[float, Mask] = defaultdict(lambda: np.zeros(len(names), bool))
     for j, name in enumerate(names):
-        for mark in () if spec.plan.computes(name) else numbers_for(spec.na_values, name):
+        for mark in () if name in spec.computed else numbers_for(spec.na_values, name):
             marked[mark][j] = True
     has_marks = False
     for mark, columns in marked.items():

@@ -14,8 +14,8 @@ from lmsstream.kernel.counting import counts_of
 from lmsstream.table import splitting
 from lmsstream.table.blocks import Block, Codebooks, to_block
 from lmsstream.table.chunks import Chunk
-from lmsstream.table.converting import INFINITE
 from lmsstream.table.dropped import Dropped
+from lmsstream.table.expressions.evaluation import INFINITE
 from lmsstream.table.labels import Labels, in_order
 from lmsstream.table.spec import Levels, Spec
 from lmsstream.table.splitting import Split

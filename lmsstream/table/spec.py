@@ -132,7 +132,7 @@ class Spec(Frozen):
         return self._read(self.labels, Type.TEXT, Type.DATE)
 
     def _read(self, names: Iterable[str | None], *types: Type) -> tuple[str, ...]:
-        own = (name for name in names if name and not self.plan.computes(name))
+        own = (name for name in names if name and name not in self.computed)
         return tuple(dict.fromkeys((*own, *self.plan.inputs_of(*types))))
 
     @functools.cached_property

@@ -4,20 +4,21 @@ A row whose value cannot be computed, as in `log(0)`, is a gap that carries a fa
 error only if it reaches a result that is used, so `where(x > 0, log(x), 0)` has none.
 """
 
+import contextlib
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from lmsstream.arrays import Mask
+from lmsstream.arrays import Floats, Mask
 from lmsstream.errors import DataError, RowError
 from lmsstream.kernel.selection import are_finite
 from lmsstream.table.date_columns import one_date
 from lmsstream.table.dates import DAY, GREGORIAN, HOUR, Dates
 from lmsstream.table.expressions.checking import EQUALITIES, ORDERINGS, Type
 from lmsstream.table.expressions.syntax import DATE_FUNCTIONS, Expression, Node
-from lmsstream.table.labels import Labels
+from lmsstream.table.labels import Codebook, Labels
 
 
 class Value(NamedTuple):
@@ -31,7 +32,11 @@ class Value(NamedTuple):
 
 def _remainder(dividend: Any, divisor: Any) -> Any:
     """Past 2⁵³ the last digits have been rounded away, and the remainder with them."""
-    return np.where(np.abs(dividend) < 2.0**53, np.remainder(dividend, divisor), np.nan)
+    return np.remainder(dividend, np.where(np.abs(dividend) < 2.0**53, divisor, 0.0))
+
+
+def _product(*factors: Any) -> Any:
+    return functools.reduce(np.multiply, factors)
 
 
 _ARITHMETIC: dict[str, Callable[..., Any]] = {
@@ -59,20 +64,52 @@ _ARITHMETIC: dict[str, Callable[..., Any]] = {
     "maximum": lambda *values: functools.reduce(np.maximum, values),
 }
 _COMPARISONS = {"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal}
+INFINITE = "the value is infinite. If it marks a gap, pass `na_values='inf'`."
 _ADVICE = "Leave such rows out with `where`."
 
 
-class Evaluator:
-    """`read` gives a source's column as a type, and `spelt` the label that a text stands for."""
+class Cells(Protocol):
+    """It gives the columns of a source."""
 
-    def __init__(
-        self, length: int, read: Callable[[str, Type], Value], spelt: Callable[[str], str]
-    ) -> None:
+    def measurements(self, name: str) -> Floats: ...
+    def is_float32(self, name: str) -> bool: ...
+    def dates(self, name: str) -> Dates: ...
+    def labels(self, name: str, book: Codebook) -> tuple[Labels, Codebook]: ...
+    def spelt(self, text: str) -> str: ...
+
+
+class Evaluator:
+    """Nothing that it holds refers back to it, so a chunk's memory is freed with it, at once."""
+
+    def __init__(self, length: int, cells: Cells) -> None:
         self._length = length
-        self._read = read
-        self._spelt = spelt
+        self._cells = cells
+        self._read: dict[tuple[str, Type], Value] = {}
         self._causes: list[Callable[[int], str]] = []
         self.derived: dict[str, Value] = {}
+
+    def column(self, name: str, kind: Type) -> Value:
+        if name in self.derived:
+            return self.derived[name]
+        if (name, kind) not in self._read:
+            self._read[name, kind] = self._as_read(name, kind)
+        return self._read[name, kind]
+
+    def _as_read(self, name: str, kind: Type) -> Value:
+        if kind == Type.TEXT:
+            labels = self._cells.labels(name, Codebook())[0]
+            return Value(labels, _if_any(labels.codes < 0))
+        if kind == Type.DATE:
+            dates = self._cells.dates(name)
+            return Value(dates, _if_any(np.isnan(dates.time)))
+        numbers = self._cells.measurements(name)
+        value = Value(numbers)
+        if not are_finite(numbers):
+            value = Value(numbers, _if_any(np.isnan(numbers)))
+            value = self._with_faults(
+                value, np.isinf(numbers), lambda _: f"in {name!r}, {INFINITE}"
+            )
+        return value._replace(is_float32=self._cells.is_float32(name))
 
     def value_of(self, expression: Expression) -> Value:
         with np.errstate(all="ignore"):
@@ -89,7 +126,7 @@ class Evaluator:
                 row = int((faults > 0).argmax())
                 raise RowError(row, column, self._causes[faults[row] - 1](row))
 
-    def with_faults(self, value: Value, rows: Any, cause: Callable[[int], str]) -> Value:
+    def _with_faults(self, value: Value, rows: Any, cause: Callable[[int], str]) -> Value:
         """Give the value with a fault in those of the `rows` that are no gap."""
         rows = rows if value.gaps is None else rows & ~value.gaps
         if not rows.any():
@@ -97,25 +134,29 @@ class Evaluator:
         self._causes.append(cause)
         return _joined(value.data, [value, Value(None, rows, rows * np.int32(len(self._causes)))])
 
-    def product(self, name: str, factors: Sequence[Value]) -> Value:
-        with np.errstate(all="ignore"):
-            numbers = (np.asarray(own.data, np.float64) for own in factors)
-            value = _joined(functools.reduce(np.multiply, numbers), factors)
-        return self._finite(value, lambda row: f"{name} is too large. {_ADVICE}")
+    def product(self, factors: Sequence[str]) -> Value:
+        values = [self.column(name, Type.NUMBER) for name in factors]
+        return self._computed(_product, values, lambda _: f"the product is too large. {_ADVICE}")
 
-    def _finite(self, value: Value, cause: Callable[[int], str]) -> Value:
-        if value.gaps is None and are_finite(value.data):
-            return value
-        return self.with_faults(value, ~np.isfinite(value.data), cause)
+    def _computed(
+        self, function: Callable[..., Any], arguments: Sequence[Value], cause: Callable[[int], str]
+    ) -> Value:
+        """The processor's flags say whether any result is not finite, which spares a look."""
+        numbers = [np.asarray(own.data, np.float64) for own in arguments]
+        with contextlib.suppress(FloatingPointError), np.errstate(all="raise", under="ignore"):
+            return _joined(function(*numbers), arguments)
+        with np.errstate(all="ignore"):
+            value = _joined(function(*numbers), arguments)
+        return self._with_faults(value, ~np.isfinite(value.data), cause)
 
     def _value(self, node: Node, expression: Expression) -> Value:
         operation = node.operation
         if operation == "column":
-            return self.derived.get(node.value) or self._read(node.value, Type(node.type))
+            return self.column(node.value, Type(node.type))
         if operation == "number":
             return Value(np.float64(node.value))
         if operation == "text" and node.type == Type.TEXT:
-            return Value(Labels(np.array(0, np.int32), (self._spelt(node.value),)))
+            return Value(Labels(np.array(0, np.int32), (self._cells.spelt(node.value),)))
         if operation == "text":
             return Value(node.value)  # a date, which is read in the calendar of the dates it meets
         arguments = [self._value(own, expression) for own in node.arguments]
@@ -133,19 +174,18 @@ class Evaluator:
             is_text = node.arguments[0].type == Type.TEXT
             operands = _codes(arguments) if is_text else _comparable(arguments)
             return _joined(_compared(operation, operands), arguments)
-        numbers = [np.asarray(own.data, np.float64) for own in arguments]
 
         def cause(row: int) -> str:
             given = (
-                f"{expression.text_of(own)} is {self.for_each_row(values)[row]:.6g}"
-                for own, values in zip(node.arguments, numbers, strict=True)
+                f"{expression.text_of(own)} is {np.take(value.data, row, mode='clip'):.6g}"
+                for own, value in zip(node.arguments, arguments, strict=True)
                 if own.operation != "number"
             )
             why = f", as {shown}" if (shown := " and ".join(given)) else ""
             fault = "cannot be computed" if operation == "%" else "is not finite"
             return f"{text} {fault}{why}. {_ADVICE}"
 
-        return self._finite(_joined(_ARITHMETIC[operation](*numbers), arguments), cause)
+        return self._computed(_ARITHMETIC[operation], arguments, cause)
 
     def _of_dates(self, operation: str, text: str, arguments: Sequence[Value]) -> Value:
         dates = _in_one_calendar(text, [own.data for own in arguments])
@@ -168,7 +208,11 @@ class Evaluator:
         else:
             data = first.part(operation)
         cause = f"{text} needs a day, and this is only a time."
-        return self.with_faults(_joined(data, arguments), lacks_day, lambda row: cause)
+        return self._with_faults(_joined(data, arguments), lacks_day, lambda row: cause)
+
+
+def _if_any(mask: Mask) -> Mask | None:
+    return mask if mask.any() else None
 
 
 def _mask_of(faults: Any) -> Any:

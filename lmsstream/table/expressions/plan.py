@@ -56,9 +56,6 @@ class Plan(Frozen):
     def type_of(self, name: str) -> Type:
         return Type(self.derived[name].root.type)
 
-    def computes(self, name: str) -> bool:
-        return name in self.derived or name in self.products
-
     @functools.cached_property
     def inputs(self) -> tuple[tuple[str, Type], ...]:
         """These are the source's columns that it reads, each with a type that it is read as."""
