@@ -23,7 +23,7 @@ def pandas_table(catalogue: Catalogue, group: str) -> Table | None:
         declared = array.attrs.get("value_type", "")
         name = "values" if name == "N." else name
         kind = _kind(array.dtype, declared)
-        variable = Variable(name, kind, array.path, coding=_viewed(declared))
+        variable = Variable(name, kind, array.path, coding=_viewed(declared, "tz" in array.attrs))
         return Table((group,), "pandas series", array.shape, {array.path: (0,)}, (variable,))
     if form in ("frame_table", "series_table"):
         return _appendable(catalogue, group)
@@ -57,7 +57,7 @@ def _fixed(catalogue: Catalogue, group: str) -> Table:
             raise DataError(f"There are no rows in the frame {group}.")
         declared = block.attrs.get("value_type", "")
         kind = Kind.OTHER if block.dtype.hasobject else _kind(block.dtype, declared)
-        coding = _viewed(declared or block.attrs.get("dtype", ""))
+        coding = _viewed(declared or block.attrs.get("dtype", ""), "tz" in block.attrs)
         across = len(block.shape) == 2
         if kind != Kind.OTHER:
             axes[block.path] = (0, ACROSS) if across else (0,)
@@ -102,14 +102,17 @@ def _kind(dtype: Any, declared: Any) -> Kind:
     return Kind.DATE if is_date else kind_of_dtype(dtype)
 
 
-def _viewed(declared: Any) -> Coding:
+def _viewed(declared: Any, has_zone: bool) -> Coding:
     known = re.fullmatch(r"bool|(datetime|timedelta)64\[\w+\]", text_of(declared))
-    return Coding(viewed_as=known[0] if known else None)
+    if not known:
+        return Coding()
+    return Coding(viewed_as=known[0], hides_zone=has_zone and known[1] == "datetime")
 
 
 def _coding(catalogue: Catalogue, array: Array, field: str) -> Coding:
     if text_of(array.attrs.get(f"{field}_meta", "")) != "category":
-        return _viewed(array.attrs.get(f"{field}_dtype", ""))
+        has_zone = "tz" in _literals(catalogue.groups[array.group].get("info"))
+        return _viewed(array.attrs.get(f"{field}_dtype", ""), has_zone)
     path = f"{array.group}/meta/{field}/meta/table"
     levels = catalogue.values(path)["values"] if path in catalogue.arrays else ()
     return Coding(levels=dict(enumerate(map(text_of, levels))))

@@ -18,6 +18,7 @@ from lmsstream.sources.stored.table import ACROSS, Coding, Variable
 from lmsstream.sources.stored.view import Boxes, View
 from lmsstream.table.chunks import SAMPLE_ROWS, Chunk
 from lmsstream.table.columns import Kind, own_names
+from lmsstream.table.expressions.checking import Type
 from lmsstream.table.options import Options
 from lmsstream.table.spec import Spec
 from lmsstream.table.tokens import numbers_for
@@ -132,6 +133,12 @@ class StoredSource(Source):
             is_decoded = is_native or variable.coding.clock or variable.coding.viewed_as
             if variable.kind == Kind.DATE and not is_decoded:
                 raise DataError(f"The dates in column {name!r} of {self.name} cannot be decoded.")
+        for name in spec.plan.inputs_of(Type.DATE):
+            if view.variables[name].coding.hides_zone:
+                raise DataError(
+                    f"pandas stored a time zone beside column {name!r} of {self.name}, in a form "
+                    "that is not read. Save the table as Parquet, which keeps it."
+                )
         for name, variable in view.variables.items():
             if view.arrays[variable.path].is_partly_mapped and self._unfilled_reads_as_data(name):
                 raise DataError(

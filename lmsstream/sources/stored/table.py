@@ -33,6 +33,7 @@ class Coding:
     viewed_as: str | None = None  # booleans and dates that are stored as integers
     valid: Limits = _ANY  # of the stored values
     valid_unpacked: Limits = _ANY
+    hides_zone: bool = False  # times in UTC, whose own zone is pickled beside them
 
     @classmethod
     def of(cls, array: Array) -> "Coding":

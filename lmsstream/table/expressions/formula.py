@@ -141,8 +141,10 @@ class _Parser:
             raise mistake(self._text, (0, len(self._text)), f"A formula has one ~, {advice}")
         left, right = line.split("~")
         targets = self._terms(left, False, ()) if left.strip() else []
-        if any(len(term) != 1 for term in targets) or "." in left.split():
-            raise mistake(self._text, spans[0], "A target is a column or an expression in I().")
+        if any(len(term) != 1 for term in targets) or {".", "-"} & {*left.split()}:
+            raise mistake(
+                self._text, spans[0], "A target is a column, or arithmetic in I(), as in I(a - b)."
+            )
         taken = {name for (factor,) in targets for name in (factor.name, *factor.columns)}
         has_dot = "." in right.split()
         place = spans[len(left) + right.find(".") + 1] if has_dot else (0, 0)
