@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -9,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from support import ROOT, sample
+from support import HOUSES, ROOT, sample, shared
 
 import lmsstream
 from lmsstream.cli.main import main
@@ -44,13 +45,25 @@ def test_a_pages_python_runs_and_its_links_lead_somewhere(page):
         assert (page.parent / target).exists()
 
 
-def test_the_readmes_first_example_prints_what_it_shows():
-    shown = re.search(r"```console\n(.*?)```", PAGES[0].read_text(), re.DOTALL)[1]
-    Path("examples").symlink_to(ROOT / "examples")
-    for step in shown.split("$ ")[1:]:
+def assert_prints_what_it_shows(page):
+    """Three points stand for the rest of an output."""
+    shown = "".join(re.findall(r"```console\n(.*?)```", page.read_text(), re.DOTALL))
+    for step in shown.replace("\\\n", "").split("$ ")[1:]:
         line, _, output = step.partition("\n")
-        command = [sys.executable, *line.replace("lmsstream", "python -m lmsstream").split()[1:]]
-        assert subprocess.run(command, stdout=subprocess.PIPE, text=True).stdout == output
+        words = shlex.split(line.replace("lmsstream", "python -m lmsstream"), comments=True)
+        done = subprocess.run([sys.executable, *words[1:]], stdout=subprocess.PIPE, text=True)
+        start, points, _ = output.partition("...\n")
+        assert done.returncode == 0 and done.stdout[: len(start) if points else None] == start
+
+
+def test_the_readmes_first_example_prints_what_it_shows():
+    Path("examples").symlink_to(ROOT / "examples")
+    assert_prints_what_it_shows(PAGES[0])
+
+
+def test_the_tutorial_prints_what_it_shows():
+    Path("kc_house_data.csv").symlink_to(shared(HOUSES))
+    assert_prints_what_it_shows(ROOT / "docs" / "tutorial.md")
 
 
 def keys_in(stored):
@@ -72,7 +85,11 @@ def needed_keys(stored, load):
         holder[key] = value
 
 
-@pytest.mark.parametrize("options", [{"method": "sketch"}, {"degree": 4}], ids=str)
+@pytest.mark.parametrize(
+    "options",
+    [{"method": "sketch"}, {"degree": 4}, {"formula": "y ~ a * b", "where": "a < 2"}],
+    ids=str,
+)
 def test_every_key_that_loading_needs_is_in_the_manual(options):
     frame = sample()[["a", "b", "y"]].assign(g=np.arange(3000) % 2, again=lambda own: own.a)
     frame.loc[::9, "b"] = np.nan
@@ -94,7 +111,7 @@ def test_every_key_that_loading_needs_is_in_the_manual(options):
     for target, settings in fits:
         needed |= {*needed_keys(lmsstream.fit(coreset, target, **settings).to_dict(), load_model)}
     listed = re.findall(r"`(\w+)`", (ROOT / "docs" / "file-format.md").read_text())
-    assert len(needed) > 60 and needed - {*listed} <= {*frame, "0", "1"}
+    assert len(needed) > 60 and needed - {*listed} <= {*frame, "a:b", "0", "1"}
 
 
 def test_every_flag_is_in_the_manual():
