@@ -98,8 +98,15 @@ def _detect_delimiter(lines: list[str]) -> str:
         # Bars also make lists within a field: `1.5,7,1|2|3` holds numbers by either mark.
         is_tied = rival == "," and merits[rival] == merits[best]
         if any_values and (is_tied or count > merits[best][2]):
-            raise DataError(f"its delimiter may be {best!r} or {rival!r}. Pass `delimiter`.")
+            raise _either(best, rival)
+    # Spaces also group digits, and commas mark decimals: `1,5 200,5` is all values by either.
+    if best == "," and merits.get(" ") == merits.get(best, ()) and merits[best][1]:
+        raise _either(best, " ")
     return best
+
+
+def _either(first: str, second: str) -> DataError:
+    return DataError(f"its delimiter may be {first!r} or {second!r}. Pass `delimiter`.")
 
 
 def _merit(rows: list[list[str]]) -> tuple[bool, bool, int]:

@@ -305,6 +305,20 @@ def test_lists_of_numbers_within_a_field_are_not_taken_for_columns(text, rows):
     assert read(text, delimiter=",").rows.tolist() == rows
 
 
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        ("-10,17 true\n3,5 true\n", [[-10.17, 1], [3.5, 1]]),
+        ("1,5 200,5\n2,25 310,75\n", [[1.5, 200.5], [2.25, 310.75]]),
+    ],
+)
+def test_decimal_commas_between_spaces_are_not_taken_for_delimiters(text, rows):
+    with pytest.raises(DataError, match="may be ',' or ' '. Pass `delimiter`"):
+        read(text)
+    assert read(text, delimiter="space").rows.tolist() == rows
+    assert read("a b\n" + text).rows.tolist() == rows
+
+
 def test_a_quoted_field_ends_at_the_delimiter():
     text = '"a b" cde 9927 -0,5\n"c d" ab 6786 5,5\n'
     assert read(text).rows.tolist() == [[9927, -0.5], [6786, 5.5]]
