@@ -55,9 +55,10 @@ class Node(Frozen):
 
     def require_folds(self, labels: Sequence[str]) -> None:
         if empty := in_order(set(labels) - {key.fold for key in self.parts}):
+            why = " Folds are cut before `where` applies." if self.dropped.filtered else ""
             raise DataError(
-                f"Fold {empty[0]} is empty, so there is nothing to validate on. Use fewer folds, "
-                "or give `alpha`."
+                f"Fold {empty[0]} is empty, so there is nothing to validate on.{why} Use fewer "
+                "folds, or give `alpha`."
             )
         if len(labels) == 1:
             raise DataError("There is only one fold, and cross-validation needs two. Give `alpha`.")

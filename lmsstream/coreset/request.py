@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from lmsstream.errors import NotExactError, UsageError, keyword, unknown
 from lmsstream.table.columns import Names, as_names
+from lmsstream.table.expressions.checking import Type
 from lmsstream.table.expressions.formula import Factor, Formula, parse_formula
 from lmsstream.table.expressions.syntax import mistake, parse
 from lmsstream.table.labels import label_text
@@ -50,12 +51,15 @@ def _among_kept(spec: Spec, text: str) -> Formula:
     known = {own for name in spec.columns for own in spec.terms.factors(name)}
     names = {}
     for factor in written.factors:
-        if (name := _kept_as(spec, factor, known)) is None:
+        is_written = written.text[slice(*factor.span)] != "."
+        if (name := _kept_as(spec, factor, known) if is_written else factor.name) is None:
             is_known = factor.name in (*known, *spec.expressions.inputs, *spec.left_out)
             if factor.expression is None and not is_known:
                 cause = unknown("column", factor.name, single)
                 raise mistake(written.text, factor.span, f"{cause} If the source has it: {advice}")
             what = f"{factor.name} as a category" if factor.is_category else factor.name
+            if not factor.is_category and _kept_as(spec, factor._replace(is_category=True), known):
+                what += " as a number, but only as a category, which C() gives"
             raise NotExactError(f"The coreset does not keep {what}. {advice}")
         names[factor] = name
     model = written.named(names)
@@ -75,10 +79,18 @@ def _kept_as(spec: Spec, factor: Factor, known: set[str]) -> str | None:
     if factor.expression is not None:
         root = parse(factor.expression).root
         same = [name for name, text in spec.expressions.derive.items() if parse(text).root == root]
-        names = sorted(same, key=lambda name: (name in spec.categorical, name != factor.name))
+        names = sorted(same, key=lambda name: name != factor.name)
         names += [root.value] if root.operation == "column" else []
-    fits = (name for name in names if name in spec.categorical or not factor.is_category)
-    return next((name for name in fits if name in known), None)
+
+    def serves(name: str) -> bool:
+        """The formula must mean here what it would mean on the source."""
+        if factor.is_category or name not in spec.categorical:
+            return factor.is_category == (name in spec.categorical)
+        if factor.expression is None:
+            return not (spec.model and name in spec.model.recast)
+        return name in spec.computed and spec.plan.type_of(name) == Type.TEXT
+
+    return next((name for name in names if name in known and serves(name)), None)
 
 
 def references_in(given: Any, levels: Levels) -> Mapping[str, str]:

@@ -98,7 +98,9 @@ class StreamingCoreset:
             self._plain_shape = (len(reader.names),)
 
     def _start(self, reader: ChunkReader, first: Chunk, fold: Any) -> Accumulator[Node]:
-        spec = choose_columns(reader.with_targets(self._options.spec), reader.kinds)
+        spec = choose_columns(
+            reader.with_targets(self._options.spec), reader.kinds, [reader.spellings]
+        )
 
         def evidence(name: str) -> list[Evidence]:
             return [Evidence(reader.kinds[name], reader.spellings.get(name), [first.columns[name]])]

@@ -59,12 +59,9 @@ def coreset_for(
             split_reference(token, spec.categorical)
         if left_out := ", ".join(f"{name} ({why})" for name, why in spec.left_out.items()):
             logging.getLogger("lmsstream").warning("Left out: %s", left_out)
-        # No one will see the rows, and past this width real ones cost far more than a sketch.
-        is_wide = spec.degree == 2 and len(spec.columns) > MAX_BOOSTED_WIDTH
-        return (
-            dataclasses.replace(spec, method="sketch")
-            if is_wide and spec.method == "auto"
-            else spec
-        )
+        # No one will see the rows, and in a wide table real ones cost far more than a sketch.
+        is_wide = spec.categorical or len(spec.columns) > MAX_BOOSTED_WIDTH
+        is_free = spec.method == "auto" and spec.degree == 2
+        return dataclasses.replace(spec, method="sketch") if is_wide and is_free else spec
 
     return compress_in_memory(source, options, narrowed, **running)

@@ -10,7 +10,7 @@ import numpy as np
 
 from lmsstream.arrays import Floats, Ints
 from lmsstream.coreset.reducer import Reducer
-from lmsstream.errors import RowError, UsageError
+from lmsstream.errors import RowError, UsageError, listed
 from lmsstream.kernel.bounds import Bounds
 from lmsstream.kernel.selection import Selection
 from lmsstream.models.results import ByGroup, Pca, Regression, Result
@@ -18,7 +18,7 @@ from lmsstream.models.surface import surface_of
 from lmsstream.pipeline.executors import InOrder
 from lmsstream.pipeline.inputs import Inputs
 from lmsstream.pipeline.scan import Progress, scan
-from lmsstream.table.columns import as_names
+from lmsstream.table.columns import as_names, default_names
 from lmsstream.table.labels import spellings_to_keep
 from lmsstream.table.marks import Extent, Extents, added, extents_of, require_no_marks
 from lmsstream.table.options import Options
@@ -56,16 +56,16 @@ def _groups_of(result: Result) -> tuple[str, ...]:
 
 def predict_array(result: Result, data: Any, options: Keywords) -> Floats:
     spec = spec_of(result).without_filter()
-    expressions = spec.expressions
-    factors = (
-        own for name in (*spec.columns, *spec.roles.values()) for own in spec.terms.factors(name)
-    )
-    reached = (own for name in factors for own in expressions.reached_from([name]))
-    names = [name for name in dict.fromkeys(reached) if name not in expressions.derive]
     if isinstance(data, list) and data and isinstance(data[0], list | tuple):
         data = np.array(data, object if spec.read_as_text else None)
-    if isinstance(data, np.ndarray) and data.shape[1:] == (len(names),):
-        options = {"names": names, **options}
+    if isinstance(data, np.ndarray) and data.ndim == 2 and not options.get("names"):
+        if not spec.expressions and data.shape[1] == len(spec.needed):
+            options = {**options, "names": [*spec.columns, *spec.roles.values()]}
+        elif spec.expressions and not set(spec.needed) <= set(default_names(data.shape[1])):
+            raise UsageError(
+                f"The model computes its features from {listed(spec.needed)}. Pass a frame, or say "
+                "which column of the array is which with `names`."
+            )
     found = [np.empty((0, len(output_names(result))))]
     predict_each(result, data, options, found.append)
     values = np.concatenate(found)

@@ -30,7 +30,8 @@ class Inputs:
         """Open the sources, and settle the specification against them."""
         sources = open_sources(given, options, stop)
         kinds = common_kinds([(source.name, source.kinds) for source in sources], options.spec)
-        spec = choose_columns(sources[0].with_targets(options.spec), kinds)
+        spellings = (source.spellings for source in sources)
+        spec = choose_columns(sources[0].with_targets(options.spec), kinds, spellings)
         return cls._settled(sources, dataclasses.replace(spec, targets=sources[0].targets), options)
 
     @classmethod

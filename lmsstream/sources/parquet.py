@@ -15,6 +15,7 @@ from lmsstream.sources.protocol import CHUNK_BYTES, Partition, Source, reading
 from lmsstream.sources.sampling import judge_samples, spread
 from lmsstream.table.chunks import SAMPLE_ROWS, Chunk, ColumnChunk, kind_of_arrow
 from lmsstream.table.columns import Kind, check_count, own_names
+from lmsstream.table.expressions.checking import Type
 from lmsstream.table.options import Options
 from lmsstream.table.spec import Spec
 
@@ -64,18 +65,19 @@ class ParquetSource(Source):
 
     def partitions(self, spec: Spec, leaf_rows: int) -> Iterator[Partition]:
         batch_rows = max(CHUNK_BYTES // (8 * len(spec.needed) or 1), 1024)
+        coded = (*spec.labels, *spec.plan.inputs_of(Type.TEXT))  # times seldom repeat
         groups: list[int] = []
         start = rows = 0
         for k, size in enumerate(self._sizes):
             if rows and rows + size > leaf_rows:
-                yield self._partition(groups, start, spec.needed, batch_rows, spec.read_as_text)
+                yield self._partition(groups, start, spec.needed, batch_rows, coded)
                 groups = []
                 start += rows
                 rows = 0
             groups.append(k)
             rows += size
         if rows:
-            yield self._partition(groups, start, spec.needed, batch_rows, spec.read_as_text)
+            yield self._partition(groups, start, spec.needed, batch_rows, coded)
 
     def reading_bytes(self, spec: Spec, leaf_rows: int) -> int:
         column = min(_COLUMN_BYTES, 40 * max(self._sizes, default=0)) + 32 * 1024

@@ -1,12 +1,13 @@
 """From the columns that sources offer to the ones that a coreset takes."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from lmsstream.errors import DataError, UsageError, listed, unknown
 from lmsstream.table.columns import Kind, Kinds
 from lmsstream.table.modelling import asked_expressions, kinds_with, with_formula
 from lmsstream.table.spec import Spec
+from lmsstream.table.spelling import Spelling
 from lmsstream.table.tokens import require_known_columns
 
 
@@ -27,8 +28,10 @@ def common_kinds(tables: Sequence[tuple[str, Kinds]], spec: Spec) -> Kinds:
     return merged
 
 
-def choose_columns(spec: Spec, found: Kinds) -> Spec:
-    """Settle `columns`, `left_out`, the expressions and the model."""
+def choose_columns(
+    spec: Spec, found: Kinds, spellings: Iterable[Mapping[str, Spelling]] = ()
+) -> Spec:
+    """Settle `columns`, `left_out`, the expressions and the model. Each source has `spellings`."""
     spec = dataclasses.replace(spec, expressions=asked_expressions(spec, found))
     kinds = kinds_with(spec.expressions)
     for name in (*spec.columns, *spec.exclude, *spec.categorical, *spec.roles.values()):
@@ -40,7 +43,10 @@ def choose_columns(spec: Spec, found: Kinds) -> Spec:
     for role, name in spec.roles.items():
         if name in (*spec.categorical, *spec.exclude):
             raise UsageError(f"{name!r} is given to `{role}`, so it cannot have another use.")
-    spec = with_formula(spec, kinds) if spec.formula is not None else _with_columns(spec, kinds)
+    coded = {name for own in spellings for name in own if own[name].is_coded}
+    spec = (
+        with_formula(spec, kinds, coded) if spec.formula is not None else _with_columns(spec, kinds)
+    )
     expressions = spec.expressions.only_for({*spec.columns, *spec.roles.values()})
     _check_kinds(spec, kinds_with(spec.expressions))
     spec = dataclasses.replace(spec, derive=(), where=None, formula=None, expressions=expressions)

@@ -1,5 +1,6 @@
 """Rows as a source or a caller gives them, before any column is converted."""
 
+import dataclasses
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -165,6 +166,10 @@ def judge_chunk(
         elif kinds[name] == Kind.NUMBER and whole and is_blank(column[:64]) and is_blank(column):
             kinds[name] = Kind.EMPTY
     judged, spellings = judge_columns(cells, na_values, decimal)
+    for name, column in chunk.columns.items():
+        is_typed = not isinstance(column, np.ndarray) or column.dtype.kind != "O"
+        if is_typed and cells.get(name) and all(map(str.isdecimal, filter(None, cells[name]))):
+            spellings[name] = dataclasses.replace(spellings[name], is_coded=True)
     return kinds | judged, spellings
 
 

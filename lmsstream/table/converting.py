@@ -8,11 +8,14 @@ from lmsstream.arrays import Floats, Mask
 from lmsstream.errors import DataError, listed
 from lmsstream.table.chunks import Chunk, arrow_of
 from lmsstream.table.expressions.checking import Type
-from lmsstream.table.expressions.evaluation import Evaluator, Value, holds
+from lmsstream.table.expressions.evaluation import Evaluator
+from lmsstream.table.expressions.operations import Value, holds
 from lmsstream.table.labels import Codebook, Labels, recoded, to_labels
 from lmsstream.table.reading import CellReader
 from lmsstream.table.spec import Spec
 from lmsstream.table.spelling import Spelling
+
+_ADVICE = " Leave such rows out with `where`."
 
 
 class Converter:
@@ -21,7 +24,7 @@ class Converter:
     def __init__(self, chunk: Chunk, spec: Spec) -> None:
         self._spec = spec
         self.cells = CellReader(chunk, spec)
-        self._evaluator = Evaluator(len(chunk), self.cells)
+        self._evaluator = Evaluator(len(chunk), self.cells, _ADVICE if spec.filters else "")
         self.unmet: Mask | None = None  # the rows that fail a filter which leaves out none
         if spec.expressions:
             self._derive()
@@ -39,8 +42,8 @@ class Converter:
                 kept = evaluator.for_each_row(holds(condition))
                 cells.kept = cells.judged = None if kept.all() else kept
             else:
-                self.unmet = evaluator.for_each_row(holds(condition, False))
-                cells.judged = ~self.unmet
+                cells.judged = evaluator.for_each_row(holds(condition))
+                self.unmet = ~cells.judged
         for name, expression in plan.derived.items():
             if name not in plan.for_condition:
                 evaluator.derived[name] = evaluator.value_of(expression)

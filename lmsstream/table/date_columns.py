@@ -1,6 +1,9 @@
 """A column of any type, read as dates."""
 
 import contextlib
+import functools
+import itertools
+import re
 from collections.abc import Collection
 from typing import Any
 
@@ -8,16 +11,35 @@ import numpy as np
 
 from lmsstream.errors import DataError, RowError
 from lmsstream.table import date_text
-from lmsstream.table.chunks import Column, arrow_of, as_arrow, filled
+from lmsstream.table.chunks import Column, arrow_of, as_arrow, filled, is_text
 from lmsstream.table.dates import DAY, GREGORIAN, CfTimes, Dates, day_number
 from lmsstream.table.labels import places_of
 
 ORDER_ADVICE = "Pass `date_order='dmy'` or `date_order='mdy'`, or `date_order='ymd'`."
+_END_OF_RULES = 24_837 * DAY  # 1 January 2038
+_CYCLE = 10_227 * DAY  # 28 years
+_TIME_ALONE = re.compile(r"\d\d?(:\d\d.*|\.\d\d\.\d\d| ?[AaPp][Mm])")
+_UTC = r"(Z|\+00(:?00)?)$"
+_TRIED = 16
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
 def to_dates(column: Column, name: str, order: str | None, gaps: Collection[str]) -> Dates:
-    """Raises `RowError` for a cell that is no date. Numbers are read as `20141013`."""
+    """Raises `RowError` for a cell that is no date. Numbers are read as `20141013`.
+
+    A mark among the `gaps` that is a date, such as 1900-01-01, matches it however it is written.
+    """
+    dates = _as_dates(column, name, order, gaps)
+    for token in gaps:
+        with contextlib.suppress(ValueError):
+            mark = one_date(token, order, dates.calendar)
+            is_same_day = np.isnan(dates.day) if np.isnan(mark.day) else dates.day == mark.day
+            is_marked = is_same_day & (dates.time == mark.time)
+            dates.day[is_marked] = dates.time[is_marked] = np.nan
+    return dates
+
+
+def _as_dates(column: Column, name: str, order: str | None, gaps: Collection[str]) -> Dates:
     if isinstance(column, CfTimes):
         try:
             return column.dates()
@@ -33,11 +55,24 @@ def to_dates(column: Column, name: str, order: str | None, gaps: Collection[str]
         column = column.dictionary_decode()
     if pa.types.is_temporal(column.type) and not pa.types.is_interval(column.type):
         return _of_arrow(column)
-    if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
-        with contextlib.suppress(pa.ArrowInvalid):  # ISO text without a zone is the usual case
-            return _of_arrow(column.cast(pa.timestamp("us")))
+    if is_text(column.type) and (found := _of_iso(column)) is not None:
+        return found
     encoded = column if pa.types.is_dictionary(column.type) else column.dictionary_encode()
     return _of_text(as_arrow(encoded.dictionary), places_of(encoded.indices), name, order, gaps)
+
+
+def _of_iso(texts: Any) -> Dates | None:
+    """Arrow reads ISO text quickly but keeps no offset, so it serves where that is none or zero."""
+    import pyarrow as pa
+    from pyarrow import compute
+
+    for zone in (None, "UTC"):
+        with contextlib.suppress(pa.ArrowInvalid):
+            kind = pa.timestamp("us", zone)
+            texts[:_TRIED].cast(kind)  # each cell that fails is slow, so a few go first
+            if not zone or compute.all(compute.match_substring_regex(texts, _UTC)).as_py():
+                return _of_arrow(texts.cast(kind))
+    return None
 
 
 def _typed(counts: Any, gaps: Any, has_day: bool, offset: Any = None) -> Dates:
@@ -57,7 +92,10 @@ def _of_arrow(column: Any) -> Dates:
     if getattr(kind, "tz", None):
         from pyarrow import compute
 
-        offset = _microseconds(compute.local_timestamp(column)) - counts
+        # Arrow knows no summer time after 2037, so later years go by one with the same calendar.
+        alike = counts - np.maximum((counts - _END_OF_RULES) // _CYCLE + 1, 0) * _CYCLE
+        local = compute.local_timestamp(arrow_of(alike).view(pa.timestamp("us", kind.tz)))
+        offset = _microseconds(local) - alike
         counts = counts + offset
     return _typed(counts, gaps, pa.types.is_timestamp(kind) or pa.types.is_date(kind), offset)
 
@@ -83,13 +121,16 @@ def _of_text(
     renumbered[used] = np.arange(len(used))
     places = renumbered[places]
     texts = compute.utf8_trim(values.cast("string"), "\"' \t\r\n")
+    texts = compute.replace_substring_regex(texts, r"^(\d{8})\.0+$", r"\1")  # as pandas saves it
     cut = compute.extract_regex(texts, date_text.HALVES)
     encoded = [half.dictionary_encode() for half in cut.flatten()]
     (days, day_codes), (times, time_codes) = (
         ([*own.dictionary.to_pylist(), ""], places_of(own.indices)) for own in encoded
     )
     day = np.array([_day_number(text, order) for text in days])[day_codes]
-    time, offset = np.array([_time(text) for text in times])[time_codes].T
+    time, offset = (
+        np.fromiter(itertools.chain(*map(_time, times)), float).reshape(-1, 2)[time_codes].T
+    )
     # What is not a day with or without a time is read singly: a gap, a time alone, or a fault.
     for place in np.flatnonzero(np.isnan(day + time)).tolist():
         text = texts[place].as_py()
@@ -99,10 +140,10 @@ def _of_text(
         except ValueError as error:
             raise RowError(int((places == place).argmax()), name, _why(text, error)) from None
         day[place], time[place], offset[place] = (np.nan if x is None else x for x in found)
-    day, time, offset = (
-        np.append(own, np.nan)[places] for own in (day + time // DAY, time, offset)
-    )
-    return Dates(day, time % DAY, None if np.isnan(offset).all() else np.nan_to_num(offset))
+    carried = np.where(np.isnan(day), 0, time // DAY)  # 24:00 is the next day's midnight
+    found = day + carried, time - carried * DAY, offset
+    day, time, offset = (np.append(own, np.nan)[places] for own in found)
+    return Dates(day, time, None if np.isnan(offset).all() else np.nan_to_num(offset))
 
 
 def _day_number(text: str, order: str | None) -> float:
@@ -111,6 +152,7 @@ def _day_number(text: str, order: str | None) -> float:
     return np.nan
 
 
+@functools.lru_cache(maxsize=1 << 17)  # which holds every second of a day
 def _time(text: str) -> tuple[float, float]:
     found = date_text.time_of(text) if text else date_text.Time(0, None)
     if found is None:
@@ -123,8 +165,7 @@ def one_date(text: str, order: str | None = None, calendar: str = GREGORIAN) -> 
     first, rest = ("", text) if order == date_text.CLOCK else date_text.halves(text)
     day = day_number(date_text.day_of(first, order), calendar) if first else np.nan
     time = date_text.time_of(rest) if rest else date_text.Time(0, None)
-    is_bare_number = not first and rest.isdigit()
-    if time is None or is_bare_number or (np.isnan(day) and (first or not rest)):
+    if time is None or (np.isnan(day) and (first or not _TIME_ALONE.fullmatch(rest))):
         raise ValueError(order if date_text.orders_of([text]) else None)
     return Dates(np.array(day), np.array(float(time.microseconds)), time.offset, calendar)
 
@@ -135,4 +176,9 @@ def _why(text: str, error: ValueError) -> str:
         return f"{shown} can be read as more than one day. {ORDER_ADVICE}"
     if order := error.args[0]:
         return f"{shown} is no date in the order {order}, in which the column is read."
+    if re.fullmatch(r"[-+.\de]+", text) and text.count("-") < 2:
+        return (
+            f"{shown} is not a date: a number is one only in the form 20141013. If it marks a gap, "
+            "pass it to `na_values`; if it counts seconds or days, use it as a number."
+        )
     return f"{shown} is not a date or a time. If it marks a gap, pass it to `na_values`."

@@ -107,7 +107,6 @@ def day_of(text: str, order: str | None) -> Day | None:
     return Day(_year(parts[0]), month, int(parts[2])) if 1 <= month <= 12 else None
 
 
-@functools.lru_cache(maxsize=1 << 17)
 def time_of(text: str) -> Time | None:
     found = _TIME.fullmatch(text)
     if not found or not (found["minute"] or found["half"] or len(found["hour"]) == 2):

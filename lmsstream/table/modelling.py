@@ -1,7 +1,7 @@
 """Settling `derive`, `where` and `formula` against a source's columns."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from lmsstream.errors import UsageError, unknown
 from lmsstream.table.columns import Kind, Kinds
@@ -27,25 +27,30 @@ def kinds_with(expressions: Expressions) -> Kinds:
     return {**expressions.inputs, **{name: plan.type_of(name).kind for name in expressions.derive}}
 
 
-def with_formula(spec: Spec, kinds: Kinds) -> Spec:
-    """Keep what the formula needs, and any `columns` beside it."""
+def with_formula(spec: Spec, kinds: Kinds, coded: Collection[str]) -> Spec:
+    """Keep what the formula needs, and any `columns` beside it.
+
+    The `coded` columns are text that spells numbers, such as zip codes. Here they are categories.
+    """
     taken = {*spec.exclude, *spec.roles.values()}
     offered = [name for name in spec.columns or kinds if name not in taken]
     usable = {*spec.columns, *spec.categorical}
     usable |= {name for name in offered if kinds[name] in (Kind.NUMBER, *_LABELLED)}
     written = parse_formula(spec.formula or "", [name for name in offered if name in usable])
+    codes = [name for name in coded if name not in (own.name for own in written.targets)]
+    spec = dataclasses.replace(spec, categorical=(*spec.categorical, *codes))
     expressions, names = _with_factors(spec, written, kinds)
     kinds = kinds_with(expressions)
-    categorical = {*spec.categorical}
+    labelled = {*spec.categorical, *(name for name in kinds if kinds[name] in _LABELLED)}
+    recast = {name: None for own, name in names.items() if own.is_category and name not in labelled}
+    categorical = {*labelled, *recast}
     for factor, name in names.items():
-        if factor.is_category or kinds[name] in _LABELLED:
-            categorical.add(name)
         if name in categorical and factor in written.targets:
             cause = (
                 f"{name!r} is a category. A target is a number, such as I({quoted(name)} == 'a')."
             )
             raise mistake(written.text, factor.span, cause)
-    model = written.named(names)
+    model = dataclasses.replace(written.named(names), recast=tuple(recast))
     beside = [(name,) for name in spec.columns if name not in taken]
     terms = _needed(model, beside, categorical)
     interactions = {":".join(term): term for term in terms if len(term) > 1}

@@ -74,6 +74,7 @@ class Spelling:
     point_is_decimal: bool = True  # `1.234` needs no more evidence
     plain: bool = True  # a parser of bare numbers reads the sample
     date_orders: Orders | None = None  # that the sample allows, if it has dates such as 3/4/2020
+    is_coded: bool = False  # its source has types, and stores these whole numbers as text
 
     @property
     def unit_is_optional(self) -> bool:

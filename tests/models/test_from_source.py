@@ -117,7 +117,12 @@ def test_a_saved_model_predicts_raw_rows():
     expected = truth.predict(fair).reindex(FRAME.index)
     close(model.predict(FRAME), expected)  # with the rows of y ≥ 8, and gaps where none can be had
     close(model.predict(fair[["a", "b", "g"]]), expected[fair.index])
-    close(model.predict(fair[["b", "g", "a"]].to_numpy()), expected[fair.index])
+    close(
+        model.predict(fair[["b", "g", "a"]].to_numpy(), names=["b", "g", "a"]), expected[fair.index]
+    )
+    with pytest.raises(UsageError, match="`names`"):
+        model.predict(fair[["b", "g", "a"]].to_numpy())
+    assert np.isnan(model.predict(fair.assign(y=np.nan, g="s"))).all()  # the filter is a gap
     for bad, cause in (({"b": -1.0}, r"log\(b\) is not finite"), ({"g": "s"}, "level 's'")):
         with pytest.raises(DataError, match=f"row 0.*{cause}"):
             model.predict(fair[["a", "b", "g"]].assign(**bad))

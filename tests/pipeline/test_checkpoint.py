@@ -55,6 +55,7 @@ def interrupted(source, **options):
     [
         {"method": "sketch"},
         {"by": "k", "folds": 2},
+        {"formula": "y ~ exp(a):C(k)", "where": "c < 4"},
         {"categorical": "k", "degree": 4, "exclude": ["b", "c"]},
     ],
 )

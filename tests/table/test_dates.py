@@ -190,11 +190,37 @@ def test_the_order_goes_with_the_coreset_and_the_model():
         ([1_600_000_000, 1_600_000_001], {}, "line 2.*not a date"),
         ([2020, 2021], {}, "line 2.*not a date"),
         ([12, 13], {}, "line 2.*not a date"),
+        (["01.2020", "02.2020"], {}, "line 2.*not a date"),
+        (["2020.01", "2020.10"], {}, "line 2.*not a date"),
+        (["10-03", "10-04"], {}, "line 2.*not a date"),
     ],
 )
 def test_what_is_no_date_is_refused_with_its_line(texts, options, cause):
     with pytest.raises(DataError, match=cause):
         parts_of(as_csv(texts), ["hour"], **options)
+
+
+@pytest.mark.parametrize("form", ["%Y-%m-%d", "%d/%m/%Y", "%Y%m%d", "%Y%m%d.0", None])
+def test_a_date_may_mark_gaps(form):
+    times = pd.Series(pd.to_datetime(["2020-03-14", "1900-01-01", "2021-05-20", "1900-01-01"]))
+    source = as_csv(times.dt.strftime(form)) if form else pd.DataFrame({"t": times})
+    for token in ("1900-01-01", "01/01/1900", 19000101):
+        assert_parts(parts_of(source, na_values={"t": token}), times[::2])
+
+
+def test_summer_time_goes_on_after_2037_and_a_day_may_end_at_24():
+    times = pd.Series(pd.date_range("2036-01-01", periods=20, freq="1111D", tz="America/New_York"))
+    assert_parts(parts_of(pd.DataFrame({"t": times})), times)
+    close(parts_of(as_csv(["1970-01-01 24:00", "24:00:00"]), ["days", "hour"]), [[1, 0], [1, 24]])
+
+
+def test_a_period_is_matched_as_text():
+    for labels in (["2009-10", "2012-13", "2013-14"], ["2020Q1", "2020Q2", "2020Q3"]):
+        assert list(compress(as_csv(labels), where=f"t == '{labels[0]}'").index) == [0]
+        assert compress("t.csv", where=f"t not in {labels[1:2]}").n_rows == 2
+    months = pd.DataFrame({"t": pd.date_range("2020-01-01", periods=3, freq="MS"), "x": [0, 1, 2]})
+    for source in (months, as_csv(months.t)):
+        assert sorted(compress(source, where="'2020-02' != t").index) == [0, 2]
 
 
 def test_a_pipe_is_judged_on_its_first_rows():

@@ -14,6 +14,7 @@ from lmsstream.table.expressions.syntax import DATE_FUNCTIONS, Expression, Node,
 ORDERINGS = ("<", "<=", ">", ">=")
 EQUALITIES = ("==", "!=", "in", "not in")
 _ISO = re.compile(r"\d{4}-\d\d(-\d\d([T ].*)?)?|\d\d?:\d\d(:.*)?")
+_PERIOD = re.compile(r"\d{4}(-\d\d|[ -]?[QqMmWwH]\d\d?)")  # a label, such as the season 2012-13
 
 
 class Type(StrEnum):
@@ -32,6 +33,13 @@ _ADVICE = {
     (Type.DATE, Type.NUMBER): " Take days(), year() or month() of them.",
     (Type.TEXT, Type.NUMBER): " Compare it with ==, or make it a category.",
 }
+
+
+def _with_first_days(compared: list[Node]) -> list[Node]:
+    """A column may write the month 2020-03 as its first day. The constants are put last."""
+    months = (own for own in compared if own.operation == "text" and own.type == Type.TEXT)
+    days = [dataclasses.replace(own, value=f"{own.value}-01") for own in months]
+    return sorted(compared, key=lambda own: own.operation == "text") + days
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,6 +62,8 @@ class Checker:
         result = Type.TRUTH
         if operation in ORDERINGS or operation in EQUALITIES:
             arguments = self._all_as(self._compared_as(operation, arguments), arguments)
+            if operation in EQUALITIES and Kind.DATE in map(self._kind, arguments):
+                arguments = _with_first_days(arguments)
         elif operation == "where":
             types = {own.type for own in arguments[1:]}
             result = Type.TEXT if Type.TEXT in types else Type.NUMBER
@@ -97,6 +107,8 @@ class Checker:
         kinds = set(map(self._kind, arguments))
         texts = [own.value for own in arguments if own.operation == "text"]
         is_ordered = operation in ORDERINGS
+        if texts and all(map(_PERIOD.fullmatch, texts)) and not is_ordered and kinds != {None}:
+            return Type.TEXT
         if Type.DATE in types:
             return Type.DATE
         if texts and all(map(_ISO.fullmatch, texts)) and (is_ordered or Kind.TEXT not in kinds):
@@ -118,12 +130,13 @@ class Checker:
             return node
         if kind and (wanted != Type.NUMBER or kind == Kind.CODES):
             return dataclasses.replace(node, type=wanted)
-        if node.operation == "number" and wanted == Type.TEXT:
+        if node.type == Type.NUMBER and node.operation == "number" and wanted == Type.TEXT:
             return Node("text", value=str(node.value), span=node.span, type=wanted)
         if node.operation in ("text", "number") and wanted == Type.DATE:
             return self._date(node)
         shown = self.expression.text_of(node)
         advice = _ADVICE.get((found, wanted), "") if node.operation != "text" else ""
+        found = Type(node.type)
         raise self._mistake(node, f"{shown} gives {found}, and this needs {wanted}.{advice}")
 
     def _date(self, node: Node) -> Node:

@@ -7,65 +7,32 @@ error only if it reaches a result that is used, so `where(x > 0, log(x), 0)` has
 import contextlib
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from lmsstream.arrays import Floats, Mask
-from lmsstream.errors import DataError, RowError
+from lmsstream.errors import RowError
 from lmsstream.kernel.selection import are_finite
-from lmsstream.table.date_columns import one_date
-from lmsstream.table.dates import DAY, GREGORIAN, HOUR, Dates
+from lmsstream.table.dates import DAY, HOUR, Dates
 from lmsstream.table.expressions.checking import EQUALITIES, ORDERINGS, Type
+from lmsstream.table.expressions.operations import (
+    ARITHMETIC,
+    Value,
+    chosen,
+    codes_of,
+    comparable,
+    compared,
+    in_one_calendar,
+    joined,
+    logical,
+    moments_of,
+    product_of,
+)
 from lmsstream.table.expressions.syntax import DATE_FUNCTIONS, Expression, Node
 from lmsstream.table.labels import Codebook, Labels
 
-
-class Value(NamedTuple):
-    """Its arrays have the shape (n,), or () for a constant."""
-
-    data: Any  # numbers, truths, `Labels` or `Dates`; anything where there is a gap
-    gaps: Any = None  # a mask; None where there are none
-    faults: Any = None  # the number of each row's fault, from 1; 0 for none
-    is_float32: bool = False  # as the source holds it
-
-
-def _remainder(dividend: Any, divisor: Any) -> Any:
-    """Past 2⁵³ the last digits have been rounded away, and the remainder with them."""
-    return np.remainder(dividend, np.where(np.abs(dividend) < 2.0**53, divisor, 0.0))
-
-
-def _product(*factors: Any) -> Any:
-    return functools.reduce(np.multiply, factors)
-
-
-_ARITHMETIC: dict[str, Callable[..., Any]] = {
-    "+": np.add,
-    "-": np.subtract,
-    "*": np.multiply,
-    "/": np.divide,
-    "//": np.floor_divide,
-    "%": _remainder,
-    "**": np.power,
-    "negative": np.negative,
-    "positive": np.positive,
-    "log": np.log,
-    "log1p": np.log1p,
-    "log10": np.log10,
-    "exp": np.exp,
-    "sqrt": np.sqrt,
-    "abs": np.abs,
-    "sin": np.sin,
-    "cos": np.cos,
-    "radians": np.radians,
-    "floor": np.floor,
-    "round": lambda values, digits=0: np.round(values, int(digits)),
-    "minimum": lambda *values: functools.reduce(np.minimum, values),
-    "maximum": lambda *values: functools.reduce(np.maximum, values),
-}
-_COMPARISONS = {"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal}
 INFINITE = "the value is infinite. If it marks a gap, pass `na_values='inf'`."
-_ADVICE = "Leave such rows out with `where`."
 
 
 class Cells(Protocol):
@@ -81,7 +48,8 @@ class Cells(Protocol):
 class Evaluator:
     """Nothing that it holds refers back to it, so a chunk's memory is freed with it, at once."""
 
-    def __init__(self, length: int, cells: Cells) -> None:
+    def __init__(self, length: int, cells: Cells, advice: str) -> None:
+        self._advice = advice  # that follows the cause of a fault in arithmetic
         self._length = length
         self._cells = cells
         self._read: dict[tuple[str, Type], Value] = {}
@@ -132,11 +100,11 @@ class Evaluator:
         if not rows.any():
             return value
         self._causes.append(cause)
-        return _joined(value.data, [value, Value(None, rows, rows * np.int32(len(self._causes)))])
+        return joined(value.data, [value, Value(None, rows, rows * np.int32(len(self._causes)))])
 
     def product(self, factors: Sequence[str]) -> Value:
         values = [self.column(name, Type.NUMBER) for name in factors]
-        return self._computed(_product, values, lambda _: f"the product is too large. {_ADVICE}")
+        return self._computed(product_of, values, lambda _: "the product is too large.")
 
     def _computed(
         self, function: Callable[..., Any], arguments: Sequence[Value], cause: Callable[[int], str]
@@ -144,10 +112,11 @@ class Evaluator:
         """The processor's flags say whether any result is not finite, which spares a look."""
         numbers = [np.asarray(own.data, np.float64) for own in arguments]
         with contextlib.suppress(FloatingPointError), np.errstate(all="raise", under="ignore"):
-            return _joined(function(*numbers), arguments)
+            return joined(function(*numbers), arguments)
         with np.errstate(all="ignore"):
-            value = _joined(function(*numbers), arguments)
-        return self._with_faults(value, ~np.isfinite(value.data), cause)
+            value = joined(function(*numbers), arguments)
+        advice = self._advice
+        return self._with_faults(value, ~np.isfinite(value.data), lambda row: cause(row) + advice)
 
     def _value(self, node: Node, expression: Expression) -> Value:
         operation = node.operation
@@ -161,9 +130,9 @@ class Evaluator:
             return Value(node.value)  # a date, which is read in the calendar of the dates it meets
         arguments = [self._value(own, expression) for own in node.arguments]
         if operation in ("and", "or", "not"):
-            return _logical(operation, arguments)
+            return logical(operation, arguments)
         if operation == "where":
-            return _chosen(*arguments)
+            return chosen(*arguments)
         if operation == "isna":
             gaps, faults = arguments[0].gaps, arguments[0].faults
             return Value(np.False_ if gaps is None else gaps, _mask_of(faults), faults)
@@ -172,8 +141,8 @@ class Evaluator:
             return self._of_dates(operation, text, arguments)
         if operation in ORDERINGS or operation in EQUALITIES:
             is_text = node.arguments[0].type == Type.TEXT
-            operands = _codes(arguments) if is_text else _comparable(arguments)
-            return _joined(_compared(operation, operands), arguments)
+            operands = codes_of(arguments) if is_text else comparable(arguments)
+            return joined(compared(operation, operands), arguments)
 
         def cause(row: int) -> str:
             given = (
@@ -183,19 +152,19 @@ class Evaluator:
             )
             why = f", as {shown}" if (shown := " and ".join(given)) else ""
             fault = "cannot be computed" if operation == "%" else "is not finite"
-            return f"{text} {fault}{why}. {_ADVICE}"
+            return f"{text} {fault}{why}."
 
-        return self._computed(_ARITHMETIC[operation], arguments, cause)
+        return self._computed(ARITHMETIC[operation], arguments, cause)
 
     def _of_dates(self, operation: str, text: str, arguments: Sequence[Value]) -> Value:
-        dates = _in_one_calendar(text, [own.data for own in arguments])
+        dates = in_one_calendar(text, [own.data for own in arguments])
         first = dates[0]
         lacks_day: Any = np.isnan(first.day)
         data: Any
         if operation not in DATE_FUNCTIONS:
-            moments = [_moments(first, other) for other in dates[1:]]
+            moments = [moments_of(first, other) for other in dates[1:]]
             test = operation if operation in ORDERINGS else "=="
-            data = functools.reduce(np.logical_or, (_compared(test, own) for own in moments))
+            data = functools.reduce(np.logical_or, (compared(test, own) for own in moments))
             data = ~data if operation in ("!=", "not in") else data
             lacks_day = functools.reduce(np.logical_or, (np.isnan(a - b) for a, b in moments))
         elif operation == "hour":
@@ -208,7 +177,7 @@ class Evaluator:
         else:
             data = first.part(operation)
         cause = f"{text} needs a day, and this is only a time."
-        return self._with_faults(_joined(data, arguments), lacks_day, lambda row: cause)
+        return self._with_faults(joined(data, arguments), lacks_day, lambda row: cause)
 
 
 def _if_any(mask: Mask) -> Mask | None:
@@ -217,100 +186,3 @@ def _if_any(mask: Mask) -> Mask | None:
 
 def _mask_of(faults: Any) -> Any:
     return None if faults is None else faults > 0
-
-
-def _joined(data: Any, arguments: Sequence[Value]) -> Value:
-    """A gap or a fault in any argument is one in the result."""
-    gaps = [own.gaps for own in arguments if own.gaps is not None]
-    faults = [own.faults for own in arguments if own.faults is not None]
-    return Value(
-        data,
-        functools.reduce(np.logical_or, gaps) if gaps else None,
-        functools.reduce(np.maximum, faults) if faults else None,
-    )
-
-
-def holds(condition: Value, truth: bool = True) -> Any:
-    """Say where a condition is known to be true, or known to be false."""
-    found = np.asarray(condition.data, bool)
-    found = found if truth else ~found
-    return found if condition.gaps is None else found & ~condition.gaps
-
-
-def _logical(operation: str, arguments: Sequence[Value]) -> Value:
-    """As in R and SQL, one true side settles `or` and one false side `and`, whatever the others."""
-    if operation == "not":
-        return _joined(holds(arguments[0], False), arguments)
-    is_or = operation == "or"
-    settled = functools.reduce(np.logical_or, (holds(own, is_or) for own in arguments))
-    return _within(_joined(settled if is_or else ~settled, arguments), ~settled)
-
-
-def _within(value: Value, rows: Any) -> Value:
-    """Keep the gaps and the faults of these rows alone."""
-    gaps, faults = (None if own is None else own * rows for own in (value.gaps, value.faults))
-    return Value(value.data, gaps, faults)
-
-
-def _chosen(condition: Value, first: Value, second: Value) -> Value:
-    is_first, is_second = holds(condition), holds(condition, False)
-    if isinstance(first.data, Labels):
-        levels = tuple(dict.fromkeys((*first.data.levels, *second.data.levels)))
-        data: Any = Labels(np.where(is_first, *_codes([first, second])), levels)
-    else:
-        data = np.where(is_first, first.data, second.data)
-    return _joined(data, [condition, _within(first, is_first), _within(second, is_second)])
-
-
-def _codes(texts: Sequence[Value]) -> list[Any]:
-    """Number the levels of all the texts alike, in the order in which they come."""
-    numbers: dict[str, int] = {}
-    recodes = (
-        [numbers.setdefault(own, len(numbers)) for own in text.data.levels] for text in texts
-    )
-    return [
-        np.array([*recode, -1], np.int32)[text.data.codes]
-        for recode, text in zip(recodes, texts, strict=True)
-    ]
-
-
-def _comparable(numbers: Sequence[Value]) -> list[Any]:
-    """A float32 column holds 0.1 as another number, so a constant beside it is rounded alike."""
-    if not any(own.is_float32 for own in numbers):
-        return [own.data for own in numbers]
-    return [own.data if np.ndim(own.data) else np.float32(own.data) for own in numbers]
-
-
-def _compared(operation: str, operands: Sequence[Any]) -> Any:
-    first, *others = operands
-    if operation in ORDERINGS:
-        return _COMPARISONS[operation](first, others[0])
-    is_equal = np.equal(first, others[0]) if len(others) == 1 else np.isin(first, others)
-    return is_equal if operation in ("==", "in") else ~is_equal
-
-
-def _in_one_calendar(text: str, given: Sequence[Dates | str]) -> list[Dates]:
-    calendars = {own.calendar for own in given if isinstance(own, Dates)}
-    if len(calendars) > 1 and calendars != {GREGORIAN, "standard"}:
-        raise DataError(f"{text} compares dates of two calendars: {', '.join(sorted(calendars))}.")
-    calendar = min(calendars, default=GREGORIAN)
-    try:
-        return [one_date(own, None, calendar) if isinstance(own, str) else own for own in given]
-    except ValueError:
-        raise DataError(f"{text} names a day that the {calendar} calendar lacks.") from None
-
-
-def _moments(first: Dates, second: Dates) -> list[Any]:
-    """Give numbers that compare as two dates do: by their clocks, unless both have a zone.
-
-    A constant time of day, such as '09:30', is compared with the other's time of day.
-    """
-    pair = first, second
-    if any(not np.ndim(own.day) and np.isnan(own.day) for own in pair):
-        return [own.time for own in pair]
-    no_days = np.isnan(first.day) & np.isnan(second.day)
-    are_zoned = first.offset is not None and second.offset is not None
-    return [
-        np.where(no_days, 0, own.day) * DAY + (own.time - own.offset if are_zoned else own.time)
-        for own in pair
-    ]

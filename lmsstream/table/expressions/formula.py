@@ -2,17 +2,14 @@
 
 import ast
 import contextlib
-import importlib.util
 import re
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from types import ModuleType
 from typing import Any, NamedTuple
 
 from lmsstream.errors import UsageError, require
-from lmsstream.forks import Lock
 from lmsstream.table.columns import texts
+from lmsstream.table.expressions.loading import formulaic_parser
 from lmsstream.table.expressions.syntax import (
     QUOTED_NAME,
     Span,
@@ -35,6 +32,7 @@ class Formula:
     targets: tuple[str, ...]
     terms: tuple[Term, ...]  # those of fewer factors first
     intercept: bool
+    recast: tuple[str, ...] = ()  # the factors that are categories only by its C()
 
     @property
     def meaning(self) -> object:
@@ -45,7 +43,8 @@ class Formula:
         terms = tuple(map(texts, stored["terms"]))
         require(all(0 < len(term) <= MAX_FACTORS for term in terms), "its formula is not whole")
         text = texts([stored["text"]])[0]
-        return cls(text, texts(stored["targets"]), terms, bool(stored["intercept"]))
+        targets, recast = texts(stored["targets"]), texts(stored["recast"])
+        return cls(text, targets, terms, bool(stored["intercept"]), recast)
 
 
 class Factor(NamedTuple):
@@ -85,33 +84,8 @@ def parse_formula(text: str, columns: Sequence[str] = ()) -> Written:
     """A point stands for those of the `columns` that no target uses."""
     require_short(text, "formula")
     text = re.sub(r"\s", " ", text.strip())
-    with _formulaic_parser() as library:
+    with formulaic_parser() as library:
         return _Parser(text, library).written(columns)
-
-
-_lock = Lock()
-_parser_modules: dict[str, ModuleType] = {}
-
-
-@contextlib.contextmanager
-def _formulaic_parser() -> Iterator[Any]:
-    """Give `formulaic.parser`, and leave `sys.modules` as it was.
-
-    The package's own `__init__` imports pandas and SciPy, which the parser does not use, and which
-    take as long as a pass over 20M rows. So the parser is loaded under an empty package.
-    """
-    with _lock.held:
-        if "formulaic" in sys.modules:
-            yield importlib.import_module("formulaic.parser")
-            return
-        found = importlib.util.find_spec("formulaic")
-        assert found
-        sys.modules.update(_parser_modules or {"formulaic": importlib.util.module_from_spec(found)})
-        try:
-            yield importlib.import_module("formulaic.parser")
-        finally:
-            for name in [name for name in list(sys.modules) if name.split(".")[0] == "formulaic"]:
-                _parser_modules[name] = sys.modules.pop(name)
 
 
 class _Parser:

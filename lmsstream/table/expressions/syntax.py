@@ -129,6 +129,8 @@ class _Parser:
         bare = re.sub(_STRING, lambda own: " " * len(own[0]), self._masked)
         if comment := re.search("#", bare):
             raise mistake(self._text, comment.span(), f"There is a stray #. {_BACKTICKS}")
+        if date := re.search(r"(?<![\w.])\d{4}-\d\d-\d\d(?![\w.])", bare):
+            raise mistake(self._text, date.span(), "Put quotes around a date.")
         try:
             with warnings.catch_warnings(action="ignore"):
                 tree = ast.parse(self._masked, mode="eval")
@@ -137,8 +139,6 @@ class _Parser:
             advice = _BACKTICKS
             if re.search("(?<![<>=!])=(?!=)", bare):
                 advice = "Write == to compare."
-            elif re.search(r"\d{4}-\d\d", bare):
-                advice = "Put quotes around a date."
             said = str(getattr(error, "msg", error)).partition(". ")[0].partition(";")[0]
             cause = f"The expression cannot be read: {said}. {advice}"
             raise mistake(self._text, (place, place), cause) from None
@@ -212,7 +212,8 @@ class _Parser:
     def _function(self, function: ast.expr, call: ast.expr, count: int) -> str:
         name = self._text[slice(*self._span(function))]
         if name not in _ARGUMENT_COUNTS:
-            raise self._refusal(function, unknown("function", name, _ARGUMENT_COUNTS))
+            cause = unknown("function", name, _ARGUMENT_COUNTS)
+            raise self._refusal(function, f"{cause} {_BACKTICKS}")
         if count not in (allowed := _ARGUMENT_COUNTS[name]):
             more = {1: "", 2: f" or {allowed[-1]}"}.get(len(allowed), " or more")
             noun = "argument" if allowed[-1] == 1 else "arguments"

@@ -113,6 +113,26 @@ def test_what_is_not_kept_is_named_with_what_to_compress(text, cause):
         fit(compress(FRAME, formula="y ~ a + b + exp(c) + b:h"), formula=text)
 
 
+def test_a_formula_means_on_a_coreset_what_it_means_on_the_source():
+    coreset = compress(FRAME, formula="y ~ C(k) + C(floor(c)) + C(g)")
+    for text in ("y ~ k", "y ~ I(k)", "y ~ floor(c)"):
+        with pytest.raises(NotExactError, match="only as a category"):
+            fit(coreset, formula=text)
+    assert fit(coreset, formula="y ~ .").features == fit(coreset).features
+    assert fit(coreset, formula="y ~ g").rank == 4
+    assert fit(compress(FRAME, categorical="k", exclude="a"), formula="y ~ k").rank == 3
+
+
+def test_digits_that_are_stored_as_text_are_a_category():
+    frame = FRAME.assign(k="0" + FRAME.k.astype(str), b=FRAME.b.astype(str))
+    frame.to_parquet("t.parquet")
+    stream = lmsstream.StreamingCoreset(formula="y ~ k + b").update(frame)
+    models = [fit(own, formula="y ~ k + b") for own in (frame, "t.parquet")]
+    for model in (*models, fit(stream.result())):
+        assert model.features == ["k=09", "k=010", "b"]
+    assert fit(frame, formula="k ~ b").rank == fit(frame, formula="y ~ I(k)").rank == 2
+
+
 def test_a_smaller_model_does_not_lose_rows_in_silence():
     coreset = compress(FRAME, formula="y ~ b + a:g")
     assert fit(coreset, formula="y ~ a:g").n_rows == FRAME.a.count()
