@@ -15,6 +15,8 @@ CASES = [
     *(("Parquet", w, (20_000_000,), {"by": "label"}) for w in (9, 21)),
     *((form, 101, (2_000_000,), {"method": "rows"}) for form in ("HDF5", "Zarr", "Parquet", "CSV")),
     *((form, 1000, (200_000,), {}) for form in ("HDF5", "Zarr", "Parquet", "CSV")),
+    ("Parquet", 9, (20_000_000,), {}),
+    ("Parquet", 9, (20_000_000,), {"formula": "log(x0+9)~log(x1+9)*x2", "where": "x3<1"}),
     ("HDF5", 9, (10_000_000,), {"folds": 5}),
     ("HDF5", 9, (2_000_000,), {"degree": 4}),
 ]

@@ -93,7 +93,7 @@ def expressions(setup: Setup) -> Iterator[Result]:
     formula = "--formula", "log(x0 + 9) ~ log(x1 + 9) * x2", *where
     derived = ("a=log(x0 + 9)", "b=log(x1 + 9)", "c=b * x2")
     flags = (*(own for text in derived for own in ("--derive", text)), *where)
-    start = "command, 20M × 9 of Parquet, two logarithms, a product and a filter"
+    start = "command, 20M × 9 of Parquet, two logs, a product, a filter"
     works = [f"{start}: {how}" for how in ("fit --formula", "--formula", "--derive")]
     if not any(setup.only in work for work in works):
         return

@@ -21,6 +21,8 @@ _CYCLE = 10_227 * DAY  # 28 years
 _TIME_ALONE = re.compile(r"\d\d?(:\d\d.*|\.\d\d\.\d\d| ?[AaPp][Mm])")
 _UTC = r"(Z|\+00(:?00)?)$"
 _TRIED = 16
+_SECONDS = 1 << 17  # a cache of this size holds every second of a day
+_GAP = (np.nan,) * 3
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
@@ -128,22 +130,26 @@ def _of_text(
         ([*own.dictionary.to_pylist(), ""], places_of(own.indices)) for own in encoded
     )
     day = np.array([_day_number(text, order) for text in days])[day_codes]
-    time, offset = (
-        np.fromiter(itertools.chain(*map(_time, times)), float).reshape(-1, 2)[time_codes].T
-    )
+    clocks = np.fromiter(itertools.chain(*map(_time, times)), float).reshape(-1, 2)
+    time, offset = clocks[time_codes].T
     # What is not a day with or without a time is read singly: a gap, a time alone, or a fault.
-    for place in np.flatnonzero(np.isnan(day + time)).tolist():
-        text = texts[place].as_py()
-        is_gap = not text or text in gaps or text.lower() in ("nat", "nan")
+    rest = np.flatnonzero(np.isnan(day + time))
+    for place, text in zip(rest.tolist(), texts.take(arrow_of(rest)).to_pylist(), strict=True):
         try:
-            found = (np.nan, np.nan, np.nan) if is_gap else one_date(text, order)[:3]
+            is_gap = not text or text in gaps or text == "NaT"
+            day[place], time[place], offset[place] = _GAP if is_gap else _singly(text, order)
         except ValueError as error:
             raise RowError(int((places == place).argmax()), name, _why(text, error)) from None
-        day[place], time[place], offset[place] = (np.nan if x is None else x for x in found)
     carried = np.where(np.isnan(day), 0, time // DAY)  # 24:00 is the next day's midnight
     found = day + carried, time - carried * DAY, offset
     day, time, offset = (np.append(own, np.nan)[places] for own in found)
     return Dates(day, time, None if np.isnan(offset).all() else np.nan_to_num(offset))
+
+
+@functools.lru_cache(maxsize=_SECONDS)
+def _singly(text: str, order: str | None) -> tuple[float, float, float]:
+    day, time, offset, _ = one_date(text, order)
+    return float(day), float(time), np.nan if offset is None else offset
 
 
 def _day_number(text: str, order: str | None) -> float:
@@ -152,7 +158,7 @@ def _day_number(text: str, order: str | None) -> float:
     return np.nan
 
 
-@functools.lru_cache(maxsize=1 << 17)  # which holds every second of a day
+@functools.lru_cache(maxsize=_SECONDS)
 def _time(text: str) -> tuple[float, float]:
     found = date_text.time_of(text) if text else date_text.Time(0, None)
     if found is None:

@@ -141,7 +141,7 @@ class Evaluator:
             return self._of_dates(operation, text, arguments)
         if operation in ORDERINGS or operation in EQUALITIES:
             is_text = node.arguments[0].type == Type.TEXT
-            operands = codes_of(arguments) if is_text else comparable(arguments)
+            operands = codes_of(arguments)[0] if is_text else comparable(arguments)
             return joined(compared(operation, operands), arguments)
 
         def cause(row: int) -> str:

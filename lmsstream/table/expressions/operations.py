@@ -1,6 +1,7 @@
 """The operations, on values that may have gaps and faults."""
 
 import functools
+import unicodedata
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -94,23 +95,22 @@ def _within(value: Value, rows: Any) -> Value:
 def chosen(condition: Value, first: Value, second: Value) -> Value:
     is_first, is_second = holds(condition), holds(condition, False)
     if isinstance(first.data, Labels):
-        levels = tuple(dict.fromkeys((*first.data.levels, *second.data.levels)))
-        data: Any = Labels(np.where(is_first, *codes_of([first, second])), levels)
+        codes, levels = codes_of([first, second])
+        data: Any = Labels(np.where(is_first, *codes), levels)
     else:
         data = np.where(is_first, first.data, second.data)
     return joined(data, [condition, _within(first, is_first), _within(second, is_second)])
 
 
-def codes_of(texts: Sequence[Value]) -> list[Any]:
-    """Number the levels of all the texts alike, in the order in which they come."""
+def codes_of(texts: Sequence[Value]) -> tuple[list[Any], tuple[str, ...]]:
+    """Number the levels of all the texts alike. An accent matches however Unicode composes it."""
     numbers: dict[str, int] = {}
-    recodes = (
-        [numbers.setdefault(own, len(numbers)) for own in text.data.levels] for text in texts
-    )
-    return [
-        np.array([*recode, -1], np.int32)[text.data.codes]
-        for recode, text in zip(recodes, texts, strict=True)
-    ]
+    codes = []
+    for text in texts:
+        levels = (unicodedata.normalize("NFC", level) for level in text.data.levels)
+        recode = [numbers.setdefault(level, len(numbers)) for level in levels]
+        codes.append(np.array([*recode, -1], np.int32)[text.data.codes])
+    return codes, tuple(numbers)
 
 
 def comparable(numbers: Sequence[Value]) -> list[Any]:

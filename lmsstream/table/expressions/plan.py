@@ -149,7 +149,9 @@ class Expressions(Frozen):
             checker = Checker(parse(self.where), self.inputs, types)
             root = checker.read_as(Type.TRUTH, checker.checked())
             condition = Expression(checker.expression.text, root)
-        return Plan(derived, condition, frozenset(self.tested) & derived.keys(), products or {})
+        return Plan(
+            derived, condition, frozenset(self.tested).intersection(derived), products or {}
+        )
 
     def merged_with(self, other: "Expressions", name: str) -> "Expressions":
         """Give the expressions of both tables' rows together, or refuse the other by `name`."""

@@ -142,6 +142,7 @@ WORDS |= {"n": np.arange(5.0), "id": 2**60 + np.arange(5), "single": np.float32(
         ("g == h", [1, 0, None, None, 1]),
         ("g in ['y', 'z', 'absent']", [0, 1, None, 1, 0]),
         ("g not in ('x')", [0, 1, None, 1, 1]),
+        ("'Zu\u0308rich' == 'Z\u00fcrich'", [1] * 5),
         ("g == 7", [0, 0, None, 0, 1]),
         ("n == '3'", [0, 0, 0, 1, 0]),
         ("isna(g) or g == 'y'", [0, 1, 1, 0, 0]),
