@@ -88,16 +88,16 @@ def workers_and_folds(setup: Setup) -> Iterator[Result]:
 
 
 def expressions(setup: Setup) -> Iterator[Result]:
-    """The filter leaves out a sixth of the rows. Each plain run reads the same columns."""
-    where = "--where", "x3 < 1"
-    formula = "--formula", "log(x0 + 9) ~ log(x1 + 9) * x2", *where
-    derived = ("a=log(x0 + 9)", "b=log(x1 + 9)", "c=b * x2")
+    """The filter leaves out a seventh of the rows. Each plain run reads the same columns."""
+    where = "--where", "x3 < 300"
+    formula = "--formula", "log(x0) ~ log(x1) * x2", *where
+    derived = ("a=log(x0)", "b=log(x1)", "c=b * x2")
     flags = (*(own for text in derived for own in ("--derive", text)), *where)
     start = "command, 20M × 9 of Parquet, two logs, a product, a filter"
     works = [f"{start}: {how}" for how in ("fit --formula", "--formula", "--derive")]
     if not any(setup.only in work for work in works):
         return
-    path = tables.write(setup.scratch, "Parquet", setup.rows(20 * MILLION), 9)
+    path = tables.write(setup.scratch, "Parquet", setup.rows(20 * MILLION), 9, kind="positive")
     os.sync()
     fit, read = (*LMSSTREAM, "fit", path), ("--columns", "x0,x1,x2,x3")
     pairs = [
@@ -106,7 +106,7 @@ def expressions(setup: Setup) -> Iterator[Result]:
         (_compress(setup, path, *flags, "--exclude", "x0,x1,x3"), _compress(setup, path)),
     ]
     for work, jobs in zip(works, pairs, strict=True):
-        yield Result(work, "the plain command", *setup.medians(*jobs, repeats=11))
+        yield Result(work, "the plain command", *setup.medians(*jobs, repeats=15))
     tables.remove(path)
 
 

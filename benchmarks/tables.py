@@ -28,6 +28,8 @@ def table(rows: int, width: int, kind: str = "plain", seed: int = 0) -> Floats:
         values = values @ (np.logspace(0, -7, width)[:, None] * axes)
     if kind == "real-like":
         _make_real_like(values, rng)
+    if kind == "positive":  # as prices and distances are
+        values = 100 * np.exp(values)
     if kind == "regression":
         values[:, -1] += values[:, :-1] @ np.linspace(0, 1, width - 1)
     return values
@@ -43,19 +45,21 @@ def _make_real_like(values: Floats, rng: np.random.Generator) -> None:
     values[:, 6] = values[:, 5] + 1e-6 * values[:, 6]
 
 
-def _blocks(rows: int, width: int) -> Iterator[tuple[int, Floats]]:
+def _blocks(rows: int, width: int, kind: str) -> Iterator[tuple[int, Floats]]:
     step = 1 << 20 if width < 30 else 1 << 15
     for start in range(0, rows, step):
-        yield start, table(min(step, rows - start), width, seed=start).round(6)
+        yield start, table(min(step, rows - start), width, kind, start).round(6)
 
 
-def write(folder: Path, form: str, rows: int, width: int, levels: int = 0) -> Path:
+def write(
+    folder: Path, form: str, rows: int, width: int, levels: int = 0, kind: str = "plain"
+) -> Path:
     """With `levels`, a CSV or Parquet file has one more column, `label`, of text in no order."""
     path = folder / f"{rows}x{width}.{SUFFIXES[form]}"
     chunks = (min(rows, 1 << 16 if width < 30 else 1 << 11), width)
     if form == "Zarr":
         array = zarr.create_array(path, shape=(rows, width), chunks=chunks, dtype="f8")
-        for start, block in _blocks(rows, width):
+        for start, block in _blocks(rows, width, kind):
             array[start : start + len(block)] = block
     elif "HDF5" in form:
         packing = (
@@ -65,14 +69,14 @@ def write(folder: Path, form: str, rows: int, width: int, levels: int = 0) -> Pa
         )
         with h5py.File(path, "w") as file:
             dataset = file.create_dataset("table", (rows, width), "f8", **packing)
-            for start, block in _blocks(rows, width):
+            for start, block in _blocks(rows, width, kind):
                 dataset[start : start + len(block)] = block
     else:
         fields = [(f"x{j}", pa.float64()) for j in range(width)]
         schema = pa.schema(fields + [("label", pa.string())] * bool(levels))
         names = pa.array([f"level {k}" for k in range(levels)])
         with (csv.CSVWriter if form == "CSV" else parquet.ParquetWriter)(path, schema) as writer:
-            for start, block in _blocks(rows, width):
+            for start, block in _blocks(rows, width, kind):
                 columns = list(block.T)
                 if levels:
                     codes = np.random.default_rng(start + 1).integers(levels, size=len(block))
