@@ -1,7 +1,7 @@
 """A chunk's own columns, read as numbers, labels or dates."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -48,6 +48,21 @@ class CellReader:
 
     def is_float32(self, name: str) -> bool:
         return chunks.is_float32(self.columns[name])
+
+    def integers(self, name: str, rows: Any) -> list[int | None]:
+        """Give the cells of these rows unrounded, with None for any that is held as no integer."""
+        from pyarrow import compute, types
+
+        cells = as_arrow(self.columns[name]).take(rows)
+        if types.is_floating(cells.type):
+            return [None] * len(rows)
+        if types.is_integer(cells.type):
+            return list(cells.to_pylist())
+        digits = compute.replace_substring_regex(cells.cast("string"), r"\.0$|\D", "").to_pylist()
+        return [
+            (int(own) if number > 0 else -int(own)) if float(own or 0) == abs(number) else None
+            for own, number in zip(digits, self.numbers(name)[rows].tolist(), strict=True)
+        ]
 
     def dates(self, name: str) -> Dates:
         gaps = {*self._gaps(name), *MISSING_NUMBERS}

@@ -12,7 +12,8 @@ from pyarrow import csv
 from lmsstream.errors import RowError
 from lmsstream.sources.text import records
 from lmsstream.sources.text.layout import FOOTER_LINES, TOTAL, Layout
-from lmsstream.table.chunks import ColumnChunk
+from lmsstream.table.chunks import ColumnChunk, as_numpy
+from lmsstream.table.expressions.checking import LONG
 from lmsstream.table.spec import Spec
 from lmsstream.table.spelling import MISSING_NUMBERS
 
@@ -31,6 +32,7 @@ class Parser:
         self._empty = set(spec.empty)
         self._gaps = [*MISSING_NUMBERS, *spec.na_values]
         self._met_gaps = bool(spec.na_values)
+        self._compared = spec.plan.compared_by_digits.intersection(self._needed)
         bare = {
             name: spelling
             for name, spelling in self._spellings.items()
@@ -61,7 +63,11 @@ class Parser:
         """Looking each cell up among the marks for missing is put off until a file has a gap."""
         for gaps in (self._gaps,) if self._met_gaps else ([], self._gaps):
             with contextlib.suppress(pa.ArrowInvalid):
-                return self._read(data, gaps)
+                chunk = self._read(data, gaps)
+                if rounded := {name for name in self._compared if _is_rounded(chunk.columns[name])}:
+                    self._bare = self._bare - rounded
+                    return None
+                return chunk
             self._met_gaps = True
         return None
 
@@ -124,6 +130,11 @@ class Parser:
         )
         columns = dict(zip(self._needed, table.columns, strict=False))
         return ColumnChunk(columns, table.num_rows, self._spellings, from_text=True)
+
+
+def _is_rounded(column: Any) -> bool:
+    """Say whether reading a column as float64 may have cost an integer its last digits."""
+    return bool(column.type == pa.float64() and (np.abs(as_numpy(column)) >= LONG).any())
 
 
 def _first_undecodable(chunk: ColumnChunk) -> int | None:

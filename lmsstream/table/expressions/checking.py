@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from enum import StrEnum
 
 from lmsstream.errors import UsageError, unknown
@@ -13,6 +13,7 @@ from lmsstream.table.expressions.syntax import DATE_FUNCTIONS, Expression, Node,
 
 ORDERINGS = ("<", "<=", ">", ">=")
 EQUALITIES = ("==", "!=", "in", "not in")
+LONG = 2**53  # from here on, integers such as identifiers differ where their float64 values do not
 _ISO = re.compile(r"\d{4}-\d\d(-\d\d([T ].*)?)?|\d\d?:\d\d(:.*)?")
 _PERIOD = re.compile(r"\d{4}(-\d\d|[ -]?[QqMmWwH]\d\d?)")  # a label, such as the season 2012-13
 
@@ -33,6 +34,22 @@ _ADVICE = {
     (Type.DATE, Type.NUMBER): " Take days(), year() or month() of them.",
     (Type.TEXT, Type.NUMBER): " Compare it with ==, or make it a category.",
 }
+
+
+def _is_long(node: Node) -> bool:
+    return type(node.value) is int and abs(node.value) >= LONG
+
+
+def may_need_digits(node: Node, derived: Collection[str]) -> bool:
+    """Say whether a checked node compares two numbers whose digits are there to break a tie."""
+    return (
+        node.operation in (*ORDERINGS, "==", "!=")
+        and node.arguments[0].type == Type.NUMBER
+        and all(
+            own.value not in derived if own.operation == "column" else _is_long(own)
+            for own in node.arguments
+        )
+    )
 
 
 def _with_first_days(compared: list[Node]) -> list[Node]:
@@ -113,8 +130,7 @@ class Checker:
             return Type.DATE
         if texts and all(map(_ISO.fullmatch, texts)) and (is_ordered or Kind.TEXT not in kinds):
             return Type.DATE
-        # Identifiers past 2⁵³ differ where their float64 values do not.
-        is_long = any(type(own.value) is int and abs(own.value) >= 2**53 for own in arguments)
+        is_long = any(map(_is_long, arguments))
         is_label = Type.TEXT in types or (is_long and kinds != {None})
         return Type.TEXT if is_label and not is_ordered else Type.NUMBER
 

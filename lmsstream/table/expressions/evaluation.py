@@ -15,7 +15,7 @@ from lmsstream.arrays import Floats, Mask
 from lmsstream.errors import RowError
 from lmsstream.kernel.selection import are_finite
 from lmsstream.table.dates import DAY, HOUR, Dates
-from lmsstream.table.expressions.checking import EQUALITIES, ORDERINGS, Type
+from lmsstream.table.expressions.checking import EQUALITIES, LONG, ORDERINGS, Type, may_need_digits
 from lmsstream.table.expressions.operations import (
     ARITHMETIC,
     Value,
@@ -40,6 +40,7 @@ class Cells(Protocol):
 
     def measurements(self, name: str) -> Floats: ...
     def is_float32(self, name: str) -> bool: ...
+    def integers(self, name: str, rows: Any) -> list[int | None]: ...
     def dates(self, name: str) -> Dates: ...
     def labels(self, name: str, book: Codebook) -> tuple[Labels, Codebook]: ...
     def spelt(self, text: str) -> str: ...
@@ -142,7 +143,10 @@ class Evaluator:
         if operation in ORDERINGS or operation in EQUALITIES:
             is_text = node.arguments[0].type == Type.TEXT
             operands = codes_of(arguments)[0] if is_text else comparable(arguments)
-            return joined(compared(operation, operands), arguments)
+            truths = compared(operation, operands)
+            if may_need_digits(node, self.derived):
+                truths = self._with_ties_broken(node, operands, truths)
+            return joined(truths, arguments)
 
         def cause(row: int) -> str:
             given = (
@@ -155,6 +159,21 @@ class Evaluator:
             return f"{text} {fault}{why}."
 
         return self._computed(ARITHMETIC[operation], arguments, cause)
+
+    def _with_ties_broken(self, node: Node, operands: Sequence[Any], truths: Any) -> Any:
+        """Where two long integers round to one float64, their digits decide."""
+        first, second = operands
+        rows = np.flatnonzero(self.for_each_row((first == second) & (np.abs(first) >= LONG)))
+        if not len(rows):
+            return truths
+        exact = np.empty((2, len(rows)), object)
+        for side, own in enumerate(node.arguments):
+            is_column = own.operation == "column"
+            exact[side] = self._cells.integers(own.value, rows) if is_column else own.value
+        are_whole = exact.astype(bool).all(axis=0)
+        truths = self.for_each_row(truths)
+        truths[rows[are_whole]] = compared(node.operation, list(exact[:, are_whole]))
+        return truths
 
     def _of_dates(self, operation: str, text: str, arguments: Sequence[Value]) -> Value:
         dates = in_one_calendar(text, [own.data for own in arguments])

@@ -10,7 +10,7 @@ import numpy as np
 from lmsstream.errors import DataError
 from lmsstream.table.date_columns import one_date
 from lmsstream.table.dates import DAY, GREGORIAN, Dates
-from lmsstream.table.expressions.checking import ORDERINGS
+from lmsstream.table.expressions.checking import LONG, ORDERINGS
 from lmsstream.table.labels import Labels
 
 
@@ -25,7 +25,7 @@ class Value(NamedTuple):
 
 def _remainder(dividend: Any, divisor: Any) -> Any:
     """Past 2⁵³ the last digits have been rounded away, and the remainder with them."""
-    return np.remainder(dividend, np.where(np.abs(dividend) < 2.0**53, divisor, 0.0))
+    return np.remainder(dividend, np.where(np.abs(dividend) < LONG, divisor, 0.0))
 
 
 def product_of(*factors: Any) -> Any:

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import graphlib
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,7 +12,7 @@ from lmsstream.errors import DataError, UsageError, keyword, listed, require
 from lmsstream.frozen import Frozen
 from lmsstream.table.columns import Kind, Kinds, as_names, texts
 from lmsstream.table.date_text import CLOCK, ORDERS
-from lmsstream.table.expressions.checking import Checker, Type
+from lmsstream.table.expressions.checking import Checker, Type, may_need_digits
 from lmsstream.table.expressions.syntax import Expression, Node, parse, quoted
 from lmsstream.table.limits import MAX_COLUMNS, MAX_DERIVED, MAX_FACTORS
 
@@ -56,14 +56,15 @@ class Plan(Frozen):
     def type_of(self, name: str) -> Type:
         return Type(self.derived[name].root.type)
 
+    def _nodes(self) -> Iterator[Node]:
+        for expression in filter(None, (self.condition, *self.derived.values())):
+            yield from expression.root.walk()
+
     @functools.cached_property
     def inputs(self) -> tuple[tuple[str, Type], ...]:
         """These are the source's columns that it reads, each with a type that it is read as."""
         found = [
-            (node.value, Type(node.type))
-            for expression in filter(None, (self.condition, *self.derived.values()))
-            for node in expression.root.walk()
-            if node.operation == "column"
+            (node.value, Type(node.type)) for node in self._nodes() if node.operation == "column"
         ]
         found += [(name, Type.NUMBER) for factors in self.products.values() for name in factors]
         return tuple(own for own in dict.fromkeys(found) if own[0] not in self.derived)
@@ -71,9 +72,16 @@ class Plan(Frozen):
     @functools.cached_property
     def size(self) -> int:
         """Count the columns that it may hold at once."""
-        expressions = filter(None, (self.condition, *self.derived.values()))
-        nodes = (node for own in expressions for node in own.root.walk())
-        return sum(node.operation not in ("number", "text") for node in nodes) + len(self.products)
+        computed = (node.operation not in ("number", "text") for node in self._nodes())
+        return sum(computed) + len(self.products)
+
+    @functools.cached_property
+    def compared_by_digits(self) -> frozenset[str]:
+        """A source must not round the long integers in these columns."""
+        nodes = (node for node in self._nodes() if may_need_digits(node, self.derived))
+        return frozenset(
+            own.value for node in nodes for own in node.arguments if own.operation == "column"
+        )
 
     def inputs_of(self, *types: Type) -> tuple[str, ...]:
         return tuple(dict.fromkeys(name for name, own in self.inputs if own in types))

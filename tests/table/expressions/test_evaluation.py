@@ -2,7 +2,9 @@
 
 import gc
 import weakref
+from pathlib import Path
 
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -156,6 +158,42 @@ WORDS |= {"n": np.arange(5.0), "id": 2**60 + np.arange(5), "single": np.float32(
 )
 def test_text_truths_and_long_identifiers(text, expected):
     np.testing.assert_array_equal(values_of(text, WORDS), np.array(expected, float))
+
+
+@pytest.mark.parametrize(
+    ("start", "kind"), [(2**60, "Int64"), (-(2**60), "Int64"), (10**19, "UInt64")]
+)
+@pytest.mark.parametrize("test", ["a == b", "a != b", "a < b", "a >= b", "a > {}", "{} >= b"])
+def test_long_integers_are_compared_by_their_digits(test, start, kind, small_leaves):
+    steps = np.random.default_rng(1).integers(0, 4, (3000, 2)).tolist()
+    pairs = [[start + a, start + b] for a, b in steps]
+    pairs[:2000] = [[k % 3, k % 2] for k in range(2000)]  # a file shows none in its first rows
+    where = test.format(start + 1)
+    expected = np.array([eval(where, {"a": a, "b": b}) for a, b in pairs])
+    frame = pd.DataFrame(pairs, columns=["a", "b"], dtype=kind).assign(row=np.arange(3000.0))
+    plain = frame.astype({"a": kind.lower(), "b": kind.lower()})
+    with h5py.File("t.h5", "w") as file:
+        file.update({name: plain[name].to_numpy() for name in plain})
+    frame = frame.reindex(range(3001)).fillna({"row": 3000})
+    frame.to_csv("t.csv", index=False)
+    frame.to_parquet("t.parquet")
+    for source in (frame, plain, "t.csv", "t.parquet", "t.h5"):
+        coreset = compress(source, where=where, columns="row")
+        assert coreset.n_rows == expected.sum()
+        assert coreset.weights @ coreset.rows == pytest.approx(np.flatnonzero(expected).sum())
+
+
+def test_a_long_integer_meets_a_float_as_a_float():
+    table = {"id": 2**60 + np.arange(4), "near": np.full(4, 2.0**60), "n": np.arange(4.0)}
+    pd.DataFrame(table).to_csv("t.csv", index=False)
+    for source in (table, "t.csv"):
+        assert compress(source, where="id == near and id == id + 0", columns="n").n_rows == 4
+
+
+def test_long_integers_in_text_are_compared_however_they_are_dressed():
+    cells = [f'"{2**60 + k:,}", {2**60 + 1}.0,{k}' for k in range(4)]
+    Path("t.csv").write_text("\n".join(["a,b,n", *cells, "inf,inf,9"]))
+    assert compress("t.csv", where="n < 9 and a > b", columns="n").n_rows == 2
 
 
 def test_a_remainder_of_a_rounded_identifier_is_refused():
