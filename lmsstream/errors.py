@@ -88,6 +88,11 @@ def keyword(name: str, value: object) -> str:
     return f"`{name}={value[0] if isinstance(value, list) and len(value) == 1 else value!r}`"
 
 
+def require_text(option: str, value: object) -> None:
+    if not isinstance(value, str | None):
+        raise UsageError(f"`{option}` takes text, not a {type(value).__name__}.")
+
+
 def require_choice(name: str, value: object, choices: tuple[object, ...]) -> None:
     if value not in choices:
         allowed = " or ".join(repr(choice) for choice in choices if choice)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from lmsstream.errors import NotExactError, UsageError, keyword, unknown
+from lmsstream.errors import NotExactError, UsageError, keyword, require_text, unknown
 from lmsstream.table.columns import Names, as_names
 from lmsstream.table.expressions.checking import Type
 from lmsstream.table.expressions.formula import Factor, Formula, parse_formula
@@ -37,8 +37,7 @@ def request_for(
 
 
 def require_one_way(formula: Any, target: Names | None, features: Names | None) -> None:
-    if not isinstance(formula, str | None):
-        raise UsageError(f"`formula` takes text, not a {type(formula).__name__}.")
+    require_text("formula", formula)
     if formula is not None and (target is not None or features is not None):
         raise UsageError("Give `formula`, or `target` and `features`, not both.")
 

@@ -29,9 +29,7 @@ class Design(Frozen):
 
     features: tuple[str, ...]
     poly: int
-    indicators: Mapping[
-        str, tuple[str, ...]
-    ]  # the term and levels behind features that have levels
+    indicators: Mapping[str, tuple[str, ...]]  # the term and levels behind each, among features
     levels: Mapping[str, tuple[str, ...]]  # that the model has seen
     na_values: tuple[str, ...]
     keep_values: tuple[str, ...] | None  # release 0.1 had none

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from lmsstream.errors import plural
-from lmsstream.report.display import columns, figure, is_self_explaining
+from lmsstream.report.display import columns, expression_lines, figure
 
 Facts = Mapping[str, Any]
 _UNITS_APPLIED = {"%": "%, divided by 100", "‰": "‰, divided by 1,000"}
@@ -20,20 +20,10 @@ def _kept(facts: Facts, count: int) -> str:
     return plural(count, "made-up row" if facts["method"] == "sketch" else "row")
 
 
-def _stated(facts: Facts) -> Iterator[str]:
+def _left_out(facts: Facts) -> Iterator[str]:
     if facts["formula"]:
         yield f"Formula: {facts['formula']}"
-    # A formula's own factors are named by their expressions, and need no line.
-    named = {name: text for name, text in facts["derive"].items() if not is_self_explaining(name)}
-    yield from (f"Derived: {name} = {text}" for name, text in named.items())
-    if facts["where"]:
-        count = facts.get("n_filtered")
-        left_out = "" if count is None else f", which leaves out {plural(count, 'row')}"
-        yield f"Filter: {facts['where']}{left_out}"
-
-
-def _left_out(facts: Facts) -> Iterator[str]:
-    yield from _stated(facts)
+    yield from expression_lines(facts["derive"], facts["where"], facts.get("n_filtered"))
     if facts["left_out"]:
         yield "Left out: " + _some([f"{name} ({why})" for name, why in facts["left_out"].items()])
     if facts["units"]:

@@ -2,7 +2,9 @@
 
 import math
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+
+from lmsstream.errors import plural
 
 
 def printable(text: str) -> str:
@@ -10,9 +12,16 @@ def printable(text: str) -> str:
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
-def is_self_explaining(name: str) -> bool:
-    """A column that a formula derives is named by its expression, such as `log(x)`."""
-    return name.endswith(")")
+def expression_lines(
+    derive: Mapping[str, str], where: str | None, n_filtered: int | None
+) -> Iterator[str]:
+    """A column that a formula derives is named by its expression, as `log(x)`, and has no line."""
+    for name, text in derive.items():
+        if not name.endswith(")"):
+            yield f"Derived: {name} = {text}"
+    if where:
+        count = "" if n_filtered is None else f", which leaves out {plural(n_filtered, 'row')}"
+        yield f"Filter: {where}{count}"
 
 
 def figure(value: float | None, digits: int = 6) -> str:

@@ -8,7 +8,7 @@ from lmsstream.errors import listed, plural
 from lmsstream.models import results
 from lmsstream.models.results import Ols, Pca, Penalised, Regression, Result
 from lmsstream.models.settings import CRITERIA, MODELS
-from lmsstream.report.display import columns, figure, is_self_explaining, printable
+from lmsstream.report.display import columns, expression_lines, figure, printable
 
 _TESTS = {"breusch_pagan": "Breusch-Pagan (Koenker)", "jarque_bera": "Jarque-Bera"}
 _MOST_SHOWN = 12
@@ -23,12 +23,7 @@ def summarise(result: Result) -> str:
 def _notes(result: Result) -> Iterator[str]:
     """Say what the table does not: how columns were derived, and which rows are not in it."""
     expressions = result.design.expressions
-    for name, text in expressions.derive.items():
-        if not is_self_explaining(name):
-            yield f"Derived: {name} = {text}"
-    if expressions.where:
-        rows = plural(result.n_filtered or 0, "row")
-        yield f"Filter: {expressions.where}, which leaves out {rows}"
+    yield from expression_lines(expressions.derive, expressions.where, result.n_filtered or 0)
     if result.n_dropped:
         yield f"Dropped: {plural(result.n_dropped, 'row')} with a gap or no weight"
 

@@ -69,8 +69,7 @@ def _with_columns(spec: Spec, kinds: Kinds) -> Spec:
 
 
 def _check_kinds(spec: Spec, kinds: Kinds) -> None:
-    factors = (name for own in spec.terms.numbers.values() for name in own)
-    numbers = dict.fromkeys(filter(None, (*factors, spec.weights)))
+    numbers = spec.taken_as_numbers
     for name in (*numbers, *spec.labels, *spec.left_out):
         if kinds[name] == Kind.COMPLEX:
             raise DataError(f"Column {name!r} holds complex numbers. Leave it out with `exclude`.")

@@ -7,7 +7,7 @@ import numpy as np
 from lmsstream.arrays import Floats, Mask
 from lmsstream.errors import DataError, listed
 from lmsstream.table.chunks import Chunk, arrow_of
-from lmsstream.table.expressions.checking import Type
+from lmsstream.table.expressions.checking import LONG, Type
 from lmsstream.table.expressions.evaluation import Evaluator
 from lmsstream.table.expressions.operations import Value, holds
 from lmsstream.table.labels import Codebook, Labels, recoded, to_labels
@@ -88,5 +88,5 @@ class Converter:
 def _as_arrow(numbers: Floats, rows: Mask | None) -> Any:
     """Whole numbers go as integers, which spares the import of pandas."""
     numbers = (numbers if rows is None else np.where(rows, numbers, 0.0)) + 0.0  # which undoes -0
-    whole = numbers.clip(-(2.0**53), 2.0**53).astype(np.int64)
+    whole = numbers.clip(-LONG, LONG).astype(np.int64)
     return arrow_of(whole if (whole == numbers).all() else numbers)

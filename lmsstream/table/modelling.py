@@ -9,7 +9,7 @@ from lmsstream.table.expressions.formula import Factor, Formula, Written, parse_
 from lmsstream.table.expressions.plan import Expressions, definitions
 from lmsstream.table.expressions.syntax import mistake, quoted
 from lmsstream.table.spec import Spec
-from lmsstream.table.terms import Term, codings
+from lmsstream.table.terms import Term, codings, distinct
 
 _LABELLED = (Kind.TEXT, Kind.CODES)
 
@@ -108,7 +108,4 @@ def _needed(model: Formula, beside: Sequence[Term], categorical: set[str]) -> li
     for intercept in (model.intercept, False):
         for own in codings(model.terms, categorical, intercept).values():
             terms += [tuple(coding) for coding in own]
-    distinct: dict[frozenset[str], Term] = {}
-    for term in filter(None, (*terms, *beside)):
-        distinct.setdefault(frozenset(term), term)
-    return list(distinct.values())
+    return distinct(filter(None, (*terms, *beside)))

@@ -10,7 +10,15 @@ from collections.abc import Iterable, Mapping, Sized
 from dataclasses import dataclass, field
 from typing import Any
 
-from lmsstream.errors import DataError, UsageError, keyword, listed, require, require_choice
+from lmsstream.errors import (
+    DataError,
+    UsageError,
+    keyword,
+    listed,
+    require,
+    require_choice,
+    require_text,
+)
 from lmsstream.frozen import Frozen
 from lmsstream.table import limits
 from lmsstream.table.columns import Kind, texts, too_many_columns
@@ -77,11 +85,8 @@ class Spec(Frozen):
                     f"`{role}` takes a column's name. Arrays of weights or folds go to "
                     "StreamingCoreset.update."
                 )
-        for name in ("where", "formula"):
-            if not isinstance(getattr(self, name), str | None):
-                raise UsageError(
-                    f"`{name}` takes text, not a {type(getattr(self, name)).__name__}."
-                )
+        require_text("where", self.where)
+        require_text("formula", self.formula)
         definitions(self.derive)
         if self.where is not None:
             parse(self.where)
@@ -112,6 +117,12 @@ class Spec(Frozen):
     def numbers(self) -> tuple[str, ...]:
         """These are a block's columns of numbers, read or computed."""
         return tuple(self.terms.numbers)
+
+    @property
+    def taken_as_numbers(self) -> tuple[str, ...]:
+        """These are the factors of its `numbers`, and the weights."""
+        factors = (name for own in self.terms.numbers.values() for name in own)
+        return tuple(dict.fromkeys(filter(None, (*factors, self.weights))))
 
     @functools.cached_property
     def labels(self) -> tuple[str, ...]:
@@ -270,8 +281,7 @@ class Spec(Frozen):
 
     def require_computable(self) -> None:
         """Check a stored specification: what it takes for a number must be derived as one."""
-        factors = (name for own in self.terms.numbers.values() for name in own)
-        for name in self.plan.derived.keys() & {*factors, self.weights}:
+        for name in self.plan.derived.keys() & self.taken_as_numbers:
             require(self.plan.type_of(name).kind == Kind.NUMBER, f"{name!r} is no number")
 
     def to_json(self) -> dict[str, Any]:

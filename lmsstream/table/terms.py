@@ -81,6 +81,14 @@ class Terms:
         return sum(math.prod(map(counts.__getitem__, self.categories(own))) for own in self.names)
 
 
+def distinct(terms: Iterable[Term]) -> list[Term]:
+    """`a:b` and `b:a` are one term, under the spelling that comes first."""
+    found: dict[frozenset[str], Term] = {}
+    for term in terms:
+        found.setdefault(frozenset(term), term)
+    return list(found.values())
+
+
 def codings(
     terms: Iterable[Term], categorical: Collection[str], intercept: bool
 ) -> dict[Term, list[Coding]]:

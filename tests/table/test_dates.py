@@ -94,7 +94,7 @@ def test_days_without_times_and_times_without_days():
     clock = TIMES.dropna().reset_index(drop=True)
     forms = [clock.dt.strftime(form) for form in ("%H:%M:%S", "%H.%M.%S", "%I:%M:%S %p")]
     for column in (*forms, pa.array(clock.dt.time), (clock - clock.dt.floor("D")).to_numpy()):
-        found = parts_of({"t": column, "x": np.arange(19)}, ["hour", "days"] * 1, method="rows")
+        found = parts_of({"t": column, "x": np.arange(19)}, ["hour", "days"], method="rows")
         close(found.hour, clock.dt.hour[found.index])
         close(found.days, ((clock - clock.dt.floor("D")) / pd.Timedelta(days=1))[found.index])
         late = compress({"t": column, "x": np.arange(19)}, where="t >= '9:30'")

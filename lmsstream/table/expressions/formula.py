@@ -19,7 +19,7 @@ from lmsstream.table.expressions.syntax import (
     require_short,
 )
 from lmsstream.table.limits import MAX_COLUMNS, MAX_FACTORS
-from lmsstream.table.terms import Term
+from lmsstream.table.terms import Term, distinct
 
 _MOST_PRODUCTS = 100_000  # that formulaic may form on its way to the terms
 
@@ -72,12 +72,9 @@ class Written(NamedTuple):
         return [*self.targets, *(factor for term in self.terms for factor in term)]
 
     def named(self, names: Mapping[Factor, str]) -> Formula:
-        terms: dict[frozenset[str], Term] = {}
-        for term in self.terms:
-            own = tuple(dict.fromkeys(names[factor] for factor in term))
-            terms.setdefault(frozenset(own), own)
+        terms = distinct(tuple(dict.fromkeys(names[own] for own in term)) for term in self.terms)
         targets = tuple(names[factor] for factor in self.targets)
-        return Formula(self.text, targets, tuple(sorted(terms.values(), key=len)), self.intercept)
+        return Formula(self.text, targets, tuple(sorted(terms, key=len)), self.intercept)
 
 
 def parse_formula(text: str, columns: Sequence[str] = ()) -> Written:
