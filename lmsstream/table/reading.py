@@ -60,7 +60,7 @@ class CellReader:
             return list(cells.to_pylist())
         digits = compute.replace_substring_regex(cells.cast("string"), r"\.0$|\D", "").to_pylist()
         return [
-            (int(own) if number > 0 else -int(own)) if float(own or 0) == abs(number) else None
+            (int(own) if number > 0 else -int(own)) if own and float(own) == abs(number) else None
             for own, number in zip(digits, self.numbers(name)[rows].tolist(), strict=True)
         ]
 

@@ -32,7 +32,7 @@ class Parser:
         self._empty = set(spec.empty)
         self._gaps = [*MISSING_NUMBERS, *spec.na_values]
         self._met_gaps = bool(spec.na_values)
-        self._compared = spec.plan.compared_by_digits.intersection(self._needed)
+        self._exact = spec.plan.read_by_digits.intersection(self._needed)
         bare = {
             name: spelling
             for name, spelling in self._spellings.items()
@@ -64,7 +64,7 @@ class Parser:
         for gaps in (self._gaps,) if self._met_gaps else ([], self._gaps):
             with contextlib.suppress(pa.ArrowInvalid):
                 chunk = self._read(data, gaps)
-                if rounded := {name for name in self._compared if _is_rounded(chunk.columns[name])}:
+                if rounded := {name for name in self._exact if _is_rounded(chunk.columns[name])}:
                     self._bare = self._bare - rounded
                     return None
                 return chunk

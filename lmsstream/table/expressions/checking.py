@@ -41,15 +41,15 @@ def _is_long(node: Node) -> bool:
 
 
 def may_need_digits(node: Node, derived: Collection[str]) -> bool:
-    """Say whether a checked node compares two numbers whose digits are there to break a tie."""
-    return (
-        node.operation in (*ORDERINGS, "==", "!=")
-        and node.arguments[0].type == Type.NUMBER
-        and all(
-            own.value not in derived if own.operation == "column" else _is_long(own)
-            for own in node.arguments
-        )
-    )
+    """Say whether a checked node's result may hang on last digits that its operands still have."""
+
+    def has_digits(operand: Node) -> bool:
+        if operand.operation == "column":
+            return operand.type == Type.NUMBER and operand.value not in derived
+        return type(operand.value) is int if node.operation == "//" else _is_long(operand)
+
+    is_sensitive = node.operation in (*ORDERINGS, "==", "!=", "-", "//")
+    return is_sensitive and all(map(has_digits, node.arguments))
 
 
 def _with_first_days(compared: list[Node]) -> list[Node]:

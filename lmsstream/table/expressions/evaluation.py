@@ -145,7 +145,8 @@ class Evaluator:
             operands = codes_of(arguments)[0] if is_text else comparable(arguments)
             truths = compared(operation, operands)
             if may_need_digits(node, self.derived):
-                truths = self._with_ties_broken(node, operands, truths)
+                are_tied = (operands[0] == operands[1]) & (np.abs(operands[0]) >= LONG)
+                truths = self._by_digits(node, truths, are_tied)
             return joined(truths, arguments)
 
         def cause(row: int) -> str:
@@ -158,22 +159,29 @@ class Evaluator:
             fault = "cannot be computed" if operation == "%" else "is not finite"
             return f"{text} {fault}{why}."
 
-        return self._computed(ARITHMETIC[operation], arguments, cause)
+        result = self._computed(ARITHMETIC[operation], arguments, cause)
+        if may_need_digits(node, self.derived):
+            first, second = (np.abs(own.data) >= LONG for own in arguments)
+            result = result._replace(data=self._by_digits(node, result.data, first | second))
+        return result
 
-    def _with_ties_broken(self, node: Node, operands: Sequence[Any], truths: Any) -> Any:
-        """Where two long integers round to one float64, their digits decide."""
-        first, second = operands
-        rows = np.flatnonzero(self.for_each_row((first == second) & (np.abs(first) >= LONG)))
+    def _by_digits(self, node: Node, results: Any, doubtful: Any) -> Any:
+        """Compute the `doubtful` rows again on Python's integers, which are never rounded."""
+        rows = np.flatnonzero(self.for_each_row(doubtful))
         if not len(rows):
-            return truths
+            return results
         exact = np.empty((2, len(rows)), object)
         for side, own in enumerate(node.arguments):
             is_column = own.operation == "column"
             exact[side] = self._cells.integers(own.value, rows) if is_column else own.value
-        are_whole = exact.astype(bool).all(axis=0)
-        truths = self.for_each_row(truths)
-        truths[rows[are_whole]] = compared(node.operation, list(exact[:, are_whole]))
-        return truths
+        are_whole = exact.astype(bool).all(axis=0)  # with a zero, the last digits do not matter
+        operands = list(exact[:, are_whole])
+        function = ARITHMETIC.get(node.operation)
+        results = self.for_each_row(results)
+        results[rows[are_whole]] = (
+            function(*operands) if function else compared(node.operation, operands)
+        )
+        return results
 
     def _of_dates(self, operation: str, text: str, arguments: Sequence[Value]) -> Value:
         dates = in_one_calendar(text, [own.data for own in arguments])

@@ -76,7 +76,7 @@ class Plan(Frozen):
         return sum(computed) + len(self.products)
 
     @functools.cached_property
-    def compared_by_digits(self) -> frozenset[str]:
+    def read_by_digits(self) -> frozenset[str]:
         """A source must not round the long integers in these columns."""
         nodes = (node for node in self._nodes() if may_need_digits(node, self.derived))
         return frozenset(

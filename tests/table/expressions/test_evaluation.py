@@ -183,6 +183,21 @@ def test_long_integers_are_compared_by_their_digits(test, start, kind, small_lea
         assert coreset.weights @ coreset.rows == pytest.approx(np.flatnonzero(expected).sum())
 
 
+@pytest.mark.parametrize(
+    "text", ["end - start", "start - {}", "end // 1000 - {} // 1000", "n - end"]
+)
+def test_differences_and_quotients_of_long_integers_keep_their_digits(text):
+    origin = 1_700_000_000 * 10**9
+    start = origin + 990 * np.arange(5)
+    table = {"start": start, "end": start + np.array([10, 9, 0, 700, -3]), "n": np.arange(5)}
+    pd.DataFrame(table).to_csv("t.csv", index=False)
+    pd.DataFrame(table).to_parquet("t.parquet")
+    text = text.format(origin)
+    expected = eval(text, {}, table).astype(float)
+    for source in (table, "t.csv", "t.parquet"):
+        np.testing.assert_array_equal(values_of(text, source), expected)
+
+
 def test_a_long_integer_meets_a_float_as_a_float():
     table = {"id": 2**60 + np.arange(4), "near": np.full(4, 2.0**60), "n": np.arange(4.0)}
     pd.DataFrame(table).to_csv("t.csv", index=False)
