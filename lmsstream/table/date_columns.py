@@ -4,12 +4,13 @@ import contextlib
 import functools
 import itertools
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
 
-from lmsstream.errors import DataError, RowError
+from lmsstream.arrays import Mask
+from lmsstream.errors import DataError, RowError, keyword
 from lmsstream.table import date_text
 from lmsstream.table.chunks import Column, arrow_of, as_arrow, filled, is_text
 from lmsstream.table.dates import DAY, GREGORIAN, CfTimes, Dates, day_number
@@ -22,23 +23,44 @@ _TIME_ALONE = re.compile(r"\d\d?(:\d\d.*|\.\d\d\.\d\d| ?[AaPp][Mm])")
 _UTC = r"(Z|\+00(:?00)?)$"
 _TRIED = 16
 _SECONDS = 1 << 17  # a cache of this size holds every second of a day
+_PLACEHOLDERS = (-719_162, 2_932_896)  # 0001-01-01 and 9999-12-31, the ends of a database's dates
 _GAP = (np.nan,) * 3
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
-def to_dates(column: Column, name: str, order: str | None, gaps: Collection[str]) -> Dates:
-    """Raises `RowError` for a cell that is no date. Numbers are read as `20141013`.
+def to_dates(
+    column: Column, name: str, order: str | None, gaps: Collection[str], kept: Collection[str]
+) -> Dates:
+    """Raises `RowError` for a cell that is no date, or a placeholder that is not among `kept`.
 
-    A mark among the `gaps` that is a date, such as 1900-01-01, matches it however it is written.
+    Numbers are read as `20141013`.
     """
     dates = _as_dates(column, name, order, gaps)
-    for token in gaps:
+    for is_marked in _matches(dates, gaps, order):
+        dates.day[is_marked] = dates.time[is_marked] = np.nan
+    suspects = np.isin(dates.day, _PLACEHOLDERS)
+    if suspects.any() and not isinstance(column, CfTimes):  # a simulation may begin in the year 1
+        for is_data in _matches(dates, kept, order):
+            suspects &= ~is_data
+        if suspects.any():
+            raise _placeholder(dates, int(suspects.argmax()), name)
+    return dates
+
+
+def _matches(dates: Dates, tokens: Collection[str], order: str | None) -> Iterator[Mask]:
+    """A token that is a date, such as 1900-01-01, matches it however it is written."""
+    for token in tokens:
         with contextlib.suppress(ValueError):
             mark = one_date(token, order, dates.calendar)
             is_same_day = np.isnan(dates.day) if np.isnan(mark.day) else dates.day == mark.day
-            is_marked = is_same_day & (dates.time == mark.time)
-            dates.day[is_marked] = dates.time[is_marked] = np.nan
-    return dates
+            yield is_same_day & (dates.time == mark.time)
+
+
+def _placeholder(dates: Dates, row: int, name: str) -> RowError:
+    (text,) = Dates(dates.day[[row]], dates.time[[row]]).distinct_texts()[1]
+    gap, data = (keyword(option, f"{name}={text}") for option in ("na_values", "keep_values"))
+    cause = f"{text} looks like a placeholder. If it marks a gap, pass {gap}; if it is data, {data}"
+    return RowError(row, name, cause)
 
 
 def _as_dates(column: Column, name: str, order: str | None, gaps: Collection[str]) -> Dates:

@@ -67,7 +67,8 @@ class CellReader:
     def dates(self, name: str) -> Dates:
         gaps = {*self._gaps(name), *MISSING_NUMBERS}
         order = self._spec.expressions.date_orders.get(name)
-        return self._read(name, lambda own: to_dates(own, name, order, gaps))
+        kept = tokens_for(self._spec.keep_values, name)
+        return self._read(name, lambda own: to_dates(own, name, order, gaps, kept))
 
     def labels(self, name: str, book: Codebook) -> tuple[Labels, Codebook]:
         """A row that is left out has no label, so its level counts towards no limit."""

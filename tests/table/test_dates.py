@@ -208,6 +208,17 @@ def test_a_date_may_mark_gaps(form):
         assert_parts(parts_of(source, na_values={"t": token}), times[::2])
 
 
+@pytest.mark.parametrize("mark", ["9999-12-31", "9999-12-31 23:59:59.999999", "0001-01-01"])
+def test_a_placeholder_stops_the_run_until_it_is_settled(mark):
+    texts = ["2020-03-14", mark, "2021-05-20"]
+    for source in (as_csv(texts), {"t": np.array(texts, "M8[us]"), "x": np.arange(3)}):
+        with pytest.raises(DataError, match=f"`na_values='t={mark}'`.*`keep_values='t={mark}'`"):
+            parts_of(source)
+        assert list(parts_of(source, na_values={"t": mark}).year) == [2020, 2021]
+        assert list(parts_of(source, where="x != 1").year) == [2020, 2021]
+        assert list(parts_of(source, keep_values={"t": mark}).year) == [2020, int(mark[:4]), 2021]
+
+
 def test_summer_time_goes_on_after_2037_and_a_day_may_end_at_24():
     times = pd.Series(pd.date_range("2036-01-01", periods=20, freq="1111D", tz="America/New_York"))
     assert_parts(parts_of(pd.DataFrame({"t": times})), times)
