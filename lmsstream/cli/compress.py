@@ -5,8 +5,8 @@ from typing import Any
 import click
 
 from lmsstream.cli import flags
+from lmsstream.cli.lines import coreset_lines
 from lmsstream.cli.terminal import progress_bar, show
-from lmsstream.report.coresets import coreset_lines
 
 
 @flags.command("compress")

@@ -82,6 +82,7 @@ reading = _together(
     value("--encoding NAME", "Such as utf-8 or cp1251."),
     click.option("--header/--no-header", default=None, help="Whether a line names the columns."),
     value("--skip-rows N", "Lines to pass over at the top.", click.IntRange(0)),
+    value("--max-rows N", "Read only the first N rows.", click.IntRange(1)),
     names("--names", "Names for all the columns, in order."),
     switch("--allow-absent", "Read unwritten chunks as the fill value.", callback=_or_none),
 )

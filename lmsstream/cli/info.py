@@ -3,8 +3,8 @@ from typing import Any
 import click
 
 from lmsstream.cli import flags
+from lmsstream.cli.lines import moment_lines, source_lines
 from lmsstream.cli.terminal import show
-from lmsstream.report.coresets import moment_lines, source_lines
 
 
 @flags.command("info")

@@ -3,8 +3,8 @@ from typing import Any
 import click
 
 from lmsstream.cli import flags
+from lmsstream.cli.lines import coreset_lines
 from lmsstream.cli.terminal import show
-from lmsstream.report.coresets import coreset_lines
 
 
 @flags.command("merge")

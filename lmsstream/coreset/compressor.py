@@ -12,9 +12,10 @@ from lmsstream.coreset.tree import Tree
 from lmsstream.kernel.bounds import Bounds
 from lmsstream.kernel.selection import NotFiniteError, Selection
 from lmsstream.kernel.sizes import MAX_BOOSTED_WIDTH, feature_count, node_size
+from lmsstream.table.dropped import Dropped
 from lmsstream.table.identity import Trace, checksum_of, opening_of
 from lmsstream.table.marks import extents_of
-from lmsstream.table.prepare import Batch
+from lmsstream.table.prepare import Batch, Position
 from lmsstream.table.spec import WEIGHT_ARGUMENT, Levels, Spec
 
 LEAF_ROWS = 7 << 16  # under 32 MiB at nine columns, which is the most that `malloc` uses again
@@ -67,6 +68,13 @@ class Compressor(Reducer[Node]):
         extents = {**node.extents, **batch.block.extents}
         return dataclasses.replace(
             node, traces={source: trace}, fractions=fractions, extents=extents
+        )
+
+    def filtered_out(self, rows: int, position: Position) -> Node:
+        dropped, traces = Dropped(filtered=rows), {position.source: Trace(rows)}
+        levels = dict.fromkeys(self.spec.categorical, ())
+        return dataclasses.replace(
+            self.empty, n_read=rows, levels=levels, dropped=dropped, traces=traces
         )
 
     def _screened(self, batch: Batch) -> Node:

@@ -46,6 +46,10 @@ class Reducer(ABC, Generic[N]):
     def leaf(self, batch: Batch) -> N:
         """Reduce the batch, or raise `RowError` for a row of it."""
 
+    def filtered_out(self, rows: int, position: Position) -> N:
+        """Give the node of so many rows that were not read, as the filter keeps none of them."""
+        return dataclasses.replace(self.empty, n_read=rows)  # type: ignore[type-var]
+
     def working(self) -> AbstractContextManager[None]:
         """Give the context in which a task runs. By default it holds BLAS to one thread."""
         return single_thread()

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from lmsstream.errors import NotExactError, UsageError, keyword, require_text, unknown
-from lmsstream.table.columns import Names, as_names
+from lmsstream.table.columns import Names, as_names, in_full
 from lmsstream.table.expressions.checking import Type
 from lmsstream.table.expressions.formula import Factor, Formula, parse_formula
 from lmsstream.table.expressions.syntax import mistake, parse
@@ -25,6 +25,11 @@ def request_for(
 ) -> Request:
     """What is not given is taken from the formula that the coreset was made with, if it has one."""
     require_one_way(formula, target, features)
+    vectors = spec.kept_vectors
+    if target is not None and vectors.keys() & as_names(target):
+        target = in_full(as_names(target), vectors)
+    if features is not None:
+        features = in_full(as_names(features), vectors, () if target is None else as_names(target))
     model = spec.model if formula is None else _among_kept(spec, formula)
     if model is None:
         return Request(() if target is None else target, features)
@@ -45,7 +50,7 @@ def require_one_way(formula: Any, target: Names | None, features: Names | None) 
 def _among_kept(spec: Spec, text: str) -> Formula:
     """Give the formula in the names under which the coreset keeps its terms."""
     single = [name for name in spec.columns if name not in spec.expressions.interactions]
-    written = parse_formula(text, single)
+    written = parse_formula(text, single, spec.kept_vectors)
     advice = f"Compress with {keyword('formula', written.text)}, or fit from the source."
     known = {own for name in spec.columns for own in spec.terms.factors(name)}
     names = {}

@@ -1,6 +1,7 @@
 """`StreamingCoreset`: a coreset of rows that arrive a chunk at a time."""
 
 import dataclasses
+from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
@@ -13,9 +14,9 @@ from lmsstream.coreset.value import Coreset
 from lmsstream.errors import DataError, RowError, UsageError
 from lmsstream.forks import Lock
 from lmsstream.table.choosing import choose_columns
-from lmsstream.table.chunks import Chunk, ColumnChunk, is_real
+from lmsstream.table.chunks import Chunk, Column, is_real
 from lmsstream.table.date_orders import Evidence, with_date_orders
-from lmsstream.table.frames import ChunkReader, as_column, is_empty
+from lmsstream.table.frames import ChunkReader, as_column, is_empty, is_sparse
 from lmsstream.table.identity import STREAM_NAME, SourceId
 from lmsstream.table.options import Options
 from lmsstream.table.prepare import Position
@@ -43,6 +44,8 @@ class StreamingCoreset:
                 "Folds in blocks need the row count, which a stream lacks. "
                 "Name them with update(chunk, fold=...), or use compress."
             )
+        if self._options.max_rows:
+            raise UsageError("A stream takes every row that it is given, so it has no `max_rows`.")
         self._id = SourceId.random(STREAM_NAME)
         self._lock = Lock()
         self._reader: ChunkReader | None = None
@@ -58,7 +61,7 @@ class StreamingCoreset:
     def update(
         self, chunk: Any, y: Any = None, sample_weight: Any = None, fold: Any = None
     ) -> Self:
-        """Add the rows of a 2-D array, a pandas or Polars frame or an Arrow batch.
+        """Add the rows of a 2-D array, dense or sparse, a pandas or Polars frame or an Arrow batch.
 
         `y` becomes the last column. `sample_weight` and `fold` give one value for each row, or one
         for the chunk. The rows are copied, and a chunk that is refused changes nothing.
@@ -81,15 +84,24 @@ class StreamingCoreset:
     def _update(self, data: Any, y: Any, sample_weight: Any, fold: Any) -> None:
         reader = self._reader or ChunkReader(data, self._options, y)
         held = self._accumulator
-        accumulator = held.snapshot() if held else self._start(reader, reader.read(data, y), fold)
+        accumulator = held.snapshot() if held else self._start(reader, data, y, fold)
         spec = accumulator.reducer.spec
         before = accumulator.n_read
         if sample_weight is not None and spec.weights != WEIGHT_ARGUMENT:
             raise UsageError(f"The weights are column {spec.weights!r}, so pass no sample_weight.")
         if (fold is not None) != (spec.fold_by == FOLD_ARGUMENT):
             raise UsageError("Pass fold with every chunk or with none, and never with `fold_by`.")
+        chunks: Iterable[Chunk] = reader.chunks(data, y)
+        if is_sparse(data):
+            count = data.shape[0]
+        else:
+            chunks = list(chunks)
+            count = len(chunks[0])
+        arguments = self._arguments(count, sample_weight, fold)
         try:
-            accumulator.add(self._with_arguments(reader.read(data, y), sample_weight, fold))
+            for chunk in chunks:
+                rows = slice(done := accumulator.n_read - before, done + len(chunk))
+                accumulator.add(chunk.with_columns({k: own[rows] for k, own in arguments.items()}))
         except RowError as error:
             place = f"Row {error.row - before} of the chunk (row {error.row} of the stream)"
             raise error.at(place) from None
@@ -97,13 +109,14 @@ class StreamingCoreset:
         if spec.takes_just(reader.names) and not spec.na_values:
             self._plain_shape = (len(reader.names),)
 
-    def _start(self, reader: ChunkReader, first: Chunk, fold: Any) -> Accumulator[Node]:
+    def _start(self, reader: ChunkReader, data: Any, y: Any, fold: Any) -> Accumulator[Node]:
         spec = choose_columns(
             reader.with_targets(self._options.spec), reader.kinds, [reader.spellings]
         )
 
         def evidence(name: str) -> list[Evidence]:
-            return [Evidence(reader.kinds[name], reader.spellings.get(name), [first.columns[name]])]
+            cells = (chunk.columns[name] for chunk in reader.chunks(data, y))
+            return [Evidence(reader.kinds[name], reader.spellings.get(name), cells)]
 
         spec = dataclasses.replace(
             with_date_orders(spec, evidence, self._options.date_order),
@@ -114,18 +127,16 @@ class StreamingCoreset:
         )
         return Accumulator.of(Compressor(spec, Leaves.STREAMED), Position())
 
-    def _with_arguments(self, chunk: Chunk, sample_weight: Any, fold: Any) -> Chunk:
-        extra = {}
+    def _arguments(self, rows: int, sample_weight: Any, fold: Any) -> dict[str, Column]:
+        columns = {}
         if sample_weight is not None:
-            extra[WEIGHT_ARGUMENT] = _for_each_row(sample_weight, len(chunk), "sample_weight")
+            columns[WEIGHT_ARGUMENT] = _for_each_row(sample_weight, rows, "sample_weight")
         if fold is not None:
-            folds = extra[FOLD_ARGUMENT] = _for_each_row(fold, len(chunk), "fold")
+            folds = columns[FOLD_ARGUMENT] = _for_each_row(fold, rows, "fold")
             count = self._options.spec.folds
             if count and not (is_real(folds) and np.isin(folds, range(count)).all()):
                 raise DataError(f"With folds={count}, fold must be one of 0 to {count - 1}.")
-        if extra:
-            return ColumnChunk({**chunk.columns, **extra}, len(chunk), chunk.spellings)
-        return chunk
+        return columns
 
     def result(self, keep_values: Any = None) -> Coreset:
         """Give the coreset of every row so far. The stream goes on, unaffected.

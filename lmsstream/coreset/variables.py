@@ -8,7 +8,7 @@ import numpy as np
 
 from lmsstream.coreset.node import Node
 from lmsstream.errors import DataError, NotExactError, UsageError, listed, unknown
-from lmsstream.table.columns import Names, as_names, indicator_name
+from lmsstream.table.columns import ON_REQUEST, Kind, Names, as_names, indicator_name
 from lmsstream.table.spec import Spec
 from lmsstream.table.terms import Levels, codings
 
@@ -71,7 +71,11 @@ def choose_variables(
 def require_kept(spec: Spec, terms: Sequence[str]) -> None:
     for name in terms:
         if name in spec.left_out:
-            raise UsageError(f"Column {name!r} was left out, as {spec.left_out[name]}.")
+            why = spec.left_out[name]
+            advice = (
+                " To read it, name it in `columns`." if why in (Kind.VECTOR, *ON_REQUEST) else ""
+            )
+            raise UsageError(f"Column {name!r} was left out, as {why}.{advice}")
         if name not in spec.columns:
             raise unknown("column", name, spec.columns)
 

@@ -14,7 +14,7 @@ from lmsstream.models.pca import fit_pca
 from lmsstream.models.problem import Problem
 from lmsstream.models.results import ByGroup, ByTarget, Design, Regression, Result, Unfitted
 from lmsstream.models.settings import NO_TARGET, Settings
-from lmsstream.table.columns import check_unique
+from lmsstream.table.columns import check_unique, element_names
 
 
 def fit_coreset(
@@ -63,7 +63,9 @@ def _design(
     expressions = spec.expressions.only_for({*variables.terms, *spec.roles.values()})
     version = replace(spec, expressions=expressions, model=None).format_version
     reading = spec.na_values, spec.keep_values, spec.units, version
-    return Design((), settings.poly, {}, {}, *reading, expressions, formula)
+    lists = (name for name, own in spec.vectors.items() if own == element_names(name, len(own)))
+    lengths = {name: len(spec.vectors[name]) for name in lists}
+    return Design((), settings.poly, {}, {}, *reading, expressions, formula, lengths)
 
 
 def _heading(coreset: Coreset, variables: Variables, settings: Settings, design: Design) -> Result:

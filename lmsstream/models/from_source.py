@@ -12,7 +12,7 @@ from lmsstream.errors import UsageError
 from lmsstream.kernel.sizes import MAX_BOOSTED_WIDTH
 from lmsstream.models.settings import NO_TARGET, Settings
 from lmsstream.pipeline.compression import compress_in_memory
-from lmsstream.table.columns import Names, as_names
+from lmsstream.table.columns import Kind, Names, as_names, in_full
 from lmsstream.table.options import RUNNING, Options
 from lmsstream.table.spec import Spec
 from lmsstream.table.tokens import as_tokens
@@ -45,20 +45,23 @@ def coreset_for(
         return [next((c for c in asked.categorical if n.startswith(f"{c}=")), n) for n in own]
 
     named = tuple(dict.fromkeys((*terms_of(target), *terms_of(features))))
-    if not asked.columns and features is not None:
-        options = dataclasses.replace(options, spec=dataclasses.replace(asked, columns=named))
+    columns = named if not asked.columns and features is not None else asked.columns
+    naming = dataclasses.replace(asked, columns=columns, targets=tuple(terms_of(target)))
+    options = dataclasses.replace(options, spec=naming)
 
     def narrowed(spec: Spec) -> Spec:
         request = request_for(spec, target, features)
         if not len(request.target) and settings.model != "pca":
             raise UsageError(NO_TARGET)
-        require_kept(spec, named)
+        require_kept(spec, in_full(named, spec.kept_vectors))
         if request.features is not None:
             spec = spec.only_for([*terms_of(request.target), *terms_of(request.features)])
         for token in as_tokens(reference):
             split_reference(token, spec.categorical)
         if left_out := ", ".join(f"{name} ({why})" for name, why in spec.left_out.items()):
-            logging.getLogger("lmsstream").warning("Left out: %s", left_out)
+            has_vector = Kind.VECTOR in spec.left_out.values()
+            advice = ". To use a vector, name it in `features` or `formula`." if has_vector else ""
+            logging.getLogger("lmsstream").warning("Left out: %s%s", left_out, advice)
         # No one will see the rows, and in a wide table real ones cost far more than a sketch.
         is_wide = spec.categorical or len(spec.columns) > MAX_BOOSTED_WIDTH
         is_free = spec.method == "auto" and spec.degree == 2

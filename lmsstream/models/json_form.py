@@ -23,7 +23,8 @@ FORMAT_VERSION = 2
 Json = Mapping[str, Any]
 Entries = Iterator[tuple[str, Any]]
 # Members do not repeat these.
-_OUTERMOST = ("format_version", "na_values", "keep_values", "units", "formula", *JSON_KEYS)
+_OUTERMOST = {"format_version", "na_values", "keep_values", "units", "formula", "vectors"}
+_OUTERMOST.update(JSON_KEYS)
 _INFERENCE = ("std_error", "t_value", "p_value", "confidence_interval")
 _RESIDUAL_TESTS = ("breusch_pagan", "jarque_bera")
 _OLS_FIGURES = [own.name for own in dataclasses.fields(Ols) if own.type is float]
@@ -47,6 +48,7 @@ def entries(result: Result) -> Entries:
     optional = [
         *_named(design, "keep_values", "formula"),
         *_named(result, "by", "n_dropped", "n_filtered"),
+        ("vectors", design.vectors or None),
     ]
     yield from ((key, value) for key, value in optional if value is not None)
     yield from design.expressions.to_json().items()
@@ -160,6 +162,11 @@ def _design(stored: Json, outer: Result | None) -> Design:
         require(is_within, "its members have other features")
         return dataclasses.replace(outer.design, **own)
     texts(list(stored["units"].values()))
+    lengths = {name: operator.index(own) for name, own in stored.get("vectors", {}).items()}
+    is_held = (
+        all(own > 0 for own in lengths.values()) and sum(lengths.values()) <= 100 * MAX_COLUMNS
+    )
+    require(is_held, "a vector has no such length")
     design = Design(
         **own,
         na_values=texts(stored["na_values"]),
@@ -168,6 +175,7 @@ def _design(stored: Json, outer: Result | None) -> Design:
         format_version=stored["format_version"],
         expressions=expressions,
         formula=texts([stored["formula"]])[0] if "formula" in stored else None,
+        vectors=lengths,
     )
     spec = design.spec(None)
     spec.require_computable()

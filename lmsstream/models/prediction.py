@@ -19,6 +19,7 @@ from lmsstream.pipeline.executors import InOrder
 from lmsstream.pipeline.inputs import Inputs
 from lmsstream.pipeline.scan import Progress, scan
 from lmsstream.table.columns import as_names, default_names
+from lmsstream.table.frames import is_sparse
 from lmsstream.table.labels import spellings_to_keep
 from lmsstream.table.marks import Extent, Extents, added, extents_of, require_no_marks
 from lmsstream.table.options import Options
@@ -58,7 +59,8 @@ def predict_array(result: Result, data: Any, options: Keywords) -> Floats:
     spec = spec_of(result).without_filter()
     if isinstance(data, list) and data and isinstance(data[0], list | tuple):
         data = np.array(data, object if spec.read_as_text else None)
-    if isinstance(data, np.ndarray) and data.ndim == 2 and not options.get("names"):
+    is_array = isinstance(data, np.ndarray) or is_sparse(data)
+    if is_array and data.ndim == 2 and not options.get("names"):
         if not spec.expressions and data.shape[1] == len(spec.needed):
             options = {**options, "names": [*spec.columns, *spec.roles.values()]}
         elif spec.expressions and not set(spec.needed) <= set(default_names(data.shape[1])):
@@ -79,9 +81,10 @@ def predict_each(
     if not output_names(result):
         raise UsageError("No group of this model was fitted.")
     options = dataclasses.replace(Options.of(given), every_row=True)
-    inputs = Inputs.replaying(spec_of(result), source, options)
+    targets = result.design.expressions.reached_from(as_names(result.target or ()))
+    inputs = Inputs.replaying(spec_of(result), source, options, targets)
     tokens = (*options.spec.na_values, *options.spec.keep_values)
-    require_known_columns(tokens, inputs.sources[0].kinds)
+    require_known_columns(tokens, {*inputs.sources[0].kinds, *inputs.sources[0].vectors})
     if not inputs.spec.needed:
         raise UsageError("The model has no features: its prediction is its intercept.")
     predictor = Predictor(result, inputs.spec, emit)

@@ -14,6 +14,7 @@ import numpy as np
 from lmsstream.arrays import Floats
 from lmsstream.frozen import Frozen
 from lmsstream.kernel.polynomial import quadratic_names
+from lmsstream.table.columns import element_names
 from lmsstream.table.expressions.plan import Expressions
 from lmsstream.table.spec import Spec
 from lmsstream.table.terms import Levels, Terms
@@ -37,6 +38,7 @@ class Design(Frozen):
     format_version: int  # the lowest that reads rows in this way
     expressions: Expressions = field(default_factory=Expressions)
     formula: str | None = None  # as it was written
+    vectors: Mapping[str, int] = field(default_factory=dict)  # the length of each that it reads
 
     @functools.cached_property
     def every_term(self) -> tuple[str, ...]:
@@ -65,8 +67,9 @@ class Design(Frozen):
             keep_values=self.keep_values or (),
             units=stored_units(self.units, self.format_version),
             expressions=self.expressions.only_for({*columns, by or ""}),
+            vectors={name: element_names(name, length) for name, length in self.vectors.items()},
             filters=False,  # a filter chooses the rows to learn from, and any row has a prediction
-        )
+        ).with_used_vectors()
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

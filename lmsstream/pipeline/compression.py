@@ -104,7 +104,7 @@ def compress_in_memory(
     """Make a coreset that is never saved. `narrowed` has the last word on what is read."""
     with open_executor(workers, memory, scheduler) as executor:
         inputs = Inputs.open(locations_of(source, allow_repeats) or source, options)
-        inputs = Inputs(inputs.sources, narrowed(inputs.spec))
+        inputs = dataclasses.replace(inputs, spec=narrowed(inputs.spec))
         budget = executor.limit_to(Workload.of(inputs, inputs.leaves))
         _ = inputs.stamps  # taken before the pass
         root = scan(inputs, Compressor(inputs.spec, inputs.leaves, budget), executor, progress)

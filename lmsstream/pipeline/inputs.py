@@ -3,71 +3,85 @@
 import dataclasses
 import functools
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from lmsstream.coreset.compressor import Leaves
-from lmsstream.errors import DataError, UsageError, listed
+from lmsstream.errors import DataError, UsageError, keyword, listed
 from lmsstream.sources.opening import open_sources
 from lmsstream.sources.protocol import Partition, Source
 from lmsstream.table.choosing import choose_columns, common_kinds
+from lmsstream.table.columns import Kind, Vectors
 from lmsstream.table.date_orders import Evidence, with_date_orders
 from lmsstream.table.identity import SourceId, Trace
 from lmsstream.table.options import Options
 from lmsstream.table.spec import STATED, Spec
 from lmsstream.table.spelling import units_of
 from lmsstream.table.units import require_same_units
+from lmsstream.table.wanted import Wanted
 
 
 @dataclass(frozen=True)
 class Inputs:
     sources: Sequence[Source]
     spec: Spec
+    max_rows: int | None = None  # of all the sources together
 
     @classmethod
     def open(cls, given: Any, options: Options, stop: threading.Event | None = None) -> "Inputs":
         """Open the sources, and settle the specification against them."""
+        options = dataclasses.replace(options, wanted=Wanted.by_options(options.spec))
         sources = open_sources(given, options, stop)
-        kinds = common_kinds([(source.name, source.kinds) for source in sources], options.spec)
-        spellings = (source.spellings for source in sources)
-        spec = choose_columns(sources[0].with_targets(options.spec), kinds, spellings)
-        return cls._settled(sources, dataclasses.replace(spec, targets=sources[0].targets), options)
+        read = _to_be_read(sources)
+        if not read:
+            counts = [source.n_rows for source in sources]
+            rows = "" if None in counts else f" of the {sum(filter(None, counts)):,}"
+            where = keyword("where", options.spec.where)
+            raise DataError(f"There are no rows left: none{rows} meets {where}")
+        spec = options.spec.with_vectors(_vectors_of(read))
+        kinds = common_kinds([(source.name, source.kinds) for source in read], spec)
+        spellings = (source.spellings for source in read)
+        spec = choose_columns(read[0].with_targets(spec), kinds, spellings)
+        return cls._settled(sources, dataclasses.replace(spec, targets=read[0].targets), options)
 
     @classmethod
-    def replaying(cls, spec: Spec, given: Any, options: Options) -> "Inputs":
+    def replaying(
+        cls, spec: Spec, given: Any, options: Options, targets: Iterable[str] = ()
+    ) -> "Inputs":
         """Open the sources for a stored specification. The options may add tokens to it."""
         spec = spec.with_tokens(options.spec.na_values, options.spec.keep_values)
         asked = options.spec.with_tokens(spec.na_values, spec.keep_values)
         for name in filter(lambda name: getattr(asked, name), STATED):
             raise UsageError(f"The stored expressions are used, so give no `{name}`.")
-        sources = open_sources(given, dataclasses.replace(options, spec=asked))
+        wanted = Wanted.by_stored(spec, targets)
+        sources = open_sources(given, dataclasses.replace(options, spec=asked, wanted=wanted))
         tested = set(spec.expressions.tested) - spec.computed
         if not spec.filters and any(not tested <= source.kinds.keys() for source in sources):
             spec = spec.without_filter()  # which may test the target
-        return cls._settled(sources, spec, options)
+        found = _vectors_of(sources)
+        named = {name: own for name, own in found.items() if name not in spec.needed}
+        spec = dataclasses.replace(spec.with_vectors(named), vectors={**found, **spec.vectors})
+        return cls._settled(sources, spec.with_used_vectors(), options)
 
     @classmethod
     def _settled(cls, sources: Sequence[Source], spec: Spec, options: Options) -> "Inputs":
         """Settle the units and the orders of dates, in which all the sources must agree."""
         units = dict(spec.units)
-        needed = [name for name in spec.needed if name not in spec.empty]
-        for source in sources:
-            if absent := [name for name in needed if name not in source.kinds]:
-                has = listed(source.kinds)
-                raise DataError(f"{source.name} lacks the columns {listed(absent)}. It has {has}.")
+        read = _to_be_read(sources)
+        for source in read:
+            _require_columns(source, spec)
             written = units_of(source.spellings, source.kinds, spec.read_as_numbers)
             require_same_units(units, written, source.name)
             units |= {name: unit for name, unit in written.items() if not units.get(name)}
 
         def evidence(name: str) -> list[Evidence]:
             return [
-                Evidence(own.kinds[name], own.spellings.get(name), own.ahead(name))
-                for own in sources
+                Evidence(own.kinds[name], own.spellings.get(name), own.ahead(name)) for own in read
             ]
 
         spec = with_date_orders(spec, evidence, options.date_order)
-        return cls(sources, dataclasses.replace(spec, units=units))
+        return cls(sources, dataclasses.replace(spec, units=units), options.max_rows)
 
     @property
     def live(self) -> bool:
@@ -89,17 +103,25 @@ class Inputs:
         return Leaves.IN_MEMORY if is_held else Leaves.READ
 
     def identities(self, traces: Mapping[int, Trace]) -> tuple[SourceId, ...]:
-        """Give each source's identity, with the trace of its rows if it can be met again."""
+        """Give each source's identity, with the trace of its rows if it can be met again.
+
+        A source that `max_rows` never reached is not among them.
+        """
+        reached = self.sources[: max(traces, default=0) + 1] if self.max_rows else self.sources
         return tuple(
-            dataclasses.replace(source.identity, trace=traces.get(number))
-            if source.identity.place
+            dataclasses.replace(source.identity, trace=source.keys.marking(traces[number]))
+            if source.identity.place and number in traces
             else source.identity
-            for number, source in enumerate(self.sources)
+            for number, source in enumerate(reached)
         )
 
     def estimated_rows(self) -> int | None:
+        """It is exact where the sources are counted."""
         counts = [source.estimated_rows() for source in self.sources]
-        return None if None in counts else sum(filter(None, counts))
+        if None in counts:
+            return self.max_rows
+        total = sum(filter(None, counts))
+        return min(total, self.max_rows or total)
 
     @functools.cached_property
     def stamps(self) -> list[str | None]:
@@ -119,13 +141,51 @@ class Inputs:
 
     def partitions(self, leaf_rows: int) -> Iterator[Partition]:
         """Yield each source's partitions, with their shares of all the sources together."""
+        partitions = self._all_partitions(min(leaf_rows, self.max_rows or leaf_rows))
+        return _first_rows(partitions, self.max_rows) if self.max_rows else partitions
+
+    def _all_partitions(self, leaf_rows: int) -> Iterator[Partition]:
         sizes = [source.identity.size or 1 for source in self.sources]
         total = sum(sizes)
         for number, (source, size) in enumerate(zip(self.sources, sizes, strict=True)):
             is_opening = source.identity.place is not None  # no other can be met again
-            for partition in source.partitions(self.spec, leaf_rows):
+            for partition in source.keyed_partitions(self.spec, leaf_rows):
                 partition.share *= size / total
                 partition.source = number
                 partition.is_opening = is_opening
-                is_opening = False
+                is_opening &= partition.is_ruled_out
                 yield partition
+
+
+def _first_rows(partitions: Iterator[Partition], most: int) -> Iterator[Partition]:
+    left = most
+    for partition in partitions:
+        count = partition.count()
+        partition.share = max(partition.share, min(count, left) / most)
+        if count >= left:
+            partition.n_rows, partition.is_cut, partition.provisional = left, True, False
+            yield partition
+            return
+        left -= 0 if partition.provisional else count
+        yield partition
+
+
+def _to_be_read(sources: Sequence[Source]) -> list[Source]:
+    return [source for source in sources if not source.is_ruled_out]
+
+
+def _vectors_of(sources: Sequence[Source]) -> Vectors:
+    return {name: own for source in sources[::-1] for name, own in source.vectors.items()}
+
+
+def _require_columns(source: Source, spec: Spec) -> None:
+    for name, wanted in spec.vectors.items():
+        found = source.vectors.get(name, wanted)
+        if source.kinds.get(name) == Kind.VECTOR and len(found) != len(wanted):
+            raise DataError(
+                f"The vectors in column {name!r} of {source.name} have length {len(found):,}, "
+                f"not {len(wanted):,}."
+            )
+    if absent := [name for name in spec.required if name not in source.kinds]:
+        has = listed(source.kinds)
+        raise DataError(f"{source.name} lacks the columns {listed(absent)}. It has {has}.")

@@ -106,7 +106,9 @@ def reduce_partition(
     accumulator = Accumulator.of(reducer, position)
     fault = None
     try:
-        for chunk in partition.chunks():
+        if partition.is_ruled_out:
+            return Outcome(reducer.filtered_out(_count(partition, None), position))
+        for chunk in partition.read():
             accumulator.add(chunk, accumulator.n_read + len(chunk) == partition.n_rows)
     except RowError as error:
         fault = error.at(partition.locate(error.row))
@@ -149,7 +151,7 @@ def _next_wave(partitions: Iterator[Partition], most: int, most_carried: int) ->
 def _count_rows(inputs: Inputs, reducer: Reducer[Any], executor: Executor) -> int:
     inputs.require_repeatable("Folds in blocks need the rows counted first")
     if inputs.is_counted:
-        return sum(source.n_rows or 0 for source in inputs.sources)
+        return inputs.estimated_rows() or 0
     total = 0
     for wave in _waves(inputs.partitions(reducer.partition_rows), executor, WAVE_SECONDS):
         if wave.error:
@@ -166,7 +168,7 @@ def _counts(partitions: Sequence[Partition], executor: Executor) -> list[int]:
 
 
 def _count(partition: Partition, computed: Any) -> int:
-    return partition.given(computed).count()
+    return partition.given(computed).count() if partition.n_rows is None else partition.n_rows
 
 
 def _reduce_wave(

@@ -1,5 +1,6 @@
 """A Dask array or frame as a source: each block is a partition."""
 
+import copy
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -7,17 +8,19 @@ from typing import Any
 import numpy as np
 
 from lmsstream.errors import DataError
-from lmsstream.sources.objects import HeldRows, ObjectSource
-from lmsstream.sources.pairs import Pair, require_same_rows, split
+from lmsstream.sources.objects import ObjectSource
+from lmsstream.sources.pairs import Pair, split
 from lmsstream.sources.protocol import Partition
 from lmsstream.table.chunks import Chunk
-from lmsstream.table.frames import ChunkReader
+from lmsstream.table.frames import ChunkReader, require_same_rows
 from lmsstream.table.options import Options
 from lmsstream.table.spec import Spec
 
 
 class _Block(Partition):
     """One block of a Dask collection, computed by the worker that reduces it."""
+
+    _computed: Any = None
 
     def __init__(
         self, number: int, reader: ChunkReader, pending: Any, n_rows: int | None, share: float
@@ -29,11 +32,13 @@ class _Block(Partition):
         self.share = share
 
     def given(self, computed: Any) -> Partition:
-        computed = _computed(self.pending) if computed is None else computed
-        return HeldRows(self.name, 0, [self._reader.read(*split(computed))])
+        ready = copy.copy(self)
+        ready._computed, ready.pending = computed, self.pending if computed is None else None
+        return ready
 
     def chunks(self) -> Iterator[Chunk]:
-        return self.given(None).chunks()
+        block = self._computed if self.pending is None else _computed(self.pending)
+        return self._reader.chunks(*split(block))
 
 
 def _computed(delayed: Any) -> Any:

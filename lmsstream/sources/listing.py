@@ -16,7 +16,7 @@ from urllib.parse import unquote
 from lmsstream.errors import DataError, UsageError, listed
 from lmsstream.files import PathLike, is_our_archive, is_url, shown
 from lmsstream.sources import remote
-from lmsstream.sources.location import SUFFIXES, ZARR_MARKS, Location, is_zarr
+from lmsstream.sources.location import SUFFIXES, ZARR_MARKS, Location, is_delta, is_zarr
 from lmsstream.sources.protocol import reading
 
 _NOTES = re.compile(r"(readme|licen[cs]e)\b.*", re.IGNORECASE)
@@ -83,7 +83,7 @@ def _local_paths(given: str) -> list[str]:
     if not os.path.exists(given) and glob.has_magic(given):
         matches = _wanted_matches(given, glob.glob(given, recursive=True), os.path.isdir)
         return list(dict.fromkeys(path for match in matches for path in _local_paths(match)))
-    if not os.path.isdir(given) or is_zarr(given):
+    if not os.path.isdir(given) or is_zarr(given) or is_delta(given):
         return [given]
     return _tables_in(given, list(_walk(given)))
 
@@ -101,7 +101,7 @@ def _walk(folder: str) -> Iterator[str]:
 
 
 def _remote_paths(given: str) -> list[str]:
-    if "::" in given or remote.is_http(given) or is_zarr(given):
+    if "::" in given or remote.is_http(given) or is_zarr(given) or is_delta(given):
         return [given]
     files, path = remote.filesystem(given)
 
@@ -119,7 +119,7 @@ def _remote_paths(given: str) -> list[str]:
 
 
 def _is_hidden(name: str) -> bool:
-    return name.startswith((".", "_"))
+    return name.startswith(".") or (name.startswith("_") and "=" not in name)  # that is a key
 
 
 def _wanted_matches(
@@ -149,7 +149,9 @@ def _tables_in(folder: str, paths: Sequence[str]) -> list[str]:
         above = ("/".join([root, *parts[:depth]]) for depth in range(len(parts)))
         store = next((parent for parent in above if parent in stores), None)
         *folders, name = parts if store is None else store[len(root) + 1 :].split("/")
+        is_keyed = "=" in "".join(folders[-1:]) and "." not in name  # Hive writes no suffix
         is_table = store is not None or SUFFIXES.search(name) or name.startswith("part")
+        is_table = is_table or (is_keyed and not _is_hidden(name))
         if any(map(_is_hidden, folders)) or name.startswith("."):
             continue
         if is_table and not _NOTES.fullmatch(name) and not _is_hidden(name):
@@ -187,10 +189,14 @@ def _require_no_lake(paths: Sequence[str]) -> None:
     @functools.cache
     def check(folder: str) -> None:
         if kind := _lake_at(folder):
+            advice = (
+                "Export it to plain Parquet, or pass its own library's Arrow reader to compress."
+            )
+            if kind == "a Delta":
+                advice = "Name that folder itself, and choose among its rows with `where`."
             raise DataError(
                 f"{shown(folder)} is {kind} table, whose files hold replaced and deleted rows too. "
-                "Export it to plain Parquet, or in Python pass its own library's record batches "
-                "to compress."
+                + advice
             )
         if (parent := posixpath.dirname(folder)) != folder and not parent.endswith(":"):
             check(parent)

@@ -19,7 +19,8 @@ from lmsstream.table.identity import Place, SourceId, digest_of
 
 ZARR_MARKS = ("zarr.json", ".zarray", ".zgroup")
 SUFFIXES = re.compile(
-    r"(\.(csv|tsv|tab|txt|dat|parquet|parq|pq|h5|hdf5?|he5|nc4?|mat|np[yz]|zarr|gz|bz2|xz|zst|zip))+$",
+    r"(\.(csv|tsv|tab|txt|dat|jsonl|ndjson|parquet|parq|pq|feather|arrows?|ipc|h5|hdf5?|he5|nc[34]?"
+    r"|mat|np[yz]|zarr|gz|bz2|xz|zst|zip))+$",
     re.IGNORECASE,
 )
 _END_BYTES = 1 << 20
@@ -65,7 +66,7 @@ class Location:
     @classmethod
     def _at_url(cls, url: str) -> "Location":
         name = shown(url)
-        if is_zarr(url):
+        if is_zarr(url) or is_delta(url):
             return cls(name, url, None)
         files, path = remote.filesystem(url)
         size = remote.patiently(files.size, path)
@@ -131,6 +132,11 @@ class Location:
         digest = hashlib.sha256(ends).hexdigest()[:32]
         return SourceId(self.name, digest, size, dataset, place=place_of(self.path))
 
+    def identity_unread(self) -> SourceId:
+        """A file whose rows are all passed over is known by its place alone."""
+        place = place_of(self.path)
+        return SourceId(self.name, place.path, self.size, place=place)
+
     def stamp(self, linked: Iterable[str] = ()) -> str | None:
         """It changes when the file or a `linked` one does. None where that cannot be seen."""
         if self.size is None and remote.is_http(self.path):
@@ -167,3 +173,12 @@ def is_zarr(path: str) -> bool:
         return False
     files, inner = remote.filesystem(path)
     return any(remote.exists(files, f"{inner.rstrip('/')}/{mark}") for mark in ZARR_MARKS)
+
+
+def is_delta(path: str) -> bool:
+    if not is_url(path):
+        return os.path.isdir(os.path.join(path, "_delta_log"))
+    if remote.is_http(path) or "::" in path or "*" in path or SUFFIXES.search(path):
+        return False
+    files, inner = remote.filesystem(path)
+    return bool(remote.exists(files, f"{inner.rstrip('/')}/_delta_log"))

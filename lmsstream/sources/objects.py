@@ -4,18 +4,20 @@ import dataclasses
 import itertools
 import math
 import os
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from lmsstream.errors import DataError, UsageError
+from lmsstream.errors import DataError, NoRowsError, UsageError
+from lmsstream.sources.feed import IDLE, TICK
 from lmsstream.sources.location import place_of
-from lmsstream.sources.pairs import Pair, is_row, require_same_rows, shape, split
+from lmsstream.sources.pairs import Pair, is_row, shape, split
 from lmsstream.sources.protocol import CHUNK_BYTES, Partition, Source
 from lmsstream.table.blocks import lies_ready
 from lmsstream.table.chunks import Chunk, Column, ColumnChunk, MatrixChunk, as_arrow
-from lmsstream.table.frames import ChunkReader, is_empty, is_frame
+from lmsstream.table.frames import ChunkReader, is_empty, is_frame, is_sparse, require_same_rows
 from lmsstream.table.identity import CHUNKS_NAME, SourceId
 from lmsstream.table.options import Options
 from lmsstream.table.spec import Spec
@@ -40,7 +42,7 @@ class ObjectSource(Source):
         table, target = split(first)
         self._reader = ChunkReader(table, options, target, whole)
         self.kinds, self.spellings = self._reader.kinds, self._reader.spellings
-        self.targets = self._reader.targets
+        self.targets, self.vectors = self._reader.targets, self._reader.vectors
 
     def with_targets(self, spec: Spec) -> Spec:
         return self._reader.with_targets(spec)
@@ -53,7 +55,7 @@ class TableSource(ObjectSource):
 
     def __init__(self, table: Any, options: Options) -> None:
         super().__init__("The table", table, options, whole=True)
-        self._chunk = self._reader.read(*split(table))
+        (self._chunk,) = self._reader.chunks(*split(table))
         self.n_rows = len(self._chunk)
 
     def lies_ready(self, spec: Spec) -> bool:
@@ -68,52 +70,70 @@ class TableSource(ObjectSource):
 class ChunkSource(ObjectSource):
     """Chunks that arrive one by one. They are copied, as the caller may reuse a buffer."""
 
-    def __init__(self, chunks: Iterable[Any], options: Options) -> None:
-        rest = (chunk for chunk in chunks if not is_empty(split(chunk)[0]))
-        first = next(rest, None)
+    def __init__(self, chunks: Iterable[Any], options: Options, name: str = CHUNKS_NAME) -> None:
+        rest = iter(chunks)
+        first = next((own for own in rest if own is not IDLE and not is_empty(split(own)[0])), None)
         if first is None:
-            raise DataError("There are no rows in the input.")
-        super().__init__(CHUNKS_NAME, first, options)
+            raise NoRowsError(
+                f"There are no rows in {'the input' if name == CHUNKS_NAME else name}."
+            )
+        super().__init__(name, first, options)
         self.repeatable = not isinstance(chunks, Iterator)
         self._chunks = chunks if self.repeatable else itertools.chain([first], rest)
+        self._most_rows = options.max_rows or math.inf
 
     def ahead(self, name: str) -> Iterator[Column]:
-        if self.repeatable:
+        if self.repeatable or name in self.keys.values:
             yield from super().ahead(name)
             return
         chunks = iter(self._chunks)
         self._chunks = itertools.chain([first := next(chunks)], chunks)
-        yield self._reader.read(*split(first)).columns[name]
+        yield from (chunk.columns[name] for chunk in self._reader.chunks(*split(first)))
 
     def partitions(self, spec: Spec, leaf_rows: int) -> Iterator[Partition]:
+        """A pipe also shows its rows so far, at each tick."""
         gathered: list[Chunk] = []
         start = rows = 0
-        for chunk in self._read():
-            while len(chunk):
-                gathered.append(_copied(chunk[: leaf_rows - rows], spec))
-                chunk = chunk[len(gathered[-1]) :]
-                rows = rows + len(gathered[-1])
-                if rows == leaf_rows or len(gathered) == _MOST_CHUNKS:
-                    yield self._partition(start, gathered, spec)
-                    gathered = []
-                    start += rows
-                    rows = 0
+        shown_at = time.monotonic()
+        try:
+            for chunk in self._read():
+                while len(chunk):
+                    gathered.append(_copied(chunk[: leaf_rows - rows], spec))
+                    chunk = chunk[len(gathered[-1]) :]
+                    rows = rows + len(gathered[-1])
+                    is_enough = start + rows >= self._most_rows  # the next chunk may never come
+                    if rows == leaf_rows or len(gathered) == _MOST_CHUNKS or is_enough:
+                        yield self._partition(start, gathered, spec)
+                        gathered, start, rows = [], start + rows, 0
+                if self.live and time.monotonic() > shown_at + TICK:
+                    so_far = self._partition(start, list(gathered), spec)
+                    so_far.provisional = True
+                    yield so_far
+                    shown_at = time.monotonic()
+        except DataError:
+            yield self._partition(start, gathered, spec)
+            raise
         if gathered:
             yield self._partition(start, gathered, spec)
 
     def _partition(self, start: int, chunks: list[Chunk], spec: Spec) -> Partition:
         partition = HeldRows(self.name, start, chunks)
-        partition.held_bytes = 8 * len(spec.needed) * partition.count()
+        partition.held_bytes = 8 * (len(spec.needed) or 1) * partition.count()
         return partition
 
     def _read(self) -> Iterator[Chunk]:
-        for number, given in enumerate(self._chunks):
+        numbers = itertools.count()
+        for given in self._chunks:
+            if given is IDLE:
+                yield ColumnChunk({}, 0)
+                continue
+            number = next(numbers)
             table, target = split(given)
             try:
-                if not is_empty(table):
-                    yield self._reader.read(table, target)
+                yield from () if is_empty(table) else self._reader.chunks(table, target)
             except DataError as error:
-                raise DataError(f"Chunk {number}: {error}") from None
+                where = "Chunk" if self.name == CHUNKS_NAME else f"{self.name}, batch"
+                raise DataError(f"{where} {number}: {error}") from None
 
     def reading_bytes(self, spec: Spec, leaf_rows: int) -> int:
         return 2 * 8 * len(spec.needed) * leaf_rows + CHUNK_BYTES
@@ -150,28 +170,34 @@ def open_object(given: Any, options: Options) -> Source:
     if hasattr(given, "collect_batches"):  # a lazy Polars frame
         return ChunkSource(iter(given.collect_batches()), options)
     table, target = split(given)
-    if is_frame(table) or isinstance(table, np.ndarray | Mapping) or hasattr(table, "tocsr"):
+    if is_frame(table) or isinstance(table, np.ndarray | Mapping):
         return TableSource(given, options)
+    if is_sparse(table):
+        return ChunkSource([Pair(table, target)], options)
     if not isinstance(table, list | tuple) and shape(table) and hasattr(table, "__getitem__"):
         source = ChunkSource(_Slices(table, target), options)
         source.identity = _stored_identity(table, source.identity)
         return source
     if isinstance(table, list) and table and is_row(table[0]):
         return TableSource(given, options)
+    if hasattr(type(given), "fetchmany"):
+        raise UsageError(
+            "This cursor gives no Arrow. Pass pandas.read_sql(query, connection, chunksize=100_000)."
+        )
     if isinstance(given, Iterable) and not isinstance(given, bytes):
         source = ChunkSource(given, options)
         source.identity = dataclasses.replace(source.identity, piped=isinstance(given, Iterator))
         return source
     raise UsageError(
         f"Cannot read a {type(given).__name__}. Give a path, an array, a frame, a Dask "
-        "collection or an iterable of chunks."
+        "collection, an xarray Dataset, an Arrow stream or an iterable of chunks."
     )
 
 
 def _copied(chunk: Chunk, spec: Spec) -> Chunk:
     if isinstance(chunk, MatrixChunk):
         return MatrixChunk(chunk.values.copy(), chunk.names)
-    columns = {name: _own(chunk.columns[name]) for name in spec.needed if name in chunk.columns}
+    columns = {name: _own(chunk.columns[name]) for name in spec.fetched if name in chunk.columns}
     return ColumnChunk(columns, len(chunk), chunk.spellings)
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lmsstream.errors import DataError, UsageError
+from lmsstream.errors import UsageError
 
 
 class Pair(NamedTuple):
@@ -56,8 +56,3 @@ def shape(item: Any) -> tuple[Any, ...]:
         return (len(item), *np.shape(item[0]))
     is_view = type(item).__module__.startswith("h5py") and hasattr(item, "__len__")
     return (len(item), *np.shape(item[:1])[1:]) if is_view and not isinstance(item, Mapping) else ()
-
-
-def require_same_rows(table: int, target: float) -> None:
-    if table != target:
-        raise DataError(f"X has {table:,} rows, but y has {target:,}.")

@@ -1,111 +1,103 @@
 """Parquet, cut between row groups and read a batch at a time."""
 
-import contextlib
 import functools
+import secrets
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import pyarrow as pa
 import pyarrow.parquet as pq
 
 from lmsstream.errors import plural
+from lmsstream.sources.columnar import ColumnarSource, opened
+from lmsstream.sources.keys import Keys
 from lmsstream.sources.location import Location
-from lmsstream.sources.protocol import CHUNK_BYTES, Partition, Source, reading
-from lmsstream.sources.sampling import judge_samples, spread
-from lmsstream.table.chunks import SAMPLE_ROWS, Chunk, ColumnChunk, kind_of_arrow
-from lmsstream.table.columns import Kind, check_count, own_names
+from lmsstream.sources.parquet_statistics import ends_of
+from lmsstream.sources.protocol import CHUNK_BYTES, Partition, RuledOut, reading
+from lmsstream.table.chunks import SAMPLE_ROWS, Chunk, ColumnChunk
 from lmsstream.table.expressions.checking import Type
 from lmsstream.table.options import Options
+from lmsstream.table.sieve import may_pass
 from lmsstream.table.spec import Spec
 
 _BUFFER_BYTES = 1 << 14  # without one, a column's whole row group is read at once
 _COLUMN_BYTES = 4 << 20  # a page and a dictionary, packed and unpacked, as writers size them
 
 
-class ParquetSource(Source):
-    def __init__(self, location: Location, options: Options) -> None:
-        self.name = location.name
-        self._location = location
-        self.identity = location.identity()
-        metadata = _metadata(location, self.identity.digest)
-        fields = metadata.schema.to_arrow_schema()
-        check_count(len(fields))
+class ParquetSource(ColumnarSource):
+    def __init__(self, location: Location, options: Options, keys: Keys) -> None:
+        self._visit = secrets.token_hex(8)
+        metadata = _metadata(location, self._visit)
+        super().__init__(location, metadata.schema.to_arrow_schema(), options)
         self._sizes = [metadata.row_group(k).num_rows for k in range(metadata.num_row_groups)]
         self.n_rows = sum(self._sizes)
-        self.layout = f"Parquet, {plural(len(self._sizes), 'row group')}"
-        names = own_names(fields.names, len(fields), options.names)
-        self._stored = dict(zip(names, fields.names, strict=True))
-        kinds = _declared_kinds(fields)
-        declared = {name: kinds[stored] for name, stored in self._stored.items()}
-        self.spellings = {}
-        judged = [name for name, kind in declared.items() if kind in (Kind.NUMBER, Kind.TEXT)]
-        samples = (
-            next(self._partition([k], 0, judged, SAMPLE_ROWS).chunks())
-            for k in spread(len(self._sizes))
-            if self._sizes[k] and judged
-        )
-        self.kinds, self.spellings = judge_samples(declared, samples, options)
-        pa.default_memory_pool().release_unused()  # the workers could not reuse this thread's pages
+        count = len(self._sizes)
+        ends = ends_of(metadata, self._columns(options.wanted.filter.tested), self.kinds)
+        constants = keys.without(self.kinds).constants(options, count)
+        self._may_pass = may_pass(options, count, constants, ends)
+        self.is_ruled_out = bool(self.n_rows) and not self._may_pass.any()
+        self.identity = location.identity_unread() if self.is_ruled_out else location.identity()
+        skipped = count - int(self._may_pass.sum())
+        self.layout = f"Parquet, {plural(count, 'row group')}"
+        self.layout += f", of which the filter skips {skipped:,}" if skipped else ""
+        groups = [k for k, size in enumerate(self._sizes) if size and self._may_pass[k]]
+        self._judge(groups, lambda k, names: self._partition([k], names, SAMPLE_ROWS), options)
 
     def _partition(
-        self,
-        groups: list[int],
-        start: int,
-        names: Sequence[str],
-        batch_rows: int,
-        labels: Sequence[str] = (),
+        self, groups: list[int], names: Sequence[str], batch_rows: int, labels: Sequence[str] = ()
     ) -> Partition:
-        columns = {name: self._stored[name] for name in names if name in self._stored}
-        coded = [columns[name] for name in labels if name in columns]
-        file = self._location, self.identity.digest, self.spellings
-        n_rows = sum(self._sizes[k] for k in groups)
-        partition = _RowGroups(*file, groups, columns, coded, batch_rows)
-        return partition.at(self.name, start, n_rows, n_rows / (self.n_rows or 1))
+        file = self._location, self._visit, self.spellings
+        coded = list(self._columns(labels).values())
+        partition = _RowGroups(*file, groups, self._columns(names), coded, batch_rows)
+        partition.name = self.name
+        return partition
 
-    def partitions(self, spec: Spec, leaf_rows: int) -> Iterator[Partition]:
-        batch_rows = max(CHUNK_BYTES // (8 * len(spec.needed) or 1), 1024)
-        coded = (*spec.labels, *spec.plan.inputs_of(Type.TEXT))  # times seldom repeat
+    def _runs(self, leaf_rows: int) -> Iterator[list[int]]:
+        """Yield row groups that fill a leaf together, or that are all skipped."""
         groups: list[int] = []
-        start = rows = 0
+        rows = 0
         for k, size in enumerate(self._sizes):
-            if rows and rows + size > leaf_rows:
-                yield self._partition(groups, start, spec.needed, batch_rows, coded)
-                groups = []
-                start += rows
-                rows = 0
-            groups.append(k)
+            is_read = self._may_pass[k]
+            if rows and (
+                is_read != self._may_pass[groups[-1]] or is_read * rows + size > leaf_rows
+            ):
+                yield groups
+                groups, rows = [], 0
+            groups += [k] if size else []
             rows += size
         if rows:
-            yield self._partition(groups, start, spec.needed, batch_rows, coded)
+            yield groups
+
+    def partitions(self, spec: Spec, leaf_rows: int) -> Iterator[Partition]:
+        coded = (*spec.labels, *spec.plan.inputs_of(Type.TEXT))  # times seldom repeat
+        start = 0
+        for groups in self._runs(leaf_rows):
+            partition: Partition = RuledOut()
+            if self._may_pass[groups[0]]:
+                partition = self._partition(groups, spec.fetched, self._batch_rows(spec), coded)
+            rows = sum(self._sizes[k] for k in groups)
+            yield partition.at(self.name, start, rows, rows / (self.n_rows or 1))
+            start += rows
+
+    def _width(self, spec: Spec) -> int:
+        """A vector is read whole, however few of its elements are used."""
+        return sum(len(self.vectors.get(name, [name])) for name in self._columns(spec.fetched))
+
+    def _batch_rows(self, spec: Spec) -> int:
+        return max(CHUNK_BYTES // (8 * self._width(spec) or 1), 1024)
 
     def reading_bytes(self, spec: Spec, leaf_rows: int) -> int:
         column = min(_COLUMN_BYTES, 40 * max(self._sizes, default=0)) + 32 * 1024
-        return 6 * CHUNK_BYTES + len(spec.needed) * column
-
-    def stamp(self) -> str | None:
-        return self._location.stamp()
-
-
-def _declared_kinds(fields: Any) -> dict[str, Kind]:
-    """pandas stores periods and numeric categories as numbers, and says so only in metadata."""
-    pandas = fields.pandas_metadata or {}
-    columns = pandas.get("columns", ())
-    categories = {c.get("field_name") for c in columns if c.get("pandas_type") == "categorical"}
-    kinds = {}
-    for field in fields:
-        kind = kind_of_arrow(field.type)
-        is_period = (field.metadata or {}).get(b"ARROW:extension:name") == b"pandas.period"
-        if is_period or (kind == Kind.NUMBER and field.name in categories):
-            kind = Kind.CODES
-        kinds[field.name] = Kind.INDEX if field.name in pandas.get("index_columns", ()) else kind
-    return kinds
+        batch = max(
+            CHUNK_BYTES, 8 * self._width(spec) * self._batch_rows(spec) * bool(self.vectors)
+        )
+        return 6 * batch + len(self._columns(spec.fetched)) * column
 
 
 @dataclass
 class _RowGroups(Partition):
     location: Location
-    digest: str
+    visit: str
     spellings: Any
     groups: Sequence[int]
     columns: Mapping[str, str]  # the stored name behind each of ours
@@ -113,10 +105,10 @@ class _RowGroups(Partition):
     batch_rows: int
 
     def chunks(self) -> Iterator[Chunk]:
-        with reading(self.name), _opened(self.location) as file:
+        with reading(self.name), opened(self.location) as file:
             table = pq.ParquetFile(
                 file,
-                metadata=_metadata(self.location, self.digest),
+                metadata=_metadata(self.location, self.visit),
                 read_dictionary=self.coded,
                 buffer_size=_BUFFER_BYTES,
                 pre_buffer=False,
@@ -129,13 +121,8 @@ class _RowGroups(Partition):
                 yield ColumnChunk(columns, batch.num_rows, self.spellings)
 
 
-def _opened(location: Location) -> contextlib.AbstractContextManager[Any]:
-    location.require_present()
-    return pa.OSFile(location.path) if location.is_local else location.open()
-
-
 @functools.lru_cache(maxsize=4)
-def _metadata(location: Location, digest: str) -> Any:
-    """The footer is cached, as it grows with the file and every partition needs it."""
-    with _opened(location) as file:
+def _metadata(location: Location, visit: str) -> Any:
+    """The footer is cached for one `visit`, as it grows with the file and each partition needs it."""
+    with opened(location) as file:
         return pq.read_metadata(file)

@@ -8,10 +8,12 @@ from typing import Any
 
 from lmsstream.errors import DataError, LmsstreamError
 from lmsstream.files import is_url
+from lmsstream.sources.keys import Keys
 from lmsstream.sources.remote import first_cause, status_of
 from lmsstream.table.chunks import Chunk, Column
-from lmsstream.table.columns import Kinds
+from lmsstream.table.columns import Kinds, Vectors
 from lmsstream.table.identity import SourceId
+from lmsstream.table.options import Options
 from lmsstream.table.spec import Spec
 from lmsstream.table.spelling import Spelling
 
@@ -31,10 +33,22 @@ class Partition(ABC):
     held_bytes: int = 0  # of rows that it carries, because no worker could read them
     pending: Any = None  # a Dask `Delayed` that must be computed and handed to `given`
     provisional: bool = False  # a pipe's rows so far, which a later partition will repeat
+    keys: Keys = Keys()  # the columns that its folders give
+    is_cut: bool = False  # only its first `n_rows` are wanted
+    is_ruled_out: bool = False  # the filter keeps none of its rows, so they are only counted
 
     @abstractmethod
     def chunks(self) -> Iterator[Chunk]:
         """A fault in a row is a `RowError`, raised after the rows before it."""
+
+    def read(self) -> Iterator[Chunk]:
+        """Yield its chunks with their keys, as far as they are wanted."""
+        left = self.n_rows if self.is_cut else None
+        for chunk in self.chunks():
+            chunk = chunk if left is None else chunk[:left]
+            yield chunk.with_columns(self.keys.columns(len(chunk)))
+            if left is not None and not (left := left - len(chunk)):
+                return
 
     def at(self, name: str, start: int, n_rows: int, share: float) -> "Partition":
         """Say where it lies in its source."""
@@ -51,12 +65,22 @@ class Partition(ABC):
         return f"{self.name}, row {self.start + row}"
 
 
+class RuledOut(Partition):
+    is_ruled_out = True
+
+    def chunks(self) -> Iterator[Chunk]:
+        return iter(())
+
+
 class Source(ABC):
     name: str
     layout: str  # how it was understood, in words
     kinds: Kinds
     identity: SourceId
     spellings: Mapping[str, Spelling] = MappingProxyType({})  # of its columns of text
+    vectors: Vectors = MappingProxyType({})
+    keys: Keys = Keys()
+    is_ruled_out: bool = False  # the filter keeps none of its rows, so its columns do not matter
     targets: tuple[str, ...] = ()  # the columns that it offers as `y`
     n_rows: int | None = None
     repeatable: bool = True  # it can be read a second time
@@ -67,12 +91,31 @@ class Source(ABC):
     def partitions(self, spec: Spec, leaf_rows: int) -> Iterator[Partition]:
         """Yield them in order. Where they are cut depends on the source and the arguments alone."""
 
+    def take_keys(self, keys: Keys, options: Options) -> None:
+        self.keys = keys.without(self.kinds)
+        self.kinds = {**self.kinds, **self.keys.kinds}
+        self.is_ruled_out = self.is_ruled_out or self.keys.rule_out(options)
+
+    def keyed_partitions(self, spec: Spec, leaf_rows: int) -> Iterator[Partition]:
+        """Yield the partitions with the keys that they need, or as rows that are only counted."""
+        if self.is_ruled_out and self.n_rows is not None:
+            yield RuledOut().at(self.name, 0, self.n_rows, 1.0)
+            return
+        keys = self.keys.only(set(spec.fetched))
+        for partition in self.partitions(Spec() if self.is_ruled_out else spec, leaf_rows):
+            partition.keys = keys | partition.keys
+            partition.is_ruled_out |= self.is_ruled_out
+            yield partition
+
     def ahead(self, name: str) -> Iterator[Column]:
         """Yield a column of text before the pass, chunk by chunk, as far as that can be done."""
+        if name in self.keys.values:
+            yield self.keys.columns(1)[name]
+            return
         spec = Spec(columns=(name,), categorical=(name,))
         with contextlib.suppress(DataError):  # the pass will report it, with its row
             for partition in self.partitions(spec, _AHEAD_ROWS) if self.repeatable else ():
-                yield from (chunk.columns[name] for chunk in partition.chunks())
+                yield from (chunk.columns[name] for chunk in partition.read())
 
     def reading_bytes(self, spec: Spec, leaf_rows: int) -> int:
         """Give the memory that one worker needs to read, besides its leaf."""

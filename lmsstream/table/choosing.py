@@ -4,8 +4,13 @@ import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 
 from lmsstream.errors import DataError, UsageError, listed, unknown
-from lmsstream.table.columns import Kind, Kinds
-from lmsstream.table.modelling import asked_expressions, kinds_with, with_formula
+from lmsstream.table.columns import ON_REQUEST, Kind, Kinds, merged_kinds
+from lmsstream.table.modelling import (
+    asked_expressions,
+    kinds_with,
+    reasons_to_leave_out,
+    with_formula,
+)
 from lmsstream.table.spec import Spec
 from lmsstream.table.spelling import Spelling
 from lmsstream.table.tokens import require_known_columns
@@ -13,14 +18,10 @@ from lmsstream.table.tokens import require_known_columns
 
 def common_kinds(tables: Sequence[tuple[str, Kinds]], spec: Spec) -> Kinds:
     """Match the columns of several named tables by name, in the order of the first."""
-    found: dict[str, list[Kind]] = {}
-    for _, kinds in tables:
-        for name, kind in kinds.items():
-            found.setdefault(name, []).append(kind)
-    merged = {name: min(kinds, key=list(Kind).index) for name, kinds in found.items()}
+    merged = merged_kinds(kinds for _, kinds in tables)
     used = choose_columns(spec, merged)
     for table, kinds in tables:
-        if absent := [name for name in used.needed if name not in kinds and name not in used.empty]:
+        if absent := [name for name in used.required if name not in kinds]:
             raise DataError(
                 f"{table} lacks the columns {listed(absent)}, which another source has. "
                 "Choose the common ones with `columns` or `exclude`."
@@ -35,7 +36,7 @@ def choose_columns(
     spec = dataclasses.replace(spec, expressions=asked_expressions(spec, found))
     kinds = kinds_with(spec.expressions)
     for name in (*spec.columns, *spec.exclude, *spec.categorical, *spec.roles.values()):
-        if name not in kinds:
+        if name not in kinds and not (name in spec.vectors and name in spec.exclude):
             raise unknown("column", name, kinds)
     require_known_columns((*spec.na_values, *spec.keep_values), found)
     if len(set(spec.columns)) < len(spec.columns):
@@ -51,19 +52,16 @@ def choose_columns(
     _check_kinds(spec, kinds_with(spec.expressions))
     spec = dataclasses.replace(spec, derive=(), where=None, formula=None, expressions=expressions)
     spec.check_levels({})
-    return spec
+    return spec.with_used_vectors()
 
 
 def _with_columns(spec: Spec, kinds: Kinds) -> Spec:
     wanted = dict.fromkeys((*(spec.columns or kinds), *spec.categorical))
     taken = {*spec.exclude, *spec.roles.values()}
     offered = [name for name in wanted if name not in taken]
-    left_out = {
-        name: str(kinds[name])
-        for name in offered
-        if not spec.columns and name not in spec.categorical and kinds[name] != Kind.NUMBER
-    }
-    columns = tuple(name for name in offered if name not in left_out)
+    named = {*spec.categorical, *(own for own in spec.targets if kinds.get(own) in ON_REQUEST)}
+    columns = tuple(n for n in offered if spec.columns or n in named or kinds[n] == Kind.NUMBER)
+    left_out = reasons_to_leave_out(offered, columns, kinds, spec.vectors)
     categorical = tuple(name for name in columns if name in spec.categorical)
     return dataclasses.replace(spec, columns=columns, categorical=categorical, left_out=left_out)
 
@@ -75,7 +73,12 @@ def _check_kinds(spec: Spec, kinds: Kinds) -> None:
             raise DataError(f"Column {name!r} holds complex numbers. Leave it out with `exclude`.")
     for name in (*numbers, *spec.labels):
         if kinds[name] == Kind.OTHER:
-            raise DataError(f"Column {name!r} is nested or pickled, and is never opened.")
+            raise DataError(
+                f"Column {name!r} is nested or pickled, and is never opened. Of lists, only those of "
+                "numbers, with one length in every row, are read."
+            )
+        if kinds[name] == Kind.VECTOR:
+            raise UsageError(f"{name!r} is a vector. Name one of its columns, such as '{name}_0'.")
     for name in numbers:
         if kinds[name] == Kind.DATE:
             raise DataError(
@@ -86,7 +89,7 @@ def _check_kinds(spec: Spec, kinds: Kinds) -> None:
             raise UsageError(f"{name!r} is derived as text. Name it in `categorical`.")
     if not spec.columns:
         found = ", ".join(f"{name!r} ({why})" for name, why in list(spec.left_out.items())[:12])
-        raise DataError(
-            f"There is no numeric column{'; left out: ' + found if found else ''}. For a text "
-            "file, check `delimiter`, `decimal` and `skip_rows`."
-        )
+        advice = "For a text file, check `delimiter`, `decimal` and `skip_rows`."
+        if {Kind.VECTOR, Kind.NESTED} & set(spec.left_out.values()):
+            advice = "Name those to read in `columns`."
+        raise DataError(f"There is no numeric column{found and '; left out: ' + found}. {advice}")

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -14,7 +14,8 @@ from lmsstream.table.spelling import Spelling, judge_columns
 
 SAMPLE_ROWS = 1000
 _EXTENSIONS = {"pandas.period": Kind.CODES, "arrow.bool8": Kind.NUMBER}
-Column = Any  # a 1-D NumPy array, an Arrow array, or `CfTimes`
+_TENSOR = "arrow.fixed_shape_tensor"
+Column = Any  # a NumPy array, which is 2-D for a vector; an Arrow array; or `CfTimes`
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,9 @@ class MatrixChunk:
     def columns(self) -> dict[str, Column]:
         return dict(zip(self.names, self.values.T, strict=True))
 
+    def with_columns(self, more: Mapping[str, Column]) -> "Chunk":
+        return ColumnChunk({**self.columns, **more}, len(self)) if more else self
+
 
 @dataclass(frozen=True)
 class ColumnChunk:
@@ -48,6 +52,9 @@ class ColumnChunk:
     def __getitem__(self, rows: slice) -> "ColumnChunk":
         columns = {name: column[rows] for name, column in self.columns.items()}
         return ColumnChunk(columns, len(range(self.length)[rows]), self.spellings, self.from_text)
+
+    def with_columns(self, more: Mapping[str, Column]) -> "Chunk":
+        return dataclasses.replace(self, columns={**self.columns, **more}) if more else self
 
 
 Chunk = MatrixChunk | ColumnChunk
@@ -82,11 +89,29 @@ def arrow_of(numbers: Any) -> Any:
     return pa.Array.from_buffers(kind, len(numbers), [None, pa.py_buffer(numbers)])
 
 
+def arrow_of_texts(texts: Sequence[str]) -> Any:
+    import pyarrow as pa
+
+    encoded = [text.encode(errors="replace") for text in texts]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
+    return pa.Array.from_buffers(pa.string(), len(texts), buffers)
+
+
 def as_numpy(column: Column) -> Any:
     if isinstance(column, np.ndarray):
         return column
     column = as_arrow(column)
     return filled(column, np.nan) if is_plain(column) else column.to_numpy(zero_copy_only=False)
+
+
+def arrow_numbers(numbers: Any) -> Any:
+    """Give an Arrow array of any numeric type as real numbers, with NaN for a null."""
+    if is_plain(numbers):
+        return filled(numbers, np.nan)
+    if str(numbers.type).startswith("decimal"):  # by way of text it is rounded once
+        numbers = numbers.cast("string")
+    return as_numpy(numbers.cast("float64", safe=False))
 
 
 def is_plain(column: Any) -> bool:
@@ -123,6 +148,12 @@ def is_text(arrow_type: Any) -> bool:
     return str(arrow_type) in ("string", "large_string", "string_view")
 
 
+def is_list(arrow_type: Any) -> bool:
+    """Say whether it is a type of lists of numbers."""
+    is_any_list = str(arrow_type).startswith(("list", "large_list", "fixed_size_list"))
+    return is_any_list and kind_of_arrow(arrow_type.value_type) in (Kind.NUMBER, Kind.EMPTY)
+
+
 def is_float32(column: Column) -> bool:
     if isinstance(column, np.ndarray):
         return bool(column.dtype.kind == "f" and column.dtype.itemsize == 4)
@@ -138,7 +169,9 @@ def kind_of_arrow(arrow_type: Any) -> Kind:
     from pyarrow import types
 
     if extension := getattr(arrow_type, "extension_name", None):
-        return _EXTENSIONS.get(extension, Kind.OTHER)
+        return Kind.VECTOR if extension == _TENSOR else _EXTENSIONS.get(extension, Kind.OTHER)
+    if is_list(arrow_type):
+        return Kind.VECTOR
     numeric = (types.is_integer, types.is_floating, types.is_boolean, types.is_decimal)
     if any(test(arrow_type) for test in numeric):
         return Kind.NUMBER
@@ -161,7 +194,9 @@ def judge_chunk(
     for name, column in chunk.columns.items():
         typed = isinstance(column, np.ndarray)
         kinds[name] = kind_of_dtype(column.dtype) if typed else kind_of_arrow(column.type)
-        if kinds[name] == Kind.TEXT and (typed or is_text(column.type)):
+        if typed and column.ndim > 1:
+            kinds[name] = Kind.VECTOR if column.ndim == 2 and is_real(column) else Kind.OTHER
+        elif kinds[name] == Kind.TEXT and (typed or is_text(column.type)):
             cells[name] = as_arrow(column[:SAMPLE_ROWS]).drop_null().to_pylist()
         elif kinds[name] == Kind.NUMBER and whole and is_blank(column[:64]) and is_blank(column):
             kinds[name] = Kind.EMPTY

@@ -14,18 +14,45 @@ class Kind(StrEnum):
 
     COMPLEX = "complex"
     NUMBER = "number"
+    VECTOR = "vector"  # a list of numbers, of one length in every row
     OTHER = "nested or pickled"
     TEXT = "text"
     DATE = "date"
     CODES = "codes"  # of periods or categories
+    FOLDER_NAME = "folder name"  # from `key=value` in a file's path
+    FOLDER_NUMBER = "folder number"
+    ELEMENT = "element"  # of a vector
+    NESTED = "nested number"  # in an object within a line of JSON
+    BROADCAST = "on fewer dimensions"
     COORDINATE = "coordinate"
     INDEX = "row index"
     EMPTY = "empty"
 
 
 Kinds = Mapping[str, Kind]  # a source's columns, in order
+Vectors = Mapping[str, tuple[str, ...]]  # from a vector's or a matrix's name to its columns'
+LABELLED = (Kind.TEXT, Kind.CODES, Kind.FOLDER_NAME)
+# These hold numbers, but are left out unless they are named.
+ON_REQUEST = (
+    Kind.FOLDER_NUMBER,
+    Kind.ELEMENT,
+    Kind.NESTED,
+    Kind.BROADCAST,
+    Kind.COORDINATE,
+    Kind.INDEX,
+)
 Names = str | Sequence[str]  # one column or several
 SAVED_INDEX_NAMES = ("Unnamed: 0", "__index_level_0__", "__null_dask_index__")
+
+
+def merged_kinds(tables: Iterable[Kinds]) -> Kinds:
+    """Match the columns of several tables by name, in the order of the first."""
+    ranks = {kind: rank for rank, kind in enumerate(Kind)}
+    merged: dict[str, Kind] = {}
+    for kinds in tables:
+        for name, kind in kinds.items():
+            merged[name] = min(merged.get(name, kind), kind, key=ranks.__getitem__)
+    return merged
 
 
 def with_saved_index(kinds: Kinds) -> Kinds:
@@ -43,6 +70,21 @@ def texts(values: Any) -> tuple[str, ...]:
     is_texts = isinstance(values, list) and all(isinstance(value, str) for value in values)
     require(is_texts, f"{values!r:.80} is no list of names")
     return tuple(values)
+
+
+def element_names(vector: str, length: int) -> tuple[str, ...]:
+    return tuple(f"{vector}_{j}" for j in range(length))
+
+
+def in_full(names: Sequence[str], vectors: Vectors, beside: Iterable[str] = ()) -> tuple[str, ...]:
+    """Put a vector's columns for its name, but for those that are named here or `beside`."""
+    named = {*names, *beside}
+    return tuple(
+        column
+        for name in names
+        for column in vectors.get(name, (name,))
+        if name not in vectors or column not in named
+    )
 
 
 def indicator_name(column: str, level: str) -> str:

@@ -14,6 +14,7 @@ from lmsstream.table.labels import Codebook, Labels, recoded, to_labels
 from lmsstream.table.reading import CellReader
 from lmsstream.table.spec import Spec
 from lmsstream.table.spelling import Spelling
+from lmsstream.table.vectors import spread
 
 _ADVICE = " Leave such rows out with `where`."
 
@@ -23,7 +24,9 @@ class Converter:
 
     def __init__(self, chunk: Chunk, spec: Spec) -> None:
         self._spec = spec
-        self.cells = CellReader(chunk, spec)
+        self.cells = CellReader(spread(chunk, spec.vectors), spec)
+        if absent := [name for name in spec.required if name not in self.cells.columns]:
+            raise DataError(f"The chunk lacks the columns {listed(absent)}.")
         self._evaluator = Evaluator(len(chunk), self.cells, _ADVICE if spec.filters else "")
         self.unmet: Mask | None = None  # the rows that fail a filter which leaves out none
         if spec.expressions:
@@ -31,8 +34,6 @@ class Converter:
 
     def _derive(self) -> None:
         plan, evaluator, cells = self._spec.plan, self._evaluator, self.cells
-        if absent := [name for name, _ in plan.inputs if name not in cells.columns]:
-            raise DataError(f"The chunk lacks the columns {listed(dict.fromkeys(absent))}.")
         for name in filter(plan.for_condition.__contains__, plan.derived):
             evaluator.derived[name] = evaluator.value_of(plan.derived[name])
         if plan.condition:

@@ -1,19 +1,39 @@
 """Arrays, pandas and Polars frames and Arrow batches to chunks. No frame library is imported."""
 
+import contextlib
 import dataclasses
 import functools
-from collections.abc import Mapping
+import itertools
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from lmsstream.errors import DataError
 from lmsstream.table.choosing import choose_columns
-from lmsstream.table.chunks import Chunk, Column, ColumnChunk, MatrixChunk, is_real, judge_chunk
-from lmsstream.table.columns import Kind, check_unique, default_names, own_names, with_saved_index
+from lmsstream.table.chunks import (
+    SAMPLE_ROWS,
+    Chunk,
+    Column,
+    ColumnChunk,
+    MatrixChunk,
+    is_real,
+    judge_chunk,
+)
+from lmsstream.table.columns import (
+    Kind,
+    check_count,
+    check_unique,
+    default_names,
+    own_names,
+    with_saved_index,
+)
 from lmsstream.table.expressions.plan import definitions
 from lmsstream.table.options import Options
 from lmsstream.table.spec import Spec
+from lmsstream.table.vectors import length_of, with_elements
+
+_DENSE_NUMBERS = 1 << 21
 
 
 def _library(data: Any) -> str:
@@ -23,6 +43,33 @@ def _library(data: Any) -> str:
 
 def is_frame(data: Any) -> bool:
     return bool(_library(data)) and hasattr(data, "columns")
+
+
+def is_sparse(data: Any) -> bool:
+    return hasattr(type(data), "tocsr")
+
+
+def dense_blocks(data: Any, target: Any) -> Iterator[tuple[Any, Any]]:
+    """Yield a sparse matrix and its `y` a few dense rows at a time, and anything else as it is."""
+    if not is_sparse(data):
+        yield data, target
+        return
+    if len(data.shape) != 2:
+        raise DataError(f"A sparse chunk is 2-D, but this one has shape {data.shape}.")
+    check_count(data.shape[1])
+    matrix = data.tocsr()
+    if target is not None:
+        target = target.tocsr() if is_sparse(target) else as_column(target)
+        require_same_rows(data.shape[0], target.shape[0] if is_sparse(target) else len(target))
+    step = max(_DENSE_NUMBERS // max(data.shape[1], 1), 1)
+    for start in range(0, max(data.shape[0], 1), step):
+        y: Any = None if target is None else target[start : start + step]
+        yield matrix[start : start + step].toarray(), y.toarray() if is_sparse(y) else y
+
+
+def require_same_rows(table: int, target: float) -> None:
+    if table != target:
+        raise DataError(f"X has {table:,} rows, but y has {target:,}.")
 
 
 def is_empty(chunk: Any) -> bool:
@@ -36,11 +83,20 @@ def as_column(data: Any) -> Column:
         return (data.cast(str) if str(data.dtype).endswith("Int128") else data).to_arrow()
     if library == "pandas":
         return _pandas_column(data)
-    return data if library == "pyarrow" else _unmasked(data)
+    if library == "pyarrow":
+        return data
+    values = _unmasked(data)
+    if values.dtype == object and values.ndim == 1 and any(map(np.ndim, values[:SAMPLE_ROWS])):
+        import pyarrow as pa
+
+        with contextlib.suppress(pa.ArrowException):
+            return pa.array(values, from_pandas=True)  # lists, which may be vectors
+    return values
 
 
 def _pandas_column(series: Any) -> Column:
-    if isinstance(series.dtype, np.dtype) and series.dtype.kind in "biuf":
+    is_bare = isinstance(series.dtype, np.dtype) or str(series.dtype).startswith("Sparse")
+    if is_bare and series.dtype.kind in "biuf":
         return np.asarray(series)
     import pyarrow as pa
 
@@ -52,8 +108,8 @@ def _pandas_column(series: Any) -> Column:
 
 
 def _unmasked(data: Any) -> Any:
-    if hasattr(data, "tocsr"):
-        raise DataError("Sparse matrices are not supported. Pass dense chunks, made by toarray().")
+    if is_sparse(data):
+        raise DataError("A sparse matrix can be a chunk, or the X of (X, y). Make this one dense.")
     if isinstance(data, np.ma.MaskedArray) and is_real(data):
         return np.ma.filled(data.astype(np.float64), np.nan)
     try:
@@ -72,14 +128,9 @@ def named_columns(data: Any) -> dict[str, Column] | None:
     if isinstance(data, Mapping):
         if any(map(np.isscalar, data.values())):
             raise DataError("A mapping must hold columns. For one row, put each value in a list.")
-        columns = {str(name): as_column(column) for name, column in data.items()}
-        for name, column in columns.items():
-            if getattr(column, "ndim", 1) != 1:
-                raise DataError(
-                    f"Column {name!r} has shape {column.shape}, but a column has one dimension. "
-                    "Flatten it; for an xarray Dataset, pass to_dataframe() or the file's path."
-                )
-        return columns
+        if any(len(getattr(column, "dims", ())) > 1 for column in data.values()):
+            raise DataError("A grid is no chunk. Pass the Dataset whole, or its to_dataframe().")
+        return {str(name): as_column(column) for name, column in data.items()}
     if isinstance(data, np.ndarray) and data.dtype.names:
         return {name: _unmasked(data[name]) for name in data.dtype.names}
     return None
@@ -91,6 +142,7 @@ class ChunkReader:
     def __init__(
         self, first: Any, options: Options, target: Any = None, whole: bool = False
     ) -> None:
+        first, target = next(dense_blocks(first, target))
         named = named_columns(first)
         self._targets = tuple(_target_columns(target))
         if named is None:
@@ -103,15 +155,22 @@ class ChunkReader:
                 (*named, *self._targets), len(named) + len(self._targets), options.names
             )
         self.spellings: Mapping[str, Any] = {}
-        kinds, self.spellings = judge_chunk(
-            self.read(first, target), options.spec.na_values, options.decimal, whole
-        )
-        self.kinds = with_saved_index(kinds)
+        chunk = self._read(first, target)
+        kinds, self.spellings = judge_chunk(chunk, options.spec.na_values, options.decimal, whole)
+        lists = (name for name, kind in kinds.items() if kind == Kind.VECTOR)
+        lengths = {name: length_of(chunk.columns[name]) for name in lists}
+        self.kinds, self.vectors = with_elements(with_saved_index(kinds), lengths)
+        if len(self._targets) > 1 and "y" not in self.kinds:
+            self.vectors = {**self.vectors, "y": self.targets}
         self._asked = options.spec
         self._closed = not options.spec.columns and options.spec.formula is None
         self._has_own_names = named is not None or bool(options.names)
 
-    def read(self, data: Any, target: Any = None) -> Chunk:
+    def chunks(self, data: Any, target: Any = None) -> Iterator[Chunk]:
+        """There is just one, unless the data is sparse."""
+        return itertools.starmap(self._read, dense_blocks(data, target))
+
+    def _read(self, data: Any, target: Any) -> Chunk:
         named = named_columns(data)
         targets = _target_columns(target)
         if named is None:
@@ -141,6 +200,7 @@ class ChunkReader:
 
         Where `columns` only gives an array its names, it does not leave out what is derived.
         """
+        spec = spec.with_vectors(self.vectors)
         is_naming = not self._has_own_names and spec.columns in (self._own, self.names)
         if is_naming and (spec.derive or spec.formula):
             return dataclasses.replace(spec, columns=())
@@ -155,7 +215,7 @@ class ChunkReader:
         spec = self._asked
         if spec.derive or spec.where or spec.formula:
             used = choose_columns(self.with_targets(spec), self.kinds)
-            return set(self.kinds) - set(used.needed) | set(used.empty)
+            return set(self.kinds) - set(used.fetched) | set(used.empty)
         return {name for name, kind in self.kinds.items() if _is_unused(name, kind, spec)}
 
     def _matched(self, named: dict[str, Column], targets: dict[str, Column]) -> dict[str, Column]:
@@ -185,7 +245,7 @@ def _names_for(width: int, targets: tuple[str, ...], options: Options) -> tuple[
     plain = (*default_names(width), *targets)
     derived = definitions(options.spec.derive)
     given = tuple(name for name in options.spec.columns if name not in derived)
-    if not options.names and not set(given) <= set(plain):
+    if not options.names and not set(given) <= {*plain, *(["y"] if targets else [])}:
         if len(given) not in (width, len(plain)):
             raise DataError(f"The chunk has {len(plain)} columns, but {len(given)} are named.")
         plain = (*given, *plain[len(given) :])

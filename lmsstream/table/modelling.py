@@ -4,14 +4,12 @@ import dataclasses
 from collections.abc import Collection, Sequence
 
 from lmsstream.errors import UsageError, unknown
-from lmsstream.table.columns import Kind, Kinds
+from lmsstream.table.columns import LABELLED, Kind, Kinds, Vectors
 from lmsstream.table.expressions.formula import Factor, Formula, Written, parse_formula
 from lmsstream.table.expressions.plan import Expressions, definitions
 from lmsstream.table.expressions.syntax import mistake, quoted
 from lmsstream.table.spec import Spec
 from lmsstream.table.terms import Term, codings, distinct
-
-_LABELLED = (Kind.TEXT, Kind.CODES)
 
 
 def asked_expressions(spec: Spec, kinds: Kinds) -> Expressions:
@@ -27,6 +25,15 @@ def kinds_with(expressions: Expressions) -> Kinds:
     return {**expressions.inputs, **{name: plan.type_of(name).kind for name in expressions.derive}}
 
 
+def reasons_to_leave_out(
+    offered: Sequence[str], used: Collection[str], kinds: Kinds, vectors: Vectors
+) -> dict[str, str]:
+    """Give the kind of each column that is not used. A vector speaks for its elements."""
+    used = set(used)
+    unused = (name for name in offered if name not in used and kinds[name] != Kind.ELEMENT)
+    return {name: str(kinds[name]) for name in unused if used.isdisjoint(vectors.get(name, ()))}
+
+
 def with_formula(spec: Spec, kinds: Kinds, coded: Collection[str]) -> Spec:
     """Keep what the formula needs, and any `columns` beside it.
 
@@ -35,13 +42,17 @@ def with_formula(spec: Spec, kinds: Kinds, coded: Collection[str]) -> Spec:
     taken = {*spec.exclude, *spec.roles.values()}
     offered = [name for name in spec.columns or kinds if name not in taken]
     usable = {*spec.columns, *spec.categorical}
-    usable |= {name for name in offered if kinds[name] in (Kind.NUMBER, *_LABELLED)}
-    written = parse_formula(spec.formula or "", [name for name in offered if name in usable])
+    usable |= {name for name in offered if kinds[name] in (Kind.NUMBER, Kind.TEXT, Kind.CODES)}
+    vectors = {
+        name: tuple(column for column in own if column not in taken)
+        for name, own in spec.vectors.items()
+    }
+    written = parse_formula(spec.formula or "", [own for own in offered if own in usable], vectors)
     codes = [name for name in coded if name not in (own.name for own in written.targets)]
     spec = dataclasses.replace(spec, categorical=(*spec.categorical, *codes))
     expressions, names = _with_factors(spec, written, kinds)
     kinds = kinds_with(expressions)
-    labelled = {*spec.categorical, *(name for name in kinds if kinds[name] in _LABELLED)}
+    labelled = {*spec.categorical, *(name for name in kinds if kinds[name] in LABELLED)}
     recast = {name: None for own, name in names.items() if own.is_category and name not in labelled}
     categorical = {*labelled, *recast}
     for factor, name in names.items():
@@ -61,12 +72,12 @@ def with_formula(spec: Spec, kinds: Kinds, coded: Collection[str]) -> Spec:
         raise UsageError("The formula names no column.")
     expressions = dataclasses.replace(expressions, interactions=interactions)
     read = expressions.reached_from(used)
-    unused = (name for name in offered if written.has_dot and name not in (*usable, *read))
+    left_out = reasons_to_leave_out(offered, {*usable, *read}, kinds, spec.vectors)
     return dataclasses.replace(
         spec,
         columns=tuple(map(":".join, terms)),
         categorical=tuple(name for name in used if name in categorical),
-        left_out={name: str(kinds[name]) for name in unused},
+        left_out=left_out if written.has_dot else {},
         expressions=expressions,
         model=model,
     )
@@ -93,7 +104,7 @@ def _with_factors(
             cause = f"{name!r} is given to `{uses[name]}`, so it cannot have another use."
         if cause:
             raise mistake(written.text, factor.span, cause)
-        is_labelled = name in spec.categorical or kinds.get(name) in _LABELLED
+        is_labelled = name in spec.categorical or kinds.get(name) in LABELLED
         if factor.is_category and name in plain and not is_labelled:  # as in `x + C(x)`
             name, expression = f"C({name})", expression or quoted(name)
         if expression is not None:

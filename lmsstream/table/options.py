@@ -13,6 +13,7 @@ from lmsstream.table.date_text import ORDERS
 from lmsstream.table.expressions.plan import as_definitions
 from lmsstream.table.spec import FOUND, STATED, Spec
 from lmsstream.table.tokens import as_tokens
+from lmsstream.table.wanted import Wanted
 
 RUNNING = ("workers", "memory", "scheduler", "progress", "allow_repeats")  # how a pass is run
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
@@ -22,6 +23,7 @@ _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 class Options:
     spec: Spec = field(default_factory=Spec)
     every_row: bool = False  # even the empty cells under a spreadsheet's last row; for `predict`
+    wanted: Wanted = field(default_factory=Wanted)
     # These carry the keywords' names.
     dataset: tuple[str, ...] = ()
     delimiter: str | None = None
@@ -30,6 +32,7 @@ class Options:
     encoding: str | None = None
     header: bool | None = None
     skip_rows: int = 0
+    max_rows: int | None = None
     names: tuple[str, ...] = ()
     allow_absent: bool = False
 
@@ -51,6 +54,8 @@ class Options:
             raise UsageError("`delimiter` takes one ASCII character, or 'tab' or 'space'.")
         if self.skip_rows < 0:
             raise UsageError("`skip_rows` cannot be negative.")
+        if self.max_rows is not None and not (type(self.max_rows) is int and self.max_rows > 0):
+            raise UsageError("`max_rows` takes a whole number, from 1 up.")
         try:
             codecs.lookup(self.encoding or "utf-8")
         except LookupError:
@@ -67,7 +72,7 @@ def _keywords(kind: type, others: tuple[str, ...]) -> dict[str, Any]:
     return {own.name: own.default for own in dataclasses.fields(kind) if own.name not in others}
 
 
-_READING = _keywords(Options, ("spec", "every_row"))
+_READING = _keywords(Options, ("spec", "every_row", "wanted"))
 _KEEPING = _keywords(Spec, FOUND)
 _DEFAULTS = _READING | _KEEPING
 

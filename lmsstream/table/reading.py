@@ -1,5 +1,6 @@
 """A chunk's own columns, read as numbers, labels or dates."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -12,12 +13,13 @@ from lmsstream.table.chunks import Chunk, Column, as_arrow
 from lmsstream.table.columns import Kind
 from lmsstream.table.date_columns import to_dates
 from lmsstream.table.dates import Dates
-from lmsstream.table.labels import Codebook, Labels, label_text, to_labels
+from lmsstream.table.labels import Codebook, Labels, label_text, places_of, to_labels
 from lmsstream.table.spec import Spec
 from lmsstream.table.spelling import MISSING_LABELS, MISSING_NUMBERS, Spelling
 from lmsstream.table.tokens import numbers_for, tokens_for
 
 T = TypeVar("T")
+_PLAIN = Spelling()
 
 
 class CellReader:
@@ -72,9 +74,10 @@ class CellReader:
 
     def labels(self, name: str, book: Codebook) -> tuple[Labels, Codebook]:
         """A row that is left out has no label, so its level counts towards no limit."""
-        gaps = {*self._gaps(name), *(MISSING_LABELS if self._chunk.from_text else ())}
-        as_written = tokens_for(self._spec.keep_values, name)
         column = as_arrow(self.columns[name])
+        is_from_text = self._chunk.from_text and name in self._chunk.spellings  # not a folder's
+        gaps = {*self._gaps(name), *(MISSING_LABELS if is_from_text else ())}
+        as_written = tokens_for(self._spec.keep_values, name)
         return to_labels(column, name, self._spelling(name), gaps, as_written, book, self.kept)
 
     def spelt(self, text: str) -> str:
@@ -86,6 +89,7 @@ class CellReader:
         from lmsstream.table.text import present
 
         cells = as_arrow(self.columns[name])
+        cells = cells.dictionary_decode() if hasattr(cells, "dictionary") else cells
         if chunks.is_text(cells.type):
             cells = present(cells, self._gaps(name))
         filled = ~np.asarray(cells.is_null(nan_is_null=True))
@@ -98,7 +102,7 @@ class CellReader:
             raise RowError(row, name, f"{cause} {advice}")
 
     def _spelling(self, name: str) -> Spelling:
-        return self._chunk.spellings.get(name, Spelling())
+        return self._chunk.spellings.get(name, _PLAIN)
 
     def _gaps(self, name: str) -> list[str]:
         return tokens_for(self._spec.na_values, name)
@@ -114,6 +118,8 @@ class CellReader:
 
 
 def _numbers(column: Column, name: str, spelling: Spelling, gaps: list[str]) -> Floats:
+    if isinstance(column, np.ndarray) and column.ndim > 1:
+        raise DataError(f"Column {name!r} should hold numbers, but has shape {column.shape}.")
     if chunks.is_real(column):
         return column
     if isinstance(column, np.ndarray) and (kind := chunks.kind_of_dtype(column.dtype)) != Kind.TEXT:
@@ -124,9 +130,11 @@ def _numbers(column: Column, name: str, spelling: Spelling, gaps: list[str]) -> 
     if (kind := chunks.kind_of_arrow(column.type)) == Kind.TEXT:
         from lmsstream.table.text import parse_numbers
 
+        if hasattr(column, "dictionary"):
+            with contextlib.suppress(RowError):  # a bad value matters only if a row has it
+                values = parse_numbers(column.dictionary.cast("string"), name, spelling, gaps)
+                return np.append(values, np.nan)[places_of(column.indices)]
         return parse_numbers(column.cast("string"), name, spelling, gaps)
     if kind not in (Kind.NUMBER, Kind.EMPTY):
         raise DataError(f"Column {name!r} should hold real numbers, but its kind is: {kind}.")
-    if str(column.type).startswith("decimal"):  # by way of text it is rounded once
-        column = column.cast("string")
-    return chunks.as_numpy(column.cast("float64", safe=False))
+    return chunks.arrow_numbers(column)

@@ -19,21 +19,21 @@ from lmsstream.errors import (
     require_choice,
     require_text,
 )
-from lmsstream.frozen import Frozen
+from lmsstream.frozen import Frozen, frozen
 from lmsstream.table import limits
-from lmsstream.table.columns import Kind, texts, too_many_columns
+from lmsstream.table.columns import Kind, Vectors, in_full, texts, too_many_columns
 from lmsstream.table.expressions.checking import Type
 from lmsstream.table.expressions.formula import Formula
 from lmsstream.table.expressions.plan import Expressions, Plan, definitions
 from lmsstream.table.expressions.syntax import parse
 from lmsstream.table.marks import only_settles_a_mark
 from lmsstream.table.terms import Levels, Terms
-from lmsstream.table.tokens import names_a_column
+from lmsstream.table.tokens import for_each_column, names_a_column
 from lmsstream.table.units import require_same_units, stored_units
 
 WEIGHT_ARGUMENT, FOLD_ARGUMENT = "<sample_weight>", "<fold>"  # passed beside a chunk, not in it
 ROLES = ("weights", "by", "fold_by")  # each names a column that is not among the coreset's
-FOUND = ("left_out", "units", "targets", "expressions", "model", "filters")
+FOUND = ("left_out", "units", "targets", "vectors", "expressions", "model", "filters")
 STATED = ("derive", "where", "formula")  # once settled, they are `expressions` and `model`
 _CHOICES: dict[str, tuple[object, ...]] = {
     "missing": ("drop", "error"),
@@ -72,6 +72,7 @@ class Spec(Frozen):
     left_out: Mapping[str, str] = field(default_factory=dict)  # with the reason
     units: Mapping[str, str] = field(default_factory=dict)  # that numbers in text were written with
     targets: tuple[str, ...] = ()  # the columns that were given as `y`
+    vectors: Vectors = field(default_factory=dict)  # once settled: those that it reads from
     expressions: Expressions = field(default_factory=Expressions)
     model: Formula | None = None
     filters: bool = True  # else a row that fails `where` is kept, and its faults are gaps
@@ -152,6 +153,24 @@ class Spec(Frozen):
         return tuple(dict.fromkeys((*self.read_as_numbers, *self.read_as_text, *self.empty)))
 
     @functools.cached_property
+    def required(self) -> tuple[str, ...]:
+        """A source may lack an empty column, and a chunk its weights."""
+        optional = {*self.empty, WEIGHT_ARGUMENT}
+        return tuple(name for name in self.needed if name not in optional)
+
+    @functools.cached_property
+    def fetched(self) -> tuple[str, ...]:
+        """A source gives those of these that it has: a vector whole, or else its elements."""
+        return (*self.needed, *self.vectors)
+
+    @functools.cached_property
+    def kept_vectors(self) -> Vectors:
+        """In a model, a vector's name stands for those of its columns that are kept."""
+        kept = set(self.columns)
+        found = {name: tuple(filter(kept.__contains__, own)) for name, own in self.vectors.items()}
+        return frozen({name: own for name, own in found.items() if own and name not in kept})
+
+    @functools.cached_property
     def watched(self) -> tuple[str, ...]:
         """Only expressions read these columns of numbers, so no block holds their gap marks."""
         held = {*self.numbers, self.weights}
@@ -175,6 +194,26 @@ class Spec(Frozen):
         kept = tuple(dict.fromkeys((*self.keep_values, *keep_values)))
         return dataclasses.replace(self, na_values=missing, keep_values=kept)
 
+    def with_vectors(self, vectors: Vectors) -> "Spec":
+        """Take in a source's vectors, and put their columns wherever an option names one."""
+        derived = definitions(self.derive).keys() | self.expressions.derive.keys()
+        vectors = {name: own for name, own in vectors.items() if name not in derived}
+        return dataclasses.replace(
+            self,
+            columns=in_full(self.columns, vectors, self.roles.values()),
+            exclude=(*self.exclude, *in_full(self.exclude, vectors)),
+            categorical=in_full(self.categorical, vectors),
+            targets=in_full(self.targets, vectors),
+            na_values=for_each_column(self.na_values, vectors),
+            keep_values=for_each_column(self.keep_values, vectors),
+            vectors={**self.vectors, **vectors},
+        )
+
+    def with_used_vectors(self) -> "Spec":
+        needed = set(self.needed)
+        used = {name: own for name, own in self.vectors.items() if not needed.isdisjoint(own)}
+        return dataclasses.replace(self, vectors=used)
+
     def only_for(self, names: Iterable[str]) -> "Spec":
         """Keep these terms, and those that coding their levels may need."""
         wanted = [set(self.terms.factors(name)) for name in names]
@@ -192,7 +231,7 @@ class Spec(Frozen):
             columns=columns,
             categorical=tuple(name for name in self.categorical if name in factors),
             expressions=self.expressions.only_for({*columns, *self.roles.values()}),
-        )
+        ).with_used_vectors()
 
     def without_filter(self) -> "Spec":
         unfiltered = dataclasses.replace(self.expressions, where=None)
@@ -255,7 +294,8 @@ class Spec(Frozen):
         units = {**other.units, **self.units}
         units = {column: unit or other.units.get(column, "") for column, unit in units.items()}
         both = self.with_tokens(other.na_values, other.keep_values)
-        return dataclasses.replace(both, units=units, expressions=expressions)
+        vectors = {**other.vectors, **self.vectors}
+        return dataclasses.replace(both, units=units, vectors=vectors, expressions=expressions)
 
     def _setting(self, option: str) -> Any:
         value = getattr(self, option)
@@ -287,6 +327,7 @@ class Spec(Frozen):
     def to_json(self) -> dict[str, Any]:
         schema = {key: getattr(self, key) for key in _IN_SCHEMA}
         stated = self.expressions.to_json() | ({"formula": vars(self.model)} if self.model else {})
+        stated |= {"vectors": self.vectors} if self.vectors else {}
         return {key: getattr(self, key) for key in _BESIDE_SCHEMA} | {"schema": schema} | stated
 
     @classmethod
@@ -298,6 +339,8 @@ class Spec(Frozen):
                 stored[key] = texts(value)
         stored["left_out"] = {name: str(why) for name, why in stored["left_out"].items()}
         stored["units"] = stored_units(stored["units"], meta["format_version"])
+        stored["vectors"] = {name: texts(own) for name, own in meta.get("vectors", {}).items()}
+        require(all(stored["vectors"].values()), "a vector has no columns")
         model = Formula.from_json(meta["formula"]) if "formula" in meta else None
         spec = cls(**stored, expressions=Expressions.from_json(meta), model=model)
         spec.require_computable()

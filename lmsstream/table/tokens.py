@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from lmsstream.errors import unknown
-from lmsstream.table.columns import as_names
+from lmsstream.table.columns import Vectors, as_names
 
 
 def as_tokens(value: Any) -> tuple[str, ...]:
@@ -18,6 +18,15 @@ def as_tokens(value: Any) -> tuple[str, ...]:
 
 def tokens_for(tokens: Iterable[str], column: str) -> list[str]:
     return [token.removeprefix(f"{column}=") for token in tokens]
+
+
+def for_each_column(tokens: Iterable[str], vectors: Vectors) -> tuple[str, ...]:
+    """`VECTOR=TOKEN` stands for that token in each of the vector's columns."""
+    found: list[str] = []
+    for token in tokens:
+        name, sign, mark = token.partition("=")
+        found += [f"{own}={mark}" for own in vectors[name]] if sign and name in vectors else [token]
+    return tuple(found)
 
 
 def names_a_column(token: str) -> bool:

@@ -48,7 +48,7 @@ class GatheredRows:
         stream = self._stream or StreamingCoreset(**self._options)
         self._stream = stream.update(X, y, weights, pieces)
         self._shape, self._task, self._fitted = shape, task, None
-        self.n_read += len(X)
+        self.n_read += len(y)
         if stream.n_read * sum(shape) > _MOST_WAITING:
             self.coreset()
 

@@ -19,8 +19,11 @@ from lmsstream.kernel.sizes import MAX_BOOSTED_WIDTH
 from lmsstream.models.bridge.gathering import GatheredRows, Task
 from lmsstream.models.bridge.rules import powers_of
 from lmsstream.models.bridge.samples import Split, leaving_each_out
+from lmsstream.table.frames import dense_blocks
 from lmsstream.table.limits import AUTO_ROWS_COLUMNS, MAX_FOLDS
 from lmsstream.table.splitting import folds_of
+
+_ACCEPTED = {"accept_sparse": "csr", "multi_output": True, "y_numeric": True}
 
 
 class CoresetRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
@@ -39,12 +42,12 @@ class CoresetRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         return LinearRegression() if self.estimator is None else self.estimator
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        X, y = validate_data(self, X, y, multi_output=True, y_numeric=True)
+        X, y = validate_data(self, X, y, **_ACCEPTED)
         cv = self._cv()
         pieces = None
         splits = None
         if cv is not None:
-            pieces, splits = _pieces(check_cv(cv).split(X, y, groups), len(X))
+            pieces, splits = _pieces(check_cv(cv).split(X, y, groups), len(y))
 
         degree = self._degree()
 
@@ -65,7 +68,7 @@ class CoresetRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         earlier: GatheredRows | None = vars(self).get("_rows")
-        X, y = validate_data(self, X, y, multi_output=True, y_numeric=True, reset=earlier is None)
+        X, y = validate_data(self, X, y, **_ACCEPTED, reset=earlier is None)
         rows = earlier or GatheredRows(self._degree(), "auto")
         cv = self._cv()
         pieces = None
@@ -73,7 +76,7 @@ class CoresetRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         if cv is not None:
             if not isinstance(cv, numbers.Integral):
                 raise NotExactError("partial_fit makes its own folds, so cv must be their number.")
-            pieces = folds_of(rows.n_read, len(X), int(cv))
+            pieces = folds_of(rows.n_read, len(y), int(cv))
             splits = leaving_each_out([str(fold) for fold in range(cv)])
         if not rows.was_fitted:
             rows = copy.copy(rows)  # a refusal below must leave these rows out
@@ -107,7 +110,9 @@ class CoresetRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
 
     def predict(self, X: Any) -> Any:
         check_is_fitted(self)
-        return self.estimator_.predict(validate_data(self, X, reset=False))
+        X = validate_data(self, X, reset=False, accept_sparse="csr")
+        found = [self.estimator_.predict(block) for block, _ in dense_blocks(X, None)]
+        return np.concatenate(found)
 
     def __copy__(self) -> Self:
         """Rows that are added to a copy must not reach this one."""
@@ -130,6 +135,7 @@ class CoresetRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = get_tags(self._inner).target_tags.multi_output
+        tags.input_tags.sparse = True
         return tags
 
 

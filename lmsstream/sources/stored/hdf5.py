@@ -18,7 +18,7 @@ import numpy as np
 from lmsstream.errors import DataError
 from lmsstream.sources.stored import netcdf, store
 from lmsstream.sources.stored.garbage import collector_paused
-from lmsstream.sources.stored.store import Array, Box, Catalogue, Store, extent
+from lmsstream.sources.stored.store import Array, Box, Catalogue, FileStore, extent
 
 _DEFLATE, _SHUFFLE = h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_SHUFFLE
 _SMALLEST_DIRECT_CHUNK = 1 << 14
@@ -26,7 +26,7 @@ _PRIVATE = ("#", "_i_")  # MATLAB's and PyTables' own
 _DEEPEST = 8  # virtual arrays within virtual arrays
 
 
-class Hdf5Store(Store):
+class Hdf5Store(FileStore):
     format = "HDF5"
 
     @contextlib.contextmanager
@@ -36,13 +36,14 @@ class Hdf5Store(Store):
         with (
             contextlib.nullcontext() if is_on_disk else collector_paused(),
             location.open() as raw,
-            h5py.File(location.path if location.is_local else raw, "r") as file,
+            _opened(location.path if location.is_local else raw) as file,
         ):
             yield _Reader(file, raw)
 
     def catalogue(self, reader: "_Reader", named: Sequence[str]) -> Catalogue:
         unreachable: dict[str, str] = {}
-        nodes = dict(self._walk(reader.file, "", (), unreachable))
+        followed = [f"{own.strip('/')}/" for own in named]
+        nodes = dict(self._walk(reader.file, "", (), followed, unreachable))
         attrs = {path: _attributes(node) for path, node in nodes.items()}
         groups = {path: attrs[path] for path, node in nodes.items() if isinstance(node, h5py.Group)}
         arrays = {
@@ -55,26 +56,34 @@ class Hdf5Store(Store):
         return Catalogue(arrays, groups, reader, unreachable)
 
     def _walk(
-        self, group: Any, path: str, above: tuple[Any, ...], unreachable: dict[str, str]
+        self,
+        group: Any,
+        path: str,
+        above: tuple[Any, ...],
+        followed: Sequence[str],
+        unreachable: dict[str, str],
     ) -> Iterator[tuple[str, Any]]:
-        """External links are followed. Soft ones are not: they would make one table two."""
+        """A soft link would make one table two, so it is `followed` only where it is named."""
         yield path, group
         for name in group:
             link = group.get(name, getlink=True)
             inner = f"{path}/{name}".lstrip("/")
-            if isinstance(link, h5py.SoftLink) or name.startswith(_PRIVATE):
+            is_soft = isinstance(link, h5py.SoftLink)
+            is_named = any(own.startswith(f"{inner}/") for own in followed)
+            if (is_soft and not is_named) or name.startswith(_PRIVATE):
                 continue
             if isinstance(link, h5py.ExternalLink) and not self.location.is_local:
                 # h5py would look for the other file's path in this one.
                 unreachable[inner] = self._beyond_a_url(inner, link.filename)
             elif (node := group.get(name)) is None:
-                unreachable[inner] = (
-                    f"{inner} in {self.location.name} links to {link.filename}, which is missing."
-                )
+                target = link.path if is_soft else link.filename
+                unreachable[inner] = f"{inner} in {self.name} links to {target}, which is missing."
+            elif is_soft and not self.location.is_local and node.id.fileno != group.id.fileno:
+                unreachable[inner] = self._beyond_a_url(inner, link.path)
             elif isinstance(node, h5py.Dataset):
                 yield inner, node
             elif isinstance(node, h5py.Group) and node not in (group, *above):
-                yield from self._walk(node, inner, (group, *above), unreachable)
+                yield from self._walk(node, inner, (group, *above), followed, unreachable)
 
     def _beyond_a_url(self, path: str, other: str) -> str:
         return (
@@ -108,6 +117,16 @@ class Hdf5Store(Store):
                 )
             with h5py.File(place, "r") as file:
                 yield from self._files_of(file[inner], depth + 1)
+
+
+def _opened(file: Any) -> Any:
+    """A file that a writer holds open for live readers can be opened only as such."""
+    try:
+        return h5py.File(file, "r")
+    except OSError as error:
+        if "already open for write" not in str(error):
+            raise
+        return h5py.File(file, "r", swmr=True)
 
 
 def _virtual_sources(dataset: Any) -> list[Any]:

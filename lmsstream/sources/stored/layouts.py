@@ -10,11 +10,20 @@ from typing import Any
 import numpy as np
 
 from lmsstream.errors import DataError, UsageError, unknown
+from lmsstream.sources.stored.foreign import refuse_matlab_containers
+from lmsstream.sources.stored.grids import (
+    auxiliary_coordinates,
+    grid,
+    has_dimensions,
+    is_coordinate,
+    named_grid,
+    with_coordinates,
+)
 from lmsstream.sources.stored.pandas_layouts import pandas_table
 from lmsstream.sources.stored.store import Array, Catalogue, declared_gaps, text_of
-from lmsstream.sources.stored.table import ACROSS, Coding, Table, Variable
-from lmsstream.table.chunks import kind_of_dtype
+from lmsstream.sources.stored.table import ACROSS, Coding, Table, Variable, kind_of
 from lmsstream.table.columns import Kind, check_count
+from lmsstream.table.wanted import Wanted
 
 _NAME_KEYS = ("columns", "column_names", "colnames", "feature_names", "names", "features", "header")
 RowKey = tuple[int, str]  # a count of rows, and their dimension if it is named
@@ -22,7 +31,7 @@ _TARGETS = ("y", "target", "targets", "label", "labels", "response")
 _MATLAB_NUMBERS = re.compile(r"double|single|logical|u?int\d+")
 
 
-def choose_table(catalogue: Catalogue, datasets: Sequence[str], name: str) -> Table:
+def choose_table(catalogue: Catalogue, datasets: Sequence[str], wanted: Wanted, name: str) -> Table:
     paths = [dataset.strip("/") for dataset in datasets]
     for link, fault in catalogue.unreachable.items():
         if not paths or any(_is_within(link, path) or _is_within(path, link) for path in paths):
@@ -33,15 +42,15 @@ def choose_table(catalogue: Catalogue, datasets: Sequence[str], name: str) -> Ta
     if len(set(paths)) < len(paths):
         raise UsageError("`dataset` names an array twice.")
     if paths and all(path in catalogue.arrays for path in paths):
-        arrays = [catalogue.arrays[path] for path in paths]
-        is_pytables = len(paths) == 1 and arrays[0].name == "table"
-        if is_pytables and (frame := pandas_table(catalogue, arrays[0].group)):
-            return frame
-        return _grid(catalogue, arrays) if _are_grids(arrays) else _beside(catalogue, arrays)
+        return _of_arrays(catalogue, [catalogue.arrays[path] for path in paths], wanted)
     if len(paths) > 1:
         raise UsageError("Give `dataset` one group, or several arrays.")
-    tables = list(_candidates(catalogue, paths[0] if paths else None))
-    tables = [table for table in tables if len(table.variables) > 1] or tables
+    group = paths[0] if paths else None
+    if table := named_grid(catalogue, wanted, group):
+        return table
+    tables = _likeliest(list(_candidates(catalogue, group)), wanted)
+    if all(table.n_rows <= 1 for table in tables):
+        refuse_matlab_containers(catalogue, name)
     if not tables:
         raise DataError(f"There is no dense table of numbers in {name}.")
     if len(tables) > 1:
@@ -49,6 +58,43 @@ def choose_table(catalogue: Catalogue, datasets: Sequence[str], name: str) -> Ta
         more = f"\n  and {len(tables) - 40} more" if len(tables) > 40 else ""
         raise UsageError(f"{name} holds several tables. Choose one:{lines}{more}")
     return tables[0]
+
+
+def _of_arrays(catalogue: Catalogue, arrays: list[Array], wanted: Wanted) -> Table:
+    is_pytables = len(arrays) == 1 and arrays[0].name == "table"
+    if is_pytables and (frame := pandas_table(catalogue, arrays[0].group)):
+        return frame
+    named = named_grid(catalogue, wanted, arrays[0].group)
+    if named and all(array.path in named.axes for array in arrays):
+        return named
+    is_ragged = len({own.dims[:1] for own in arrays}) > 1 or any(len(a.dims) > 2 for a in arrays)
+    is_broadcast = (
+        is_ragged and all(map(has_dimensions, arrays)) and not all(map(_is_vector, arrays))
+    )
+    return (
+        grid(catalogue, arrays)
+        if is_broadcast or _are_grids(arrays)
+        else _beside(catalogue, arrays)
+    )
+
+
+def _likeliest(tables: list[Table], wanted: Wanted) -> list[Table]:
+    """Prefer those with the columns that are named, then those of several, then larger grids."""
+
+    def has_names(table: Table) -> bool:
+        return wanted.names <= {variable.name for variable in table.variables}
+
+    def has_several(table: Table) -> bool:
+        return sum(variable.kind != Kind.BROADCAST for variable in table.variables) > 1
+
+    for test in (has_names, has_several):
+        tables = list(filter(test, tables)) or tables
+    broadcast = [
+        {path for path, axes in table.axes.items() if len(axes) < len(table.shape)}
+        for table in tables
+        if len(table.shape) > 1
+    ]
+    return [table for table in tables if not any(table.axes.keys() <= own for own in broadcast)]
 
 
 def _is_within(path: str, group: str) -> bool:
@@ -60,7 +106,7 @@ def unread_arrays(catalogue: Catalogue, table: Table) -> list[str]:
     if table.description.startswith("pandas"):
         return []
     others = [array for path, array in catalogue.arrays.items() if path not in table.axes]
-    numeric = (array for array in others if _is_numeric(array) and not _is_coordinate(array))
+    numeric = (array for array in others if _is_numeric(array) and not is_coordinate(array))
     return [f"{array.path} {array.shape}" for array in numeric if math.prod(array.shape) > 1]
 
 
@@ -71,6 +117,9 @@ def _candidates(catalogue: Catalogue, named: str | None) -> Iterator[Table]:
         matlab_class = text_of(array.attrs.get("MATLAB_class", "double"))
         if _MATLAB_NUMBERS.fullmatch(matlab_class) and not is_sparse:
             members[array.group].append(array)
+    for group, columns in _columns_in_groups(members).items():
+        if named is None or _is_within(group, named):
+            yield columns
     frames: list[str] = []
     for group in sorted(members):
         elsewhere = named and not f"{group}/".startswith(f"{named}/")
@@ -86,12 +135,26 @@ def _candidates(catalogue: Catalogue, named: str | None) -> Iterator[Table]:
             return
 
 
+def _columns_in_groups(members: dict[str, list[Array]]) -> dict[str, Table]:
+    """Find groups side by side that hold one vector each, under one name, as vaex writes them."""
+    lone = [own[0] for group, own in members.items() if group and len(own) == 1]
+    vectors = [array for array in lone if len(array.shape) == 1 and not array.dtype.names]
+    tables = {}
+    siblings = _grouped(vectors, lambda own: (own.group.rpartition("/")[0], own.name, own.shape))
+    for (parent, _, shape), arrays in siblings.items():
+        if len(arrays) > 1:
+            variables = tuple(Variable.of(own, own.group.rpartition("/")[2]) for own in arrays)
+            axes = {array.path: (0,) for array in arrays}
+            tables[parent] = Table((parent,), "a group for each column", shape, axes, variables)
+    return tables
+
+
 def _in_group(catalogue: Catalogue, members: list[Array], is_named: bool) -> Iterator[Table]:
     """Yield each table that a group's arrays could make: of records, of grids, or of rows."""
     for array in members:
         if array.dtype.names and len(array.shape) == 1:
             yield _beside(catalogue, [array])
-    auxiliary = _auxiliary(catalogue, members)
+    auxiliary = auxiliary_coordinates(catalogue, members)
     data = _data_arrays(members, auxiliary)
     numeric = [array for array in data if not _is_vector(array) and _is_numeric(array)]
     matrices = []
@@ -101,7 +164,7 @@ def _in_group(catalogue: Catalogue, members: list[Array], is_named: bool) -> Ite
         may_be_grids = len(alike) > 1 and not _is_x_and_y(alike)
         are_grids = is_mapped or _are_grids(alike) or (is_named and may_be_grids)
         if are_grids or may_be_grids:
-            yield _grid(catalogue, alike)
+            yield grid(catalogue, alike, () if _are_grids(alike) else (alike[0].group,))
         if not are_grids:
             matrices += alike
     yield from _of_rows(catalogue, matrices, list(filter(_is_vector, data)), bool(numeric))
@@ -112,7 +175,7 @@ def _data_arrays(members: list[Array], auxiliary: list[Array]) -> list[Array]:
     keys = ("bounds", "climatology")
     others = {text_of(array.attrs[key]) for array in members for key in keys if key in array.attrs}
     others |= {array.name for array in auxiliary}
-    return [a for a in members if not (a.dtype.names or _is_coordinate(a) or a.name in others)]
+    return [a for a in members if not (a.dtype.names or is_coordinate(a) or a.name in others)]
 
 
 def _of_rows(
@@ -158,26 +221,8 @@ def _join_undimensioned(arrays: dict[RowKey, list[Array]], keys: list[RowKey]) -
             arrays.setdefault(named.pop(), []).extend(arrays.pop((length, "")))
 
 
-def _auxiliary(catalogue: Catalogue, arrays: list[Array]) -> list[Array]:
-    """Give the arrays that CF's `coordinates` name, such as the latitudes of a curved grid.
-
-    Along a single dimension they are a track's or a station's own observations, and stay columns.
-    """
-    grids = [array for array in arrays if len(array.shape) > 1]
-    if not grids:
-        return []
-    owners = [catalogue.groups.get(grids[0].group, {}), *(array.attrs for array in grids)]
-    names = (name for attrs in owners for name in text_of(attrs.get("coordinates", "")).split())
-    paths = dict.fromkeys(f"{grids[0].group}/{name}".lstrip("/") for name in names)
-    return [catalogue.arrays[path] for path in paths if path in catalogue.arrays]
-
-
 def _is_numeric(array: Array) -> bool:
     return array.dtype.kind in "biufc"
-
-
-def _is_coordinate(array: Array) -> bool:
-    return array.dims == (array.name,)
 
 
 def _is_transposed(array: Array) -> bool:
@@ -216,17 +261,6 @@ def _rows_and_width(array: Array) -> tuple[int, int]:
     return sizes[0], sizes.get(ACROSS, 1)
 
 
-def _kind(array: Array) -> Kind:
-    if " since " in text_of(array.attrs.get("units", "")):
-        return Kind.DATE
-    if Coding.of(array).levels is not None:
-        return Kind.TEXT
-    metadata: Any = array.dtype.metadata or {}  # where h5py marks variable-length text
-    if array.dtype.kind == "O" and metadata.get("vlen") not in (str, bytes):
-        return Kind.OTHER
-    return kind_of_dtype(array.dtype)
-
-
 def _require_same_rows(arrays: list[Array]) -> None:
     if any(len(a.shape) > 2 for a in arrays) or len({_rows_and_width(a)[0] for a in arrays}) > 1:
         shapes = ", ".join(f"{array.path} {array.shape}" for array in arrays)
@@ -245,7 +279,7 @@ def _beside(catalogue: Catalogue, arrays: list[Array]) -> Table:
     targets = tuple(own.path for own in arrays if own.name.lower() == "y" and not _is_vector(own))
     n_rows = _rows_and_width(arrays[0])[0]
     table = Table(tuple(axes), what, (n_rows,), axes, tuple(variables), targets)
-    return _with_coordinates(catalogue, table, arrays, arrays[0].dims[:1])
+    return with_coordinates(catalogue, table, arrays, arrays[0].dims[:1])
 
 
 def _variables(catalogue: Catalogue, array: Array) -> Iterator[Variable]:
@@ -254,14 +288,14 @@ def _variables(catalogue: Catalogue, array: Array) -> Iterator[Variable]:
         if dtype.shape and len(dtype.shape) == 1 and dtype.base.kind in "biuf":
             check_count(dtype.shape[0])
             for j in range(dtype.shape[0]):
-                yield Variable(f"{field}_{j}", Kind.NUMBER, array.path, field, j)
+                yield Variable(f"{field}_{j}", Kind.NUMBER, array.path, field, j, whole=field)
         else:
             missing = () if array.fill is None else declared_gaps(array.fill[field])
             own = dataclasses.replace(array, dtype=dtype, attrs={}, missing=missing)
-            yield Variable(field, _kind(own), array.path, field, coding=Coding.of(own))
+            yield Variable(field, kind_of(own), array.path, field, coding=Coding.of(own))
     if array.dtype.names:
         return
-    kind = _kind(array)
+    kind = kind_of(array)
     coding = Coding.of(array)
     width = _rows_and_width(array)[1]
     check_count(width)
@@ -270,7 +304,7 @@ def _variables(catalogue: Catalogue, array: Array) -> Iterator[Variable]:
         names = [array.name] if width == 1 else [f"{array.name}{j}" for j in range(width)]
     for place, name in enumerate(names):
         column = place if len(array.shape) == 2 else None
-        yield Variable(name, kind, array.path, None, column, coding)
+        yield Variable(name, kind, array.path, None, column, coding, array.name * (width > 1))
 
 
 def _column_names(catalogue: Catalogue, array: Array, width: int) -> list[str] | None:
@@ -283,51 +317,10 @@ def _column_names(catalogue: Catalogue, array: Array, width: int) -> list[str] |
     ]
     for leaf in (*array.dims[1:], *_NAME_KEYS) if width > 1 else ():
         other = catalogue.arrays.get(f"{array.group}/{leaf}".lstrip("/"))
-        if other and other.shape == (width,) and _kind(other) == Kind.TEXT:
+        if other and other.shape == (width,) and kind_of(other) == Kind.TEXT:
             offers.append(catalogue.values(other.path))
     for offer in offers:
         names = text_of(offer).split(",") if isinstance(offer, str | bytes) else np.ravel(offer)
         if len(names) == width and all(isinstance(name, str | bytes) for name in names):
             return [text_of(name).strip() for name in names]
     return None
-
-
-def _grid(catalogue: Catalogue, arrays: list[Array]) -> Table:
-    first = arrays[0]
-    order = tuple(range(len(first.shape)))
-    named = len(set(first.dims)) == len(order)
-    axes = {a.path: tuple(map(first.dims.index, a.dims)) if named else order for a in arrays}
-    for array in arrays:
-        if array.shape != tuple(first.shape[axis] for axis in axes[array.path]):
-            raise DataError(
-                f"{first.path} {first.shape} and {array.path} {array.shape} have the same "
-                "dimensions but differ in size. If the store is being written, wait for it."
-            )
-    variables = [Variable(a.name or None, _kind(a), a.path, coding=Coding.of(a)) for a in arrays]
-    what = f"grids of {' × '.join(map(str, first.shape))}, flattened"
-    datasets = tuple(axes) if _are_grids(arrays) else (first.group,)
-    table = Table(datasets, what, first.shape, axes, tuple(variables))
-    return _with_coordinates(catalogue, table, arrays, first.dims)
-
-
-def _with_coordinates(
-    catalogue: Catalogue, table: Table, arrays: list[Array], dims: Sequence[str]
-) -> Table:
-    """A dimension's labels are the table's row index: left out unless they are asked for."""
-    axes = dict(table.axes)
-    variables = list(table.variables)
-    first = arrays[0]
-    for axis, dim in enumerate(dims):
-        array = catalogue.arrays.get(f"{first.group}/{dim}".lstrip("/"))
-        if array and array.path not in axes and array.shape == (table.shape[axis],):
-            axes[array.path] = (axis,)
-            kind = Kind.INDEX if _kind(array) == Kind.NUMBER else _kind(array)
-            variables.append(Variable(dim, kind, array.path, coding=Coding.of(array)))
-    for array in _auxiliary(catalogue, arrays):
-        if array.path not in axes and array.dims and set(array.dims) <= set(dims):
-            own = tuple(map(dims.index, array.dims))
-            if array.shape == tuple(table.shape[axis] for axis in own):
-                axes[array.path] = own
-                kind = Kind.COORDINATE if _kind(array) == Kind.NUMBER else _kind(array)
-                variables.append(Variable(array.name, kind, array.path, coding=Coding.of(array)))
-    return dataclasses.replace(table, axes=axes, variables=tuple(variables))

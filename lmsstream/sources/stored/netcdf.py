@@ -1,4 +1,4 @@
-"""What netCDF-4 means by its HDF5 arrays, beyond their attributes."""
+"""What netCDF means by its arrays, beyond their attributes."""
 
 import dataclasses
 from collections.abc import Iterable, Mapping

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from lmsstream.errors import DataError
-from lmsstream.sources.stored.store import Array, Box, Catalogue, Store, extent, read_into
+from lmsstream.sources.stored.store import Array, Box, Catalogue, FileStore, extent, read_into
 
 
-class NpyStore(Store):
+class NpyStore(FileStore):
     format = "NumPy"
 
     @contextlib.contextmanager
@@ -36,9 +36,11 @@ class NpyStore(Store):
 class _Reader:
     def __init__(self, file: Any) -> None:
         formats = np.lib.format
-        first = formats.read_magic(file) == (1, 0)
-        header = formats.read_array_header_1_0 if first else formats.read_array_header_2_0
+        version = formats.read_magic(file)[0]
+        header = formats.read_array_header_1_0 if version == 1 else formats.read_array_header_2_0
         self.shape, self._by_column, self.dtype = header(file)
+        if version == 3 and self.dtype.names:  # it differs from 2 only in being UTF-8
+            self.dtype.names = tuple(name.encode("latin-1").decode() for name in self.dtype.names)
         self._file = file
         self.offset = file.tell()
 

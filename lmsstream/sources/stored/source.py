@@ -1,27 +1,33 @@
 """A stored table as a source: cut along its chunks, read, and flattened to rows."""
 
+import contextlib
 import dataclasses
 import itertools
 import logging
 import math
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from lmsstream.arrays import Mask
 from lmsstream.errors import DataError, RowError, listed
-from lmsstream.sources.protocol import CHUNK_BYTES, Partition, Source, reading
+from lmsstream.sources.protocol import CHUNK_BYTES, Partition, RuledOut, Source, reading
 from lmsstream.sources.sampling import judge_samples, spread
 from lmsstream.sources.stored.absence import Holes
+from lmsstream.sources.stored.foreign import refuse_sparse_anndata
 from lmsstream.sources.stored.layouts import choose_table, unread_arrays
 from lmsstream.sources.stored.store import Box, Reader, Store, extent
 from lmsstream.sources.stored.table import ACROSS, Coding, Variable
 from lmsstream.sources.stored.view import Boxes, View
 from lmsstream.table.chunks import SAMPLE_ROWS, Chunk
-from lmsstream.table.columns import Kind, own_names
+from lmsstream.table.columns import Kind, Vectors, own_names
 from lmsstream.table.expressions.checking import Type
 from lmsstream.table.options import Options
+from lmsstream.table.sieve import Constant, may_pass
 from lmsstream.table.spec import Spec
 from lmsstream.table.tokens import numbers_for
+from lmsstream.table.wanted import Wanted
 
 _BAND_BYTES = 256 << 20  # the most that is read at once, where a chunk can be read in part
 _DECODED_BYTES = 4 * CHUNK_BYTES
@@ -30,25 +36,33 @@ _SAMPLED_BYTES = 64 << 20
 
 class StoredSource(Source):
     def __init__(self, store: Store, options: Options) -> None:
-        self.name = store.location.name
+        self.name = store.name
         self._store = store
-        self._options = options
         self.spellings = {}
         with store.reader() as reader:
             catalogue = store.catalogue(reader, options.dataset)
-            table = self._table = choose_table(catalogue, options.dataset, self.name)
+            if not options.dataset:
+                refuse_sparse_anndata(catalogue, self.name, store.format)
+            wanted = Wanted() if options.names else options.wanted
+            table = self._table = choose_table(catalogue, options.dataset, wanted, self.name)
             self._arrays = {path: catalogue.arrays[path] for path in table.axes}
             linked = (store.linked_files(reader, array) for array in self._arrays.values())
             self._linked = list(itertools.chain(*linked))
             unnamed = itertools.count()
             found = [variable.name or f"x{next(unnamed)}" for variable in table.variables]
             names = own_names(found, len(found), options.names)
+            self.vectors = _matrices(names, table.variables)
+            self._options = dataclasses.replace(
+                options, spec=options.spec.with_vectors(self.vectors)
+            )
             self._variables = dict(map(self._keeping, names, table.variables))
             self.targets = tuple(n for n, v in self._variables.items() if v.path in table.targets)
             self.identity = store.identity(reader, list(self._arrays.values()))
             self.n_rows = table.n_rows
             self._judge(reader)
-        if not options.dataset and (unread := unread_arrays(catalogue, table)):
+            self._may_pass = self._sifted(reader)
+        is_chosen = options.dataset or (wanted.is_complete and wanted.names <= self.kinds.keys())
+        if not is_chosen and (unread := unread_arrays(catalogue, table)):
             notice = "Not read from %s, as they do not fit its table: %s."
             logging.getLogger("lmsstream").warning(notice, self.name, listed(unread))
         where = f" ({listed(own or '/' for own in table.datasets)})" if any(table.datasets) else ""
@@ -73,8 +87,24 @@ class StoredSource(Source):
             boxes = Boxes(self._table.shape, rows)
             unchecked = dataclasses.replace(view, watched={})
             samples = (next(unchecked.chunks(reader, boxes[k], rows)) for k in spread(len(boxes)))
-            kinds, self.spellings = judge_samples(judged, samples, self._options)
+            kinds, self.spellings, _ = judge_samples(judged, samples, self._options)
             self.kinds = {**self.kinds, **kinds}
+
+    def _sifted(self, reader: Reader) -> Mask:
+        """Say for each step of a grid's first dimension, often time, if the filter may keep a cell."""
+        steps, *others = self._table.shape
+        tested = filter(self._variables.__contains__, self._options.wanted.filter.tested)
+        names = [
+            name for name in tested if self._table.axes.get(self._variables[name].path) == (0,)
+        ]
+        names = [name for name in names if name not in self.spellings]
+        if others and names and self.n_rows:
+            box = (slice(0, steps), *(slice(0, 1) for _ in others))
+            with contextlib.suppress(RowError):  # the pass will report it
+                (chunk,) = self._view(names).chunks(reader, box, steps)
+                constants = {own: Constant(self.kinds[own], chunk.columns[own]) for own in names}
+                return may_pass(self._options, steps, constants, {})
+        return np.broadcast_to(True, steps)
 
     def _unfilled_reads_as_data(self, name: str) -> bool:
         variable = self._variables[name]
@@ -134,7 +164,7 @@ class StoredSource(Source):
             if variable.kind == Kind.DATE and not is_decoded:
                 raise DataError(f"The dates in column {name!r} of {self.name} cannot be decoded.")
         for name in spec.plan.inputs_of(Type.DATE):
-            if view.variables[name].coding.hides_zone:
+            if name in view.variables and view.variables[name].coding.hides_zone:
                 raise DataError(
                     f"pandas stored a time zone beside column {name!r} of {self.name}, in a form "
                     "that is not read. Save the table as Parquet, which keeps it."
@@ -149,7 +179,10 @@ class StoredSource(Source):
         total = self._table.n_rows
         for box in Boxes(self._table.shape, rows) if total else ():
             count = math.prod(extent(box))
-            yield _Slab(self._store, view, box, step).at(self.name, start, count, count / total)
+            partition: Partition = RuledOut()
+            if self._may_pass[box[0]].any():
+                partition = _Slab(self._store.part(view.boxes(box)), view, box, step)
+            yield partition.at(self.name, start, count, count / total)
             start += count
 
     def reading_bytes(self, spec: Spec, leaf_rows: int) -> int:
@@ -165,7 +198,16 @@ class StoredSource(Source):
         return 4 * CHUNK_BYTES + 9 * read // 8 + 3 * min(read, _DECODED_BYTES) + decoding
 
     def stamp(self) -> str | None:
-        return self._store.location.stamp(self._linked)
+        return self._store.stamp(self._linked)
+
+
+def _matrices(names: Sequence[str], variables: Sequence[Variable]) -> Vectors:
+    """A matrix is named as a whole, unless a column or another matrix has its name."""
+    found: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for name, variable in zip(names, variables, strict=True):
+        found[variable.whole, variable.path].append(name)
+    counts = Counter([*names, *(whole for whole, _ in found)])
+    return {whole: tuple(own) for (whole, _), own in found.items() if whole and counts[whole] == 1}
 
 
 @dataclasses.dataclass

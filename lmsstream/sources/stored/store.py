@@ -66,9 +66,7 @@ class Catalogue:
 
 class Store(ABC):
     format: str
-
-    def __init__(self, location: Location) -> None:
-        self.location = location
+    name: str
 
     @abstractmethod
     def reader(self) -> contextlib.AbstractContextManager[Any]:
@@ -76,14 +74,33 @@ class Store(ABC):
 
     @abstractmethod
     def catalogue(self, reader: Any, named: Sequence[str]) -> Catalogue:
-        """`named` are the paths that the user asked for, in case the store cannot be listed."""
+        """`named` are the paths that the user asked for, in case a listing does not show them."""
 
     def linked_files(self, reader: Any, array: Array) -> list[str]:
         """List the other files that hold an array's values. One out of reach is refused."""
         return []
 
+    def part(self, boxes: Mapping[str, Box]) -> "Store":
+        """Give a store that holds at least these boxes of these arrays, to be sent to a worker."""
+        return self
+
+    def identity(self, reader: Any, arrays: list[Array]) -> SourceId:
+        return SourceId.random(self.name)
+
+    def stamp(self, linked: Sequence[str]) -> str | None:
+        return None
+
+
+class FileStore(Store):
+    def __init__(self, location: Location) -> None:
+        self.location = location
+        self.name = location.name
+
     def identity(self, reader: Any, arrays: list[Array]) -> SourceId:
         return self.location.identity(tuple(sorted(array.path for array in arrays)))
+
+    def stamp(self, linked: Sequence[str]) -> str | None:
+        return self.location.stamp(linked)
 
 
 def declared_gaps(fill: Any) -> tuple[Any, ...]:

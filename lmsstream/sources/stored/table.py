@@ -10,7 +10,7 @@ import numpy as np
 
 from lmsstream.errors import keyword
 from lmsstream.sources.stored.store import Array, Attributes, text_of
-from lmsstream.table.chunks import is_float32
+from lmsstream.table.chunks import is_float32, kind_of_dtype
 from lmsstream.table.columns import Kind
 from lmsstream.table.dates import CfTimes
 from lmsstream.table.tokens import numeric_tokens
@@ -142,6 +142,22 @@ class Variable:
     field: str | None = None  # of a compound array
     place: int | None = None  # along the axis that runs across
     coding: Coding = _PLAIN
+    whole: str = dataclasses.field(default="", compare=False)  # the matrix that it is a column of
+
+    @classmethod
+    def of(cls, array: Array, name: str | None) -> "Variable":
+        return cls(name, kind_of(array), array.path, coding=Coding.of(array))
+
+
+def kind_of(array: Array) -> Kind:
+    if " since " in text_of(array.attrs.get("units", "")):
+        return Kind.DATE
+    if Coding.of(array).levels is not None:
+        return Kind.TEXT
+    metadata: Any = array.dtype.metadata or {}  # where h5py marks variable-length text
+    if array.dtype.kind == "O" and metadata.get("vlen") not in (str, bytes):
+        return Kind.OTHER
+    return kind_of_dtype(array.dtype)
 
 
 @dataclass(frozen=True)

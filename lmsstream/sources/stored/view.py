@@ -82,9 +82,16 @@ class View:
                 }
                 chunk = ColumnChunk(columns, math.prod(extent(inner)), self.spellings)
             if any(found is not None for found in holes.values()):
-                self._require_whole(chunk, holes, inner, done)
+                try:
+                    self._require_whole(chunk, holes, inner, done)
+                except RowError as error:
+                    yield chunk[: error.row - done]
+                    raise
             yield chunk
             done += len(chunk)
+
+    def boxes(self, box: Box) -> dict[str, Box]:
+        return {path: self._own(path, box) for path in self.arrays}
 
     def _own(self, path: str, box: Box) -> Box:
         """Turn a box of the table to a box of one array."""

@@ -5,6 +5,7 @@ import contextlib
 import functools
 import hashlib
 import itertools
+import logging
 import math
 import operator
 import sys
@@ -23,13 +24,13 @@ from lmsstream.errors import DataError
 from lmsstream.sources import remote
 from lmsstream.sources.location import ZARR_MARKS, place_of
 from lmsstream.sources.stored import store
-from lmsstream.sources.stored.store import Array, Box, Catalogue, Store
+from lmsstream.sources.stored.store import Array, Box, Catalogue, FileStore
 from lmsstream.table.identity import SourceId
 
 _HASHED_CHUNKS = 8
 
 
-class ZarrStore(Store):
+class ZarrStore(FileStore):
     format = "Zarr"
 
     @contextlib.contextmanager
@@ -48,14 +49,14 @@ class ZarrStore(Store):
             marks = [name for name in archive.namelist() if name.rpartition("/")[2] in ZARR_MARKS]
             top = min(marks, key=lambda name: name.count("/")).rpartition("/")[0]
             root = zarr.open(store, mode="r", path=top, use_consolidated=False)
-            yield _Reader(root, functools.partial(_start_of, zipfile.Path(archive)))
+            yield _Reader.of(root, zipfile.Path(archive))
 
     def _folder_reader(self) -> "_Reader":
         """Consolidated metadata may be older than the arrays. A web server offers nothing else."""
         path = self.location.path
         if self.location.is_local:
             root = zarr.open(path, mode="r", use_consolidated=False)
-            return _Reader(root, functools.partial(_start_of, Path(path)))
+            return _Reader.of(root, Path(path))
         files, top = remote.filesystem(path)
         consolidated = None if remote.is_http(path) else False
         options = {"use_consolidated": consolidated, "storage_options": dict(remote.FRESH)}
@@ -64,13 +65,21 @@ class ZarrStore(Store):
         def fetch(key: str, count: int) -> bytes:
             return files.cat_file(f"{top.rstrip('/')}/{key}", start=0, end=count)
 
-        return _Reader(root, fetch, remote.patiently)
+        def names(key: str) -> list[str]:
+            found = files.ls(f"{top.rstrip('/')}/{key}", detail=False)
+            return [name.rstrip("/").rpartition("/")[2] for name in found]
+
+        return _Reader(root, fetch, names, remote.patiently)
 
     def _members(self, reader: "_Reader", named: Sequence[str]) -> dict[str, Any]:
         def listing() -> dict[str, Any]:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # about stray files, such as a desktop leaves
-                return dict(sorted(reader.root.members(max_depth=None), key=lambda item: item[0]))
+                try:
+                    members = list(reader.root.members(max_depth=None))
+                except ValueError:  # one array that zarr cannot open spoils its whole listing
+                    members = list(self._one_by_one(reader, reader.root, "", named))
+            return dict(sorted(members, key=lambda item: item[0]))
 
         if not remote.is_http(self.location.path):
             return reader.ask(listing)
@@ -89,6 +98,25 @@ class ZarrStore(Store):
                 "`dataset`, or run zarr.consolidate_metadata on the store."
             )
         return members
+
+    def _one_by_one(
+        self, reader: "_Reader", group: Any, above: str, named: Sequence[str]
+    ) -> Iterator[tuple[str, Any]]:
+        for name in reader.names(group.path):
+            path = f"{above}/{name}".lstrip("/")
+            try:
+                node = None if name.startswith(".") or name in ZARR_MARKS else group.get(name)
+            except ValueError as error:
+                if path in (own.strip("/") for own in named):
+                    raise
+                if not named or above in (own.strip("/") for own in named):
+                    notice = "Not read from %s, as zarr cannot open it: %r (%.80s)."
+                    logging.getLogger("lmsstream").warning(notice, self.name, path, error)
+                continue
+            if node is not None:
+                yield path, node
+            if isinstance(node, zarr.Group):
+                yield from self._one_by_one(reader, node, path, named)
 
     def catalogue(self, reader: "_Reader", named: Sequence[str]) -> Catalogue:
         nodes = {"": reader.root}
@@ -163,20 +191,28 @@ def _is_plain(array: Any) -> bool:
     return as_in_memory and _compressors(array) in ([], ["zstd"], ["blosc"], ["gzip"], ["zlib"])
 
 
-def _start_of(folder: Any, key: str, count: int) -> bytes:
-    with (folder / key).open("rb") as file:
-        return bytes(file.read(count))
-
-
 class _Reader:
     def __init__(
-        self, root: Any, fetch: Callable[[str, int], bytes], ask: Callable[..., Any] = operator.call
+        self,
+        root: Any,
+        fetch: Callable[[str, int], bytes],
+        names: Callable[[str], list[str]],
+        ask: Callable[..., Any] = operator.call,
     ) -> None:
-        """`fetch` gives the first bytes under a key, and `ask` makes each call to the store."""
+        """`fetch` gives a key's first bytes, `names` a folder's, and `ask` calls the store."""
         self.root = root
+        self.names = names
         self.ask = ask
         self._fetch = fetch
         self._arrays = {"": root}
+
+    @classmethod
+    def of(cls, root: Any, folder: Path | zipfile.Path) -> "_Reader":
+        def fetch(key: str, count: int) -> bytes:
+            with (folder / key).open("rb") as file:
+                return bytes(file.read(count))
+
+        return cls(root, fetch, lambda key: [own.name for own in (folder / key).iterdir()])
 
     def _array(self, path: str) -> Any:
         if path not in self._arrays:

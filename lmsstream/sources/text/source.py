@@ -4,16 +4,15 @@ import codecs
 import itertools
 import logging
 import re
-import threading
 import time
 from collections.abc import Iterable, Iterator
 
 from lmsstream.errors import DataError, LmsstreamError, NoRowsError
+from lmsstream.sources.feed import TICK, FileFeed, PipeFeed, compression_of
 from lmsstream.sources.location import Location
 from lmsstream.sources.protocol import Partition, Source, reading
 from lmsstream.sources.text import records
 from lmsstream.sources.text.dialect import NOT_TEXT, detect_dialect, detect_encoding
-from lmsstream.sources.text.feed import TICK, FileFeed, PipeFeed, compression_of
 from lmsstream.sources.text.layout import find_table
 from lmsstream.sources.text.parsing import OTHER_ENCODING, Parser
 from lmsstream.sources.text.partitions import BLOCK_BYTES, HELD_BYTES, Backlog, FileRange
@@ -31,14 +30,14 @@ _DELIMITER_NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", " ": "spaces
 
 
 class TextSource(Source):
-    def __init__(self, location: Location, options: Options, stop: threading.Event) -> None:
+    def __init__(self, location: Location, options: Options, pipe: PipeFeed | None = None) -> None:
         self.name = location.name
         self._location = location
         self._options = options
         self.live = location.is_pipe
         self.repeatable = not self.live
         self.identity = SourceId.random(self.name, piped=True) if self.live else location.identity()
-        self._pipe = PipeFeed(location, stop) if self.live else None
+        self._pipe = pipe
         self._arriving = iter(self._pipe or FileFeed(location))
         self._head = b""
         try:

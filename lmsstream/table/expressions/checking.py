@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from enum import StrEnum
 
 from lmsstream.errors import UsageError, unknown
-from lmsstream.table.columns import Kind, Kinds
+from lmsstream.table.columns import LABELLED, Kind, Kinds
 from lmsstream.table.date_columns import one_date
 from lmsstream.table.expressions.syntax import DATE_FUNCTIONS, Expression, Node, mistake
 
@@ -29,7 +29,7 @@ class Type(StrEnum):
         return {Type.TEXT: Kind.TEXT, Type.DATE: Kind.DATE}.get(self, Kind.NUMBER)
 
 
-_NATURAL = {Kind.TEXT: Type.TEXT, Kind.CODES: Type.TEXT, Kind.DATE: Type.DATE}
+_NATURAL = dict.fromkeys(LABELLED, Type.TEXT) | {Kind.DATE: Type.DATE}
 _ADVICE = {
     (Type.DATE, Type.NUMBER): " Take days(), year() or month() of them.",
     (Type.TEXT, Type.NUMBER): " Compare it with ==, or make it a category.",
@@ -112,6 +112,8 @@ class Checker:
             raise self._mistake(node, unknown("column", name, [*self.kinds, *self.derived]))
         if (kind := self.kinds[name]) in (Kind.OTHER, Kind.COMPLEX):
             raise self._mistake(node, f"Column {name!r} is {kind}, which no expression can use.")
+        if kind == Kind.VECTOR:
+            raise self._mistake(node, f"{name!r} is a vector. Name a column, such as {name}_0.")
         return _NATURAL.get(kind, Type.NUMBER)
 
     def _kind(self, node: Node) -> Kind | None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from lmsstream.errors import UsageError, require
-from lmsstream.table.columns import texts
+from lmsstream.table.columns import Vectors, texts
 from lmsstream.table.expressions.loading import formulaic_parser
 from lmsstream.table.expressions.syntax import (
     QUOTED_NAME,
@@ -77,18 +77,21 @@ class Written(NamedTuple):
         return Formula(self.text, targets, tuple(sorted(terms, key=len)), self.intercept)
 
 
-def parse_formula(text: str, columns: Sequence[str] = ()) -> Written:
-    """A point stands for those of the `columns` that no target uses."""
+def parse_formula(
+    text: str, columns: Sequence[str] = (), vectors: Vectors | None = None
+) -> Written:
+    """A point stands for the `columns` that no target uses, and a vector for the sum of its own."""
     require_short(text, "formula")
     text = re.sub(r"\s", " ", text.strip())
     with formulaic_parser() as library:
-        return _Parser(text, library).written(columns)
+        return _Parser(text, library, vectors or {}).written(columns)
 
 
 class _Parser:
     """formulaic is given a plain name for each factor, and does the algebra of those names."""
 
-    def __init__(self, text: str, library: Any) -> None:
+    def __init__(self, text: str, library: Any, vectors: Vectors) -> None:
+        self._vectors = vectors
         self._text = text
         self._library = library
         # A bracket within quotes must not end a factor.
@@ -134,7 +137,10 @@ class _Parser:
         if kind == "python" or (kind == "name" and token.token != "."):
             start = self._masked.index(token.token, start)
             span = start, start + len(token.token)
-            return self._stand_in(self._factor(span, kind == "python")), span
+            factor = self._factor(span, kind == "python")
+            if factor.expression is None and (names := self._vectors.get(factor.name)):
+                return _sum_of([self._stand_in(factor._replace(name=own)) for own in names]), span
+            return self._stand_in(factor), span
         if token.token == "[" or "|" in token.token:
             advice = "For fixed effects, write C(column), or use `by` and `fixed_effects=True`."
             raise mistake(self._text, span, f"A formula cannot hold | or [. {advice}")
@@ -210,6 +216,12 @@ class _Parser:
             if not type(error).__module__.startswith("formulaic"):
                 said = "an operator lacks its terms"
             raise mistake(self._text, span, f"The formula cannot be read: {said}.") from None
+
+
+def _sum_of(words: Sequence[str]) -> str:
+    """Halves are bracketed, as formulaic copies the terms so far at each `+` of a chain."""
+    half = len(words) // 2
+    return f"( {_sum_of(words[:half])} + {_sum_of(words[half:])} )" if half else words[0]
 
 
 def _products(root: Any, columns: int) -> float:

@@ -1,10 +1,12 @@
 """The lines that the commands print about a coreset or a source, from their JSON objects."""
 
+import shlex
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from lmsstream.errors import plural
 from lmsstream.report.display import columns, expression_lines, figure
+from lmsstream.table.columns import Kind
 
 Facts = Mapping[str, Any]
 _UNITS_APPLIED = {"%": "%, divided by 100", "‰": "‰, divided by 1,000"}
@@ -26,6 +28,11 @@ def _left_out(facts: Facts) -> Iterator[str]:
     yield from expression_lines(facts["derive"], facts["where"], facts.get("n_filtered"))
     if facts["left_out"]:
         yield "Left out: " + _some([f"{name} ({why})" for name, why in facts["left_out"].items()])
+    if vectors := [name for name, why in facts["left_out"].items() if why == Kind.VECTOR]:
+        others = facts["columns"]
+        others = others if len(others) <= 8 and not set("=,") & set("".join(others)) else ["..."]
+        names = shlex.quote(",".join([vectors[0], *others]))
+        yield f"To read a vector, name it with the other columns: --columns {names}"
     if facts["units"]:
         units = (f"{name} ({_UNITS_APPLIED.get(own, own)})" for name, own in facts["units"].items())
         yield "Units dropped: " + ", ".join(units)

@@ -1,0 +1,70 @@
+"""Arrow's record batches in order: from a file, a pipe, or a Python object such as a query."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from lmsstream.sources.feed import PipeFeed, batches_in, unpacked
+from lmsstream.sources.location import Location
+from lmsstream.sources.objects import ChunkSource
+from lmsstream.sources.protocol import Source, reading
+from lmsstream.table.identity import CHUNKS_NAME, SourceId
+from lmsstream.table.options import Options
+
+_BATCH_ROWS = 1 << 16
+
+
+class ArrowStreamSource(ChunkSource):
+    def __init__(self, location: Location, options: Options, pipe: PipeFeed | None = None) -> None:
+        self._location = location
+        batches = _reported(location.name, pipe) if pipe else _StreamFile(location)
+        super().__init__(batches, options, location.name)
+        self.layout = "Arrow stream"
+        self.live = bool(pipe)
+        self.identity = SourceId.random(self.name, piped=True) if pipe else location.identity()
+
+    def stamp(self) -> str | None:
+        return None if self.live else self._location.stamp()
+
+
+@dataclasses.dataclass
+class _StreamFile:
+    location: Location
+
+    def __iter__(self) -> Iterator[Any]:
+        with reading(self.location.name), contextlib.ExitStack() as stack:
+            yield from batches_in(unpacked(stack.enter_context(self.location.open()), stack))
+
+
+def _reported(name: str, batches: Iterable[Any]) -> Iterator[Any]:
+    with reading(name):
+        yield from batches
+
+
+def open_arrow_object(given: Any, options: Options) -> Source | None:
+    """Open a query, a cursor or a dataset. It is read once, as its order may not be the same again."""
+    with reading(f"the {type(given).__name__}"):
+        batches = _batches_of(given)
+    if batches is None:
+        return None
+    source = ChunkSource(_reported(f"the {type(given).__name__}", batches), options, CHUNKS_NAME)
+    source.identity = dataclasses.replace(source.identity, piped=isinstance(given, Iterator))
+    return source
+
+
+def _batches_of(given: Any) -> Iterable[Any] | None:
+    kind = type(given)  # a relation would take any other name for a column's
+    if hasattr(kind, "scanner") and hasattr(kind, "to_batches"):  # a dataset, which reads far ahead
+        settings = {"batch_readahead": 0, "fragment_readahead": 0, "use_threads": False}
+        return given.to_batches(batch_size=_BATCH_ROWS, **settings)
+    if hasattr(kind, "to_arrow_reader"):  # DuckDB, whose own batches have a million rows
+        return given.to_arrow_reader(_BATCH_ROWS)
+    if hasattr(kind, "__arrow_c_stream__"):
+        import pyarrow as pa
+
+        return pa.RecordBatchReader.from_stream(given)
+    for method in ("fetch_record_batch", "to_reader"):  # an ADBC cursor, and a dataset's scanner
+        if hasattr(kind, method):
+            return getattr(given, method)()
+    return None
