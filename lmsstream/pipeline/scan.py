@@ -14,10 +14,10 @@ from typing import Any, Generic, NamedTuple
 
 from lmsstream.coreset.reducer import Accumulator, Reducer
 from lmsstream.coreset.tree import N, Tree
-from lmsstream.errors import DataError, LmsstreamError, RowError
+from lmsstream.errors import DataError, LmsstreamError, RowError, keyword
 from lmsstream.pipeline.executors import Executor, Task
 from lmsstream.pipeline.inputs import Inputs
-from lmsstream.sources.protocol import Partition
+from lmsstream.sources.protocol import Partition, TableBreakError
 from lmsstream.table.prepare import Position
 
 Progress = Callable[[int, float], None]  # rows read, and their share of the input (0 if unknown)
@@ -90,6 +90,9 @@ def scan(
                 wave = wave._replace(error=outcome.error)
                 break
         keeper.keep(tree, wave)
+        if isinstance(wave.error, TableBreakError) and tree.n_read and len(inputs.sources) == 1:
+            rows = keyword("max_rows", tree.n_read)
+            raise DataError(f"{wave.error} If the table ends above this line, pass {rows}")
         if wave.error:
             raise wave.error
         share += sum(partition.share for partition in wave.partitions)
@@ -111,7 +114,7 @@ def reduce_partition(
         for chunk in partition.read():
             accumulator.add(chunk, accumulator.n_read + len(chunk) == partition.n_rows)
     except RowError as error:
-        fault = error.at(partition.locate(error.row))
+        fault = partition.placed(error)
     except DataError as error:
         fault = error
     return Outcome(accumulator.root(), fault)

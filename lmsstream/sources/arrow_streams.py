@@ -43,7 +43,7 @@ def _reported(name: str, batches: Iterable[Any]) -> Iterator[Any]:
 
 
 def open_arrow_object(given: Any, options: Options) -> Source | None:
-    """Open a query, a cursor or a dataset. It is read once, as its order may not be the same again."""
+    """Open a query, a cursor or a dataset. It is read once, as its order may not recur."""
     with reading(f"the {type(given).__name__}"):
         batches = _batches_of(given)
     if batches is None:

@@ -1,4 +1,4 @@
-"""What Parquet and Feather share: an Arrow schema, and batches of the columns that are asked for."""
+"""What Parquet and Feather share: an Arrow schema, and batches of the wanted columns."""
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence

@@ -8,6 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from lmsstream.errors import DataError, RowError
 from lmsstream.sources.columnar import ColumnarSource, opened
 from lmsstream.sources.location import Location
 from lmsstream.sources.protocol import CHUNK_BYTES, Partition, reading
@@ -80,5 +81,5 @@ class _Batches(Partition):
         with self._table() as table:
             return sum(len(table.get_batch(k)) for k in range(self.numbers.start))
 
-    def locate(self, row: int) -> str:
-        return super().locate(self._rows_before + row)
+    def placed(self, error: RowError) -> DataError:
+        return super().placed(error.moved(self._rows_before))

@@ -5,9 +5,9 @@ import re
 from lmsstream.errors import DataError
 
 _SAS = bytes(12) + bytes.fromhex("c2ea8160b31411cfbd92080009c7318c181f1011")
-_PANDAS = "import pandas; lmsstream.compress(pandas.{})"
+_PANDAS = "pandas; coreset = lmsstream.compress(pandas.{})"
 _STATA = "a Stata file", _PANDAS.format("read_stata({path}, chunksize=100_000)")
-_SPSS = "import pyreadstat; lmsstream.compress(pyreadstat.read_{}({{path}})[0])"
+_SPSS = "pyreadstat; coreset = lmsstream.compress(pyreadstat.read_{}({{path}})[0])"
 _WORKBOOK = "an Excel or OpenDocument workbook", _PANDAS.format("read_excel({path})")
 _NUMBER = rb"[-+]?[0-9.]+(?:[eE][-+]?[0-9]+)?"
 # Pairs such as 12:30 may be times, so a line of LIBSVM needs one that is not.
@@ -28,14 +28,22 @@ _READ_BY_OTHERS = {
     rb"FEA1[^\n]{0,4}\x00": ("Feather of version 1", _PANDAS.format("read_feather({path})")),
     rb"SQLite format 3\x00": (
         "an SQLite database",
-        "import sqlite3; "
+        "sqlite3, "
         + _PANDAS.format(
             "read_sql('SELECT * FROM name', sqlite3.connect({path}), chunksize=100_000)"
         ),
     ),
+    rb"(?:\xef\xbb\xbf)?\s*\[[^\[\n]*,[^\[\n]*\]\r?\n\[": (
+        "lines of JSON arrays, where JSON Lines has objects",
+        _PANDAS.format("read_json({path}, lines=True, chunksize=100_000)"),
+    ),
+    rb"(?:\xef\xbb\xbf)?\s*(?:\[\s*[{\[]|\{ *\r?\n)": (
+        "a JSON document, where JSON Lines has an object on each line",
+        _PANDAS.format("read_json({path})"),
+    ),
     rb"MATLAB 5\.0": (
         "a MATLAB file from before v7.3, which save(..., '-v7.3') would rewrite",
-        "import scipy.io; lmsstream.compress(scipy.io.loadmat({path})['name'])",
+        "scipy.io; coreset = lmsstream.compress(scipy.io.loadmat({path})['name'])",
     ),
 }
 _REFUSED = {
@@ -45,10 +53,10 @@ _REFUSED = {
 
 
 def read_by_others(name: str, what: str, python: str) -> DataError:
-    """`python` has `{path}` for the file's name."""
+    """`python` starts with the modules that it imports, and has `{path}` for the file's name."""
     return DataError(
         f"{name} is {what}, and is not read. Save it as Parquet or CSV, or in Python:\n"
-        f"    {python.replace('{path}', repr(name))}"
+        f"    import lmsstream, {python.replace('{path}', repr(name))}"
     )
 
 
@@ -65,9 +73,7 @@ def refuse_foreign(name: str, head: bytes) -> None:
         if re.match(pattern, head):
             raise DataError(f"{name} is {what}.")
     if _is_libsvm(head):
-        python = (
-            "import sklearn.datasets as data; lmsstream.compress(data.load_svmlight_file({path}))"
-        )
+        python = "sklearn.datasets as d; coreset = lmsstream.compress(d.load_svmlight_file({path}))"
         raise read_by_others(name, "LIBSVM text", python)
 
 

@@ -182,7 +182,7 @@ def open_object(given: Any, options: Options) -> Source:
         return TableSource(given, options)
     if hasattr(type(given), "fetchmany"):
         raise UsageError(
-            "This cursor gives no Arrow. Pass pandas.read_sql(query, connection, chunksize=100_000)."
+            "This cursor has no Arrow. Pass pandas.read_sql(query, connection, chunksize=100_000)."
         )
     if isinstance(given, Iterable) and not isinstance(given, bytes):
         source = ChunkSource(given, options)

@@ -123,6 +123,6 @@ class _RowGroups(Partition):
 
 @functools.lru_cache(maxsize=4)
 def _metadata(location: Location, visit: str) -> Any:
-    """The footer is cached for one `visit`, as it grows with the file and each partition needs it."""
+    """The footer is cached for a `visit`, as it grows with the file and each partition needs it."""
     with opened(location) as file:
         return pq.read_metadata(file)

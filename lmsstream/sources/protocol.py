@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from types import MappingProxyType
 from typing import Any
 
-from lmsstream.errors import DataError, LmsstreamError
+from lmsstream.errors import DataError, LmsstreamError, RowError
 from lmsstream.files import is_url
 from lmsstream.sources.keys import Keys
 from lmsstream.sources.remote import first_cause, status_of
@@ -19,6 +19,10 @@ from lmsstream.table.spelling import Spelling
 
 CHUNK_BYTES = 4 << 20  # read at a time, where the format leaves the choice
 _AHEAD_ROWS = 1 << 16
+
+
+class TableBreakError(DataError):
+    """A line that is no row, and at which a second table may begin."""
 
 
 class Partition(ABC):
@@ -61,8 +65,8 @@ class Partition(ABC):
     def count(self) -> int:
         return sum(map(len, self.chunks())) if self.n_rows is None else self.n_rows
 
-    def locate(self, row: int) -> str:
-        return f"{self.name}, row {self.start + row}"
+    def placed(self, error: RowError) -> DataError:
+        return error.at(f"{self.name}, row {self.start + error.row}")
 
 
 class RuledOut(Partition):

@@ -74,8 +74,8 @@ def _check_kinds(spec: Spec, kinds: Kinds) -> None:
     for name in (*numbers, *spec.labels):
         if kinds[name] == Kind.OTHER:
             raise DataError(
-                f"Column {name!r} is nested or pickled, and is never opened. Of lists, only those of "
-                "numbers, with one length in every row, are read."
+                f"Column {name!r} is nested or pickled, and is never opened. Of lists, only those "
+                "of numbers, with one length in every row, are read."
             )
         if kinds[name] == Kind.VECTOR:
             raise UsageError(f"{name!r} is a vector. Name one of its columns, such as '{name}_0'.")

@@ -91,7 +91,7 @@ class StoredSource(Source):
             self.kinds = {**self.kinds, **kinds}
 
     def _sifted(self, reader: Reader) -> Mask:
-        """Say for each step of a grid's first dimension, often time, if the filter may keep a cell."""
+        """Say for each step of a grid's first dimension, often time, if the filter may keep any."""
         steps, *others = self._table.shape
         tested = filter(self._variables.__contains__, self._options.wanted.filter.tested)
         names = [

@@ -62,7 +62,7 @@ class XarrayStore(Store):
 
 
 def _calendar_of(values: Any) -> str | None:
-    first = values.flat[0] if values.dtype == object and values.size else None
+    first = values.flat[0] if values.dtype.hasobject and values.size else None
     return getattr(first, "calendar", None)
 
 
@@ -70,7 +70,7 @@ def _describe(name: str, variable: Any) -> Array:
     encoding = variable.encoding
     attrs = dict(variable.attrs) | {key: encoding[key] for key in ("bounds",) if key in encoding}
     dtype = variable.dtype if isinstance(variable.dtype, np.dtype) else np.dtype(object)
-    if dtype == object:
+    if dtype.hasobject:
         first = variable[(slice(0, 1),) * variable.ndim].to_numpy()
         dtype = np.dtype(object, metadata={"vlen": str})
         if calendar := _calendar_of(first):
@@ -86,7 +86,7 @@ def _describe(name: str, variable: Any) -> Array:
 
 
 def _with_unmasked_gaps(array: Array, encoding: Mapping[str, Any]) -> Array:
-    """xarray masks neither netCDF's default fill nor a valid range, which are of the packed values."""
+    """xarray masks neither netCDF's default fill nor a valid range. Both are of packed values."""
     packing = {key: encoding[key] for key in ("scale_factor", "add_offset") if key in encoding}
     attrs = {**array.attrs, **packing, "_Unsigned": encoding.get("_Unsigned", "")}
     packed = dataclasses.replace(

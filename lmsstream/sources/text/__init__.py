@@ -1,1 +1,1 @@
-"""Delimited text: finding the table, cutting it between records, and parsing it."""
+"""Delimited text and JSON Lines: finding the table, cutting it between records, and parsing it."""

@@ -7,11 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from lmsstream.errors import DataError
+from lmsstream.sources.text.lines import MOST_NOTES
 from lmsstream.table.options import Options
 from lmsstream.table.spelling import MISSING_NUMBERS, as_number, clean, is_date
 
 COMMENT = re.compile(r'\s*"?(#(?![A-Z/0]+[!?]|N/A)|%|//)')  # `#DIV/0!` is a value
-NOT_TEXT = "it is not text, HDF5, Zarr, Parquet or .npy. If it is text, pass `encoding`."
+NOT_TEXT = (
+    "it is not text, HDF5, netCDF, Zarr, Parquet, Arrow or .npy. If it is text, pass `encoding`."
+)
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 # A delimiter such as Hive's 0x01, or DOS's closing 0x1A, would pass for a sign of binary data.
 _WITHOUT_CONTROLS = bytes.maketrans(bytes(range(1, 32)), b" " * 31)
@@ -20,6 +23,7 @@ _QUOTED_FIELD = re.compile(r'(?<![^,;\t| \n])"(?:[^"\\]|""|\\.)*+"(?![^,;\t| \r\
 _QUOTED = "\0"  # stands for a quoted field, which the right mark leaves alone in its cell
 _FIRST_LINES, _LAST_LINES = 5, 40  # a header may be in the first, and the last are past any title
 _JUDGED_CELLS = 2000
+Merit = tuple[bool, bool, int]
 
 
 @dataclass(frozen=True)
@@ -68,10 +72,14 @@ def detect_encoding(head: bytes) -> str:
     return "utf-8" if found["encoding"] == "ascii" else found["encoding"]
 
 
+def has_bare_returns(text: str) -> bool:
+    returns, feeds = text.count("\r"), text.count("\n")
+    return returns > 2 * feeds + 1 or (returns > 0 and not feeds)
+
+
 def detect_dialect(text: str, encoding: str, options: Options) -> Dialect:
     """`text` is the start of the file."""
-    returns, feeds = text.count("\r"), text.count("\n")
-    bare_returns = returns > 2 * feeds + 1 or (returns > 0 and not feeds)
+    bare_returns = has_bare_returns(text)
     lines = re.split("\r" if bare_returns else "\n", text)[options.skip_rows :]
     stated = re.fullmatch(r'"?sep=(.)"?\s*', lines[0]) if lines else None
     delimiter = options.delimiter or (stated[1] if stated else _detect_delimiter(lines))
@@ -86,13 +94,25 @@ def _detect_delimiter(lines: list[str]) -> str:
     filled = [line for line in lines if line.strip(_DELIMITERS + "\r")]
     text = "\n".join([line for line in filled if not COMMENT.match(line)] or filled)
     rows = _QUOTED_FIELD.sub(_QUOTED, text).split("\n")
+    merits = _merits(rows)
+    if not any(has_values for has_values, _, _ in merits.values()):  # notes may outnumber the rows
+        ends = [k for k, row in enumerate(rows) if re.search(r"[,;\t|]-?[0-9]|[0-9] +-?[0-9]", row)]
+        if len(ends) > 2 and not _is_value(rows[-1]) and len(rows) - ends[-1] <= MOST_NOTES:
+            merits = _merits(rows[: ends[-1] + 1])
+    return _best_of(merits)
+
+
+def _merits(rows: list[str]) -> dict[str, Merit]:
     rows = rows[:_FIRST_LINES] + rows[_FIRST_LINES:][-_LAST_LINES:]
     rows = [re.sub(" ?([,;\t|]) ?", r"\1", re.sub(" +", " ", row.strip(" \r"))) for row in rows]
-    merits = {
+    return {
         mark: _merit([row.split(None if mark == " " else mark) for row in rows])
         for mark in _DELIMITERS
         if 2 * sum(mark in row for row in rows) > len(rows)
     }
+
+
+def _best_of(merits: dict[str, Merit]) -> str:
     best = max(merits, key=merits.__getitem__, default=",")
     for rival, (any_values, _, count) in merits.items() if best == "|" else ():
         # Bars also make lists within a field: `1.5,7,1|2|3` holds numbers by either mark.
@@ -109,7 +129,7 @@ def _either(first: str, second: str) -> DataError:
     return DataError(f"its delimiter may be {first!r} or {second!r}. Pass `delimiter`.")
 
 
-def _merit(rows: list[list[str]]) -> tuple[bool, bool, int]:
+def _merit(rows: list[list[str]]) -> Merit:
     """Say whether any column holds values, whether all do, and how many rows share one width."""
     width, count = Counter(map(len, rows)).most_common(1)[0]
     judged = [row for row in rows if len(row) == width][-max(_JUDGED_CELLS // width, 3) :]

@@ -1,119 +1,55 @@
-"""Which line of a text file is its header, and where its rows begin.
+"""Which lines above a table's rows name its columns."""
 
-The last rows show which columns hold numbers. Each line is then judged by what it has in those
-columns: numbers make it a row, and words make it a header, a line of units or a title.
-"""
-
-import functools
 import itertools
-import re
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
-from lmsstream.errors import DataError
-from lmsstream.table.columns import Kind
+from lmsstream.errors import DataError, keyword
+from lmsstream.sources.text.lines import SHAPE_ROWS, Record, is_bare_number
 from lmsstream.table.options import Options
-from lmsstream.table.spelling import MISSING_NUMBERS, Sample, as_number, clean
 
-SHAPE_ROWS = 200
-_UNIT = re.compile(
-    r"[\[(].*[\])]|\S{0,3}[%°/µ²³$€£]\S{0,3}|-|[kcmh]?(m|g|s|l|V|A|W|Wh|Pa|Hz|N|J)"
-    r"|K|min|h|yr|mo|ppm|deg[CFT]?|degrees|USD|EUR|years"
-)
 _SETTLE = "Pass `header=True` if it names the columns, or `header=False` if it is data."
 
 
-@dataclass(frozen=True)
-class Record:
-    line: int  # from 1
-    last_line: int
-    cells: list[str]
-    is_comment: bool = False
-    numeric: Mapping[int, str] = field(default_factory=dict)  # such columns' places and units
-    gaps: Collection[str] = ()
-
-    @functools.cached_property
-    def _filled(self) -> list[tuple[str, bool]]:
-        """These are its cells in the numeric columns, each with whether it is a number."""
-        filled = []
-        for j, unit in self.numeric.items():
-            if j < len(self.cells) and (cell := clean(self.cells[j])) not in self.gaps:
-                number = as_number(cell)
-                filled.append((cell, number is not None and number.unit in ("", unit)))
-        return filled
-
-    @property
-    def numbers(self) -> list[str]:
-        return [cell for cell, is_number in self._filled if is_number]
-
-    @property
-    def words(self) -> list[str]:
-        return [cell for cell, is_number in self._filled if not is_number]
-
-    @property
-    def n_filled(self) -> int:
-        return sum(bool(cell.strip()) for cell in self.cells)
-
-    @property
-    def is_data(self) -> bool:
-        is_title = len(self.cells) > 1 and self.n_filled == 1 and not self.numbers
-        return not is_title and (not self.words or len(self.numbers) > len(self.words))
-
-    @property
-    def is_units(self) -> bool:
-        words = self.words
-        units = [word for word in words if _UNIT.fullmatch(word)]
-        is_spoilt_row = self.numbers or any(word.startswith("#") for word in words)
-        return not is_spoilt_row and 2 * len(units) >= len(words) and bool(set(units) - {"-"})
+class Heading(NamedTuple):
+    header: Record | None
+    skipped: int  # lines before the first row
+    above: Record | None = None  # a line just over the header, which may group its columns
+    below: Sequence[Record] = ()  # between the header and the rows
 
 
-def find_header(records: list[Record], width: int, options: Options) -> tuple[Record | None, int]:
-    """Give the header, if there is one, and how many lines come before the first row."""
-    records = _with_numeric_columns(records, width, options.spec.na_values)
-    full = _full(records, width)
-    first = next((record for record in full if record.numeric and record.is_data), None)
+def find_heading(records: list[Record], options: Options) -> Heading:
+    full = [record for record in records if record.is_full and not record.is_comment]
+    width = len(full[0].cells)
+    first = next((record for record in full if record.shape.numeric and record.is_data), None)
     if first is None:  # nothing but words
-        return (None, full[0].line - 1) if options.header is False else (full[0], full[0].last_line)
+        if options.header is False:
+            return Heading(None, full[0].line - 1)
+        return Heading(full[0], full[0].last_line)
     above = [record for record in records if record.line < first.line]
     plain = [record for record in above if not record.is_comment]
     # A short or spoilt row at the top is a fault to report, not a title to pass over.
     before_rows = next((own for own in plain if _is_faulty_row(own, width)), first).line - 1
     if options.header is False:
-        return None, before_rows
+        return Heading(None, before_rows)
     fitting = [record for record in plain if _could_name(record, full)]
     if header := _best_header(fitting, width, is_promised=bool(options.header)):
         below = above[above.index(header) + 1 :]
-        passed = itertools.takewhile(lambda record: record.is_comment or record.is_units, below)
-        return header, [header, *passed][-1].last_line
+        passed = list(itertools.takewhile(lambda record: record.is_heading, below))
+        over = next((own for own in plain if own.last_line + 1 == header.line), None)
+        return Heading(header, [header, *passed][-1].last_line, over, passed)
     if header := _commented_header(above, width):
-        return header, before_rows
+        return Heading(header, before_rows, None, [own for own in above if own.line > header.line])
     if options.header or _is_numbered_header(first, full):
-        return first, first.last_line
+        return Heading(first, first.last_line)
     if plain:
         _refuse_misfit(plain[-1], first)
-    return None, before_rows
-
-
-def is_bare_number(cell: str) -> bool:
-    number = as_number(clean(cell))
-    return number is not None and not number.unit
-
-
-def _full(records: list[Record], width: int) -> list[Record]:
-    return [record for record in records if len(record.cells) == width and not record.is_comment]
-
-
-def _with_numeric_columns(records: list[Record], width: int, tokens: Sequence[str]) -> list[Record]:
-    # The columns have no names yet, so here one column's token counts in all.
-    gaps = {*MISSING_NUMBERS, *tokens, *(token.rpartition("=")[2] for token in tokens)}
-    last = _full(records, width)[-min(SHAPE_ROWS, 20_000 // width + 4) :]
-    samples = [Sample(column, gaps) for column in zip(*(own.cells for own in last), strict=True)]
-    numeric = {j: own.unit for j, own in enumerate(samples) if own.kind == Kind.NUMBER}
-    return [Record(r.line, r.last_line, r.cells, r.is_comment, numeric, gaps) for r in records]
+    return Heading(None, before_rows)
 
 
 def _is_faulty_row(record: Record, width: int) -> bool:
-    is_whole = len(record.numbers) + len(record.words) == len(record.numeric)
+    is_whole = len(record.numbers) + len(record.words) == len(record.shape.numeric)
     is_full = width > 1 and len(record.cells) == width
     return len(record.numbers) > len(record.words) or (is_full and is_whole)
 
@@ -123,7 +59,7 @@ def _could_name(record: Record, full: list[Record]) -> bool:
     cells = record.cells
     width = len(full[0].cells)
     is_series = width == 2 and len(cells) == 2 and not cells[0]  # an unnamed index and one name
-    if record.n_filled < min(2, len(record.numeric)) and not is_series:
+    if record.n_filled < min(2, len(record.shape.numeric)) and not is_series:
         return False
     if len(cells) != width - 1:
         return len(cells) >= width and not any(cell.strip() for cell in cells[width:])
@@ -144,12 +80,10 @@ def _best_header(records: list[Record], width: int, is_promised: bool) -> Record
     best = [record for record, score in zip(records, scores, strict=True) if score == max(scores)]
     header = best[0]
     if not is_promised and header.cells != best[-1].cells:
-        if best[-2].last_line + 1 == best[-1].line:
-            raise DataError(
-                f"line {best[-2].line} or line {best[-1].line} may be its header. Pass "
-                "`header=True` to take the first, or `skip_rows` to pass over it."
-            )
-        header = best[-1]  # the others are titles
+        # The first of the last lines that stand together is taken. The others are titles.
+        apart = [b for a, b in itertools.pairwise(records) if a.last_line + 1 < b.line]
+        start = max((own.line for own in apart if own.line <= best[-1].line), default=0)
+        header = next(own for own in best if own.line >= start)
     numbers, words = header.numbers, header.words
     if not words and len(header.cells) != width:
         return None
@@ -196,7 +130,8 @@ def _refuse_misfit(record: Record, first: Record) -> None:
     if is_next and (count > 1 or width == 2) and 2 * len(record.numbers) <= count:
         raise DataError(
             f"line {record.line} has {count} fields and line {first.line} has {width}. If the "
-            "first is a title, pass `header=False`; if it is the header, check `delimiter`."
+            f"first is a title, pass {keyword('skip_rows', record.last_line)}; if it is the "
+            "header, check `delimiter`."
         )
 
 

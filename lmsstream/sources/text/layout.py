@@ -4,12 +4,21 @@ import csv
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from lmsstream.errors import NoRowsError
+from lmsstream.errors import DataError, NoRowsError, keyword
 from lmsstream.sources.text.dialect import COMMENT
-from lmsstream.sources.text.header import SHAPE_ROWS, Record, find_header, is_bare_number
+from lmsstream.sources.text.header import find_heading
+from lmsstream.sources.text.lines import (
+    MOST_NOTES,
+    SHAPE_ROWS,
+    Record,
+    Shape,
+    count_rows,
+    is_bare_number,
+)
+from lmsstream.sources.text.naming import distinct, names_in
 from lmsstream.table import spelling
 from lmsstream.table.chunks import SAMPLE_ROWS
 from lmsstream.table.columns import SAVED_INDEX_NAMES, Kind, Kinds, check_count, own_names
@@ -24,6 +33,7 @@ _CODE_LABEL = re.compile(
     r"t?-?codes?|transform(ation)?s?|factors|.*(code|transform|factor).*:", re.IGNORECASE
 )
 _MOST_CODE_LINES = 3
+_FEWEST_ROWS = 3  # of a table that another follows
 
 
 @dataclass(frozen=True)
@@ -31,32 +41,32 @@ class Layout:
     names: tuple[str, ...]
     kinds: Kinds
     spellings: dict[str, Spelling]
-    header_line: int | None
+    shape: Shape
+    header_lines: tuple[int, ...]
     skipped_lines: int  # before the first row
     has_totals: bool  # "Total" is one of its ordinary values
-    code_lines: tuple[int, ...]  # passed over, under the header
+    passed: Mapping[int, str]  # the lines between the header and the rows, and what each holds
 
 
-def find_table(text: str, delimiter: str, options: Options) -> Layout:
-    records = list(_records(text, delimiter, options.skip_rows))
-    unmarked = [record for record in records if not record.is_comment]
-    counted = (unmarked or records)[-4 * SHAPE_ROWS :]
-    lengths = Counter(len(record.cells) for record in counted)
-    width = max(lengths, key=lambda length: (lengths[length], length), default=0)
-    records = [_unless_a_row(record, width, delimiter) for record in records]
-    rows = [record for record in records if not record.is_comment]
-    if not any(len(record.cells) == width for record in rows):
-        raise NoRowsError("there are no rows.")
-    check_count(width)
-    header, skipped = find_header(records, width, options)
-    below = [record for record in rows if record.line > skipped and len(record.cells) == width]
+def find_table(text: str, delimiter: str, options: Options, is_whole: bool) -> Layout:
+    """`text` is the start of the file, or `is_whole`."""
+    records = list(records_in(text, delimiter, options.skip_rows))
+    if first := _first_table(records, options.max_rows):
+        records = [record for record in records if record.line <= first[-1].line]
+    records = _shaped(records, delimiter, options, is_whole)
+    shape = records[0].shape
+    heading = find_heading(records, options)
+    header, skipped = heading.header, heading.skipped
+    _refuse_earlier_table([own for own in records if header and own.line < header.line], header)
+    rows = [record for record in records if record.line > skipped and not record.is_comment]
+    below = [record for record in _without_notes(rows) if record.is_full]
     codes = _code_lines(below) if header else []
     skipped = codes[-1].last_line if codes else skipped
     body = [record.cells for record in below[len(codes) :]]
     if not any(record.line > skipped for record in rows):
         raise NoRowsError("there are no rows under its header.")
-    found = None if header is None else _names(header, body, width)
-    names = own_names(found and _distinct(found), width, options.names)
+    found, second = names_in(heading, body) if header else (None, None)
+    names = own_names(found and distinct(found), shape.width, options.names)
     cells = {name: _sampled([row[j] for row in body]) for j, name in enumerate(names)}
     kinds, spellings = spelling.judge_columns(
         cells, options.spec.na_values, options.decimal, delimiter
@@ -69,9 +79,86 @@ def find_table(text: str, delimiter: str, options: Options) -> Layout:
     has_totals = any(
         TOTAL.fullmatch(cell.strip()) for row in body[:-FOOTER_LINES] for cell in row[:3]
     )
-    header_line = header.line if header else None
-    code_lines = tuple(record.line for record in codes)
-    return Layout(names, kinds, spellings, header_line, skipped, has_totals, code_lines)
+    header_lines = tuple(sorted(own.line for own in (header, second) if own))
+    passed = {own.line: "units or labels" for own in heading.below if own is not second}
+    passed |= {own.line: "codes" for own in codes}
+    return Layout(names, kinds, spellings, shape, header_lines, skipped, has_totals, passed)
+
+
+def _shaped(
+    records: list[Record], delimiter: str, options: Options, is_whole: bool
+) -> list[Record]:
+    """Give the records the shape of the commonest ones, among which long notes must not count."""
+    judged = records
+    if is_whole:
+        last = records[-MOST_NOTES:]
+        notes = len(list(itertools.takewhile(lambda own: not _count_values(own), last[::-1])))
+        widths = [len(own.cells) for own in records[: len(records) - notes][-2:]]
+        if notes < len(last) and len(widths) == 2 and widths[0] == widths[1]:
+            judged = records[: len(records) - notes]
+    unmarked = [record for record in judged if not record.is_comment]
+    lengths = Counter(len(record.cells) for record in (unmarked or judged)[-4 * SHAPE_ROWS :])
+    width = max(lengths, key=lambda length: (lengths[length], length), default=0)
+    records = [unless_a_row(record, width, delimiter) for record in records]
+    rows = [
+        own.cells
+        for own in records[: len(judged)]
+        if len(own.cells) == width and not own.is_comment
+    ]
+    if not rows:
+        raise NoRowsError("there are no rows.")
+    check_count(width)
+    shape = Shape.of(rows, options.spec.na_values)
+    return [Record(own.line, own.last_line, own.cells, own.is_comment, shape) for own in records]
+
+
+def _without_notes(rows: list[Record]) -> list[Record]:
+    tail = list(itertools.takewhile(lambda own: not own.has_values, rows[-MOST_NOTES:][::-1]))
+    end = len(rows) - len(tail)
+    return rows[: end + count_rows(rows[end:], rows[end - 1].last_line)] if end else rows
+
+
+def _count_values(record: Record) -> int:
+    """Count the numbers and dates in its first cells, up to two."""
+    values = (cell for cell in map(clean, record.cells[:50]) if as_number(cell) or is_date(cell))
+    return len(list(itertools.islice(values, 2)))
+
+
+def _runs(records: list[Record]) -> Iterator[tuple[Record | None, list[Record]]]:
+    """Yield each run of lines that have one width and some values, with the line above it."""
+    above = None
+    plain = (record for record in records if not record.is_comment)
+    for (_, has_values), group in itertools.groupby(
+        plain, lambda own: (len(own.cells), bool(_count_values(own)))
+    ):
+        run = list(group)
+        if has_values:
+            yield above, run
+        above = run[-1]
+
+
+def _is_table(above: Record | None, run: list[Record]) -> bool:
+    """Lines such as `Latitude,45.2` are facts about a table, and not one."""
+    is_headed = above is not None and above.n_filled >= max(len(run[0].cells) - 1, 2)
+    return is_headed and len(run) >= _FEWEST_ROWS and all(_count_values(own) > 1 for own in run[:3])
+
+
+def _first_table(records: list[Record], max_rows: int | None) -> list[Record] | None:
+    for above, run in _runs(records) if max_rows else ():
+        is_just_so_long = len(run) == max_rows and above is not None and not _count_values(above)
+        if (is_just_so_long and len(run) >= _FEWEST_ROWS) or _is_table(above, run):
+            return run if len(run) >= (max_rows or 0) else None
+    return None
+
+
+def _refuse_earlier_table(titles: list[Record], header: Record | None) -> None:
+    for above, run in _runs(titles):
+        if header and _is_table(above, run):
+            first, later = keyword("max_rows", len(run)), keyword("skip_rows", header.line - 1)
+            raise DataError(
+                f"it holds several tables. Pass {first} for the one that ends on line "
+                f"{run[-1].last_line}, or {later} for the one on line {header.line}."
+            )
 
 
 def _code_lines(rows: list[Record]) -> list[Record]:
@@ -87,6 +174,8 @@ def _code_lines(rows: list[Record]) -> list[Record]:
 def _is_code_line(cells: list[str], later: list[list[str]]) -> bool:
     filled = {j: cell for j, cell in enumerate(map(clean, cells)) if cell not in MISSING_NUMBERS}
     labels = [j for j, cell in filled.items() if not _CODE.fullmatch(cell)]
+    if not labels and len(filled) > 1:  # widths, of which one stands where a date belongs
+        return any(all(is_date(clean(row[j])) for row in later) for j in filled)
     if len(labels) != 1 or len(filled) < 2:
         return False
     label = filled.pop(labels[0])
@@ -111,7 +200,7 @@ def _sampled(column: list[str]) -> list[str]:
     return filled[:half] + filled[half :: len(filled) // half + 1]
 
 
-def _unless_a_row(record: Record, width: int, delimiter: str) -> Record:
+def unless_a_row(record: Record, width: int, delimiter: str) -> Record:
     """`#1001,Ann,25` is an order, and no comment."""
     cells = record.cells
     if record.is_comment and len(cells) == width and (delimiter != " " or cells[0].strip("#%/")):
@@ -119,7 +208,7 @@ def _unless_a_row(record: Record, width: int, delimiter: str) -> Record:
     return record
 
 
-def _records(text: str, delimiter: str, skip: int) -> Iterator[Record]:
+def records_in(text: str, delimiter: str, skip: int) -> Iterator[Record]:
     """Yield the records that have something in them. A quote in a comment opens nothing."""
     csv.field_size_limit(max(csv.field_size_limit(), 8 * MAX_LINE_BYTES))
     lines = [line.replace("\r", "") + "\n" for line in text.split("\n")[skip:]]
@@ -133,24 +222,3 @@ def _records(text: str, delimiter: str, skip: int) -> Iterator[Record]:
         if is_filled and not (line == skip + 1 and cells[0].startswith("sep=")):
             yield Record(line, skip + reader.line_num, cells, bool(COMMENT.match(cells[0])))
         line = skip + reader.line_num + 1
-
-
-def _names(header: Record, body: list[list[str]], width: int) -> list[str]:
-    names = [" ".join(cell.split()).strip("'") for cell in header.cells[:width]]
-    if len(names) < width:
-        return ["", *names] if any(row[-1].strip() for row in body) else [*names, ""]
-    return names
-
-
-def _distinct(names: list[str]) -> list[str]:
-    """As pandas has it, a second `a` is `a.1`. An unnamed column is named by its place."""
-    taken = set(names)
-    distinct = {}
-    for j, given in enumerate(names):
-        name = stem = given or f"x{j}"
-        for count in itertools.count(1):
-            if name not in distinct and (name == given or name not in taken):
-                break
-            name = f"{stem}.{count}"
-        distinct[name] = j
-    return list(distinct)

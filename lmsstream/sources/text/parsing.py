@@ -1,6 +1,7 @@
 """Whole records of UTF-8 to columns. pyarrow reads bare numbers, and the rest goes as text."""
 
 import contextlib
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
@@ -10,7 +11,7 @@ import pyarrow as pa
 from pyarrow import csv
 
 from lmsstream.errors import RowError
-from lmsstream.sources.text import records
+from lmsstream.sources.text import notes, records
 from lmsstream.sources.text.layout import FOOTER_LINES, TOTAL, Layout
 from lmsstream.table.chunks import ColumnChunk, as_numpy
 from lmsstream.table.expressions.checking import LONG
@@ -18,14 +19,39 @@ from lmsstream.table.spec import Spec
 from lmsstream.table.spelling import MISSING_NUMBERS
 
 OTHER_ENCODING = "it is not in the encoding that the file began in. Pass `encoding`."
-_TOTALS = "it looks like a row of totals, which is no observation. Remove it."
+_TOTALS = "it looks like a row of totals, which is no observation."
 
 
-class Parser:
+class Parser(ABC):
+    delimiter: str
+    every_row: bool
+
+    @abstractmethod
+    def parse(self, data: bytes, is_last: bool = False) -> Iterator[ColumnChunk]:
+        """Yield the rows before the first fault, and then raise a `RowError` for it."""
+
+    @abstractmethod
+    def notes_start(self, data: bytes) -> int | None:
+        """The data starts with a record. Give the offset of any notes after its last row."""
+
+    def may_follow_a_table(self, record: bytes) -> bool:
+        """Say whether a faulty record may be no damaged row, but the start of something else."""
+        return False
+
+    def rows_length(self, data: bytes) -> int:
+        """Measure the data without what may lie under the table."""
+        start = self.notes_start(data)
+        if start is not None:
+            data = data[:start]
+        return len(data) if self.every_row else records.filled_length(data, self.delimiter)
+
+
+class DelimitedParser(Parser):
     def __init__(self, layout: Layout, delimiter: str, spec: Spec, every_row: bool) -> None:
         self.delimiter = delimiter
-        self._names = layout.names
         self.every_row = every_row
+        self._names = layout.names
+        self._shape = layout.shape
         self._refuse_totals = not (layout.has_totals or every_row)
         self._needed = [name for name in spec.needed if name in layout.kinds]
         self._spellings = {name: layout.spellings[name] for name in self._needed}
@@ -50,8 +76,16 @@ class Parser:
             name for name in self._bare if not (bare[name].decimal or bare[name].point_is_decimal)
         }
 
+    def notes_start(self, data: bytes) -> int | None:
+        return notes.notes_start(data, self.delimiter, self._shape)
+
+    def may_follow_a_table(self, record: bytes) -> bool:
+        return any(
+            not (own.is_full and own.has_values) or any(map(TOTAL.fullmatch, own.cells[:3]))
+            for own in notes.shaped_records(record, self.delimiter, self._shape)[:1]
+        )
+
     def parse(self, data: bytes, is_last: bool = False) -> Iterator[ColumnChunk]:
-        """Yield the rows before the first fault, and then raise a `RowError` for it."""
         fault = records.first_fault(data, self.delimiter)
         fault = fault or (self._total(data) if is_last else None)
         if fault is None and len(self._names) > 1 and (chunk := self._read_typed(data)) is not None:

@@ -3,9 +3,9 @@
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
 
-from lmsstream.errors import RowError
+from lmsstream.errors import DataError, RowError
 from lmsstream.sources.location import Location
-from lmsstream.sources.protocol import Partition, reading
+from lmsstream.sources.protocol import Partition, TableBreakError, reading
 from lmsstream.sources.text import records
 from lmsstream.sources.text.parsing import Parser
 from lmsstream.table.chunks import Chunk
@@ -57,16 +57,21 @@ class _Text(Partition):
             len(records.row_spans(block, self.parser.delimiter)[0]) for block, _ in self._blocks()
         )
 
-    def locate(self, row: int) -> str:
-        line = self._lines_before() + 1
+    def placed(self, error: RowError) -> DataError:
+        line, row = self._lines_before() + 1, error.row
+        record = b""
         for block, _ in self._blocks():
-            starts, _ = records.row_spans(block, self.parser.delimiter)
+            starts, ends = records.row_spans(block, self.parser.delimiter)
             if row < len(starts):
                 line += block.count(b"\n", 0, starts[row])
+                record = block[starts[row] : ends[row]]
                 break
             row = row - len(starts)
             line = line + block.count(b"\n")
-        return f"{self.name}, line {line}"
+        placed = error.at(f"{self.name}, line {line}")
+        is_readable = len(record) <= MAX_LINE_BYTES and error.cause != records.UNCLOSED
+        is_break = is_readable and self.parser.may_follow_a_table(record)
+        return TableBreakError(str(placed)) if is_break else placed
 
 
 class FileRange(_Text):
@@ -142,7 +147,10 @@ class Backlog:
         rows = self._rows_in(bytes(self._held), has_ended)
         return HeldText(self._name, self._parser, rows, self._lines_before)
 
+    def after(self, rest: HeldText) -> bytes:
+        return bytes(self._held[rest.held_bytes :])
+
     def _rows_in(self, data: bytes, has_ended: bool = False) -> bytes:
-        delimiter = self._parser.delimiter
-        data = data if has_ended else data[: records.last_record_end(data, delimiter)]
-        return data if self._parser.every_row else data[: records.filled_length(data, delimiter)]
+        """What may be notes waits here. If a row follows, they go to the parser as faults."""
+        data = data if has_ended else data[: records.last_record_end(data, self._parser.delimiter)]
+        return data[: self._parser.rows_length(data)]

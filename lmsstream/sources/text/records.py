@@ -20,6 +20,7 @@ TOO_LONG = (
     f"the line is longer than the limit of {MAX_LINE_BYTES:,} bytes. Check `delimiter` and "
     "`encoding`."
 )
+WHOLE_LINES = "\0"  # as a delimiter: each line is a record, whatever quotes it holds
 UNCLOSED = "a quote is opened and never closed."
 
 
@@ -33,7 +34,7 @@ class Quotes(NamedTuple):
 
 
 def find_quotes(data: bytes, delimiter: str) -> Quotes:
-    if b'"' not in data:
+    if delimiter == WHOLE_LINES or b'"' not in data:
         return Quotes(_NONE, _NONE, 0)
     codes = np.frombuffer(data, np.uint8)
     places = np.flatnonzero(codes == _QUOTE)
@@ -133,13 +134,21 @@ def field_counts(data: bytes, delimiter: str, starts: Ints, ends: Ints) -> Ints:
 
 
 def filled_length(data: bytes, delimiter: str) -> int:
-    """Measure the data without the empty cells under a spreadsheet's table, or a closing remark."""
-    mark = re.escape(delimiter.encode())
-    empty = re.compile(rb'(?:[\s\x1a]|""|%b)*|```\s*|# [^"%b]*' % (mark, mark))
+    """Measure the data without blank lines, or the empty cells under a spreadsheet's table."""
+    empty = re.compile(rb'(?:[\s\x1a]|""|%b)*' % re.escape(delimiter.encode()))
     end = len(data)
     while end:
         start = data.rfind(b"\n", 0, end - 1) + 1
         if not empty.fullmatch(data, start, end):
             break
         end = start
+    return end
+
+
+def after_lines(data: bytes, count: int) -> int:
+    end = 0
+    for _ in range(count):
+        end = data.find(b"\n", end) + 1
+        if not end:
+            return len(data)
     return end

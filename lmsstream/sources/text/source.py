@@ -1,4 +1,4 @@
-"""CSV and its kin as a source. A plain file is cut into ranges; anything else is read in order."""
+"""CSV, its kin and JSON Lines. A plain file is cut into ranges; anything else is read in order."""
 
 import codecs
 import itertools
@@ -7,14 +7,21 @@ import re
 import time
 from collections.abc import Iterable, Iterator
 
-from lmsstream.errors import DataError, LmsstreamError, NoRowsError
+from lmsstream.errors import DataError, LmsstreamError, NoRowsError, plural
 from lmsstream.sources.feed import TICK, FileFeed, PipeFeed, compression_of
 from lmsstream.sources.location import Location
 from lmsstream.sources.protocol import Partition, Source, reading
 from lmsstream.sources.text import records
-from lmsstream.sources.text.dialect import NOT_TEXT, detect_dialect, detect_encoding
-from lmsstream.sources.text.layout import find_table
-from lmsstream.sources.text.parsing import OTHER_ENCODING, Parser
+from lmsstream.sources.text.dialect import (
+    NOT_TEXT,
+    Dialect,
+    detect_dialect,
+    detect_encoding,
+    has_bare_returns,
+)
+from lmsstream.sources.text.json_keys import JsonLayout, find_keys, is_json_lines, lines_with_keys
+from lmsstream.sources.text.layout import Layout, find_table
+from lmsstream.sources.text.parsing import OTHER_ENCODING, DelimitedParser, Parser
 from lmsstream.sources.text.partitions import BLOCK_BYTES, HELD_BYTES, Backlog, FileRange
 from lmsstream.table.columns import Kind
 from lmsstream.table.identity import SourceId
@@ -22,6 +29,8 @@ from lmsstream.table.limits import MAX_LINE_BYTES
 from lmsstream.table.options import Options
 from lmsstream.table.spec import Spec
 
+_log = logging.getLogger("lmsstream")
+_TAIL_BYTES = 1 << 18
 _HEAD_BYTES = 1 << 18
 _HEAD_LINES = 50
 _MOST_HEAD_BYTES = 4 * MAX_LINE_BYTES
@@ -44,13 +53,18 @@ class TextSource(Source):
             self._read_head()
         except DataError as error:
             raise type(error)(f"Cannot read {self.name}: {error}") from None
-        for line in self._table.code_lines:
-            notice = "Line %d of %s holds codes, not an observation, and is passed over."
-            logging.getLogger("lmsstream").warning(notice, line, self.name)
+        self._has_told_of_notes = False
+        if isinstance(self._table, JsonLayout):
+            self._look_for_keys()
+            self.vectors = self._table.vectors
+        else:
+            for line, what in self._table.passed.items():
+                notice = "Line %d of %s holds %s, not an observation, and is passed over."
+                _log.warning(notice, line, self.name, what)
         compression = None if self.live else compression_of(location.read(0, 8))
         self.carries_rows = self.live or bool(compression) or not self._dialect.is_plain
         self._row_bytes = max(len(self._head) / max(self._head.count(b"\n"), 1), 1.0)
-        self._body_start = _after_lines(self._head, self._table.skipped_lines)
+        self._body_start = records.after_lines(self._head, self._table.skipped_lines)
         if not self._table.skipped_lines and self._head.startswith(codecs.BOM_UTF8):
             self._body_start = len(codecs.BOM_UTF8)
         if not self.live:
@@ -71,7 +85,8 @@ class TextSource(Source):
             if full or (self.live and began and lines > 1 and time.monotonic() > began + _PATIENCE):
                 try:
                     self._understand(whole=False)
-                    if full or Kind.NUMBER in self._table.kinds.values():  # else a banner, so far
+                    has_numbers = Kind.NUMBER in self._table.kinds.values()  # else a banner, so far
+                    if full or has_numbers or isinstance(self._table, JsonLayout):
                         return None
                 except NoRowsError:
                     if size >= _MOST_HEAD_BYTES:
@@ -89,33 +104,74 @@ class TextSource(Source):
                 raise DataError(f"line {number}: {records.TOO_LONG}")
         if not whole:
             text = text[: max(text.rfind("\n"), text.rfind("\r")) + 1]
+        self._table: Layout | JsonLayout
+        lines = re.split("\r" if has_bare_returns(text) else "\n", text)
+        if not self._options.delimiter and is_json_lines(lines[self._options.skip_rows :]):
+            self._dialect = Dialect(encoding, records.WHOLE_LINES, has_bare_returns(text))
+            self._table = find_keys(lines, self._options, whole)
+            return
         self._dialect = detect_dialect(text, encoding, self._options)
         text = text.replace("\r", "\n") if self._dialect.bare_returns else text
-        self._table = find_table(
-            self._dialect.tidy(text.encode()).decode(), self._dialect.delimiter, self._options
-        )
+        tidy = self._dialect.tidy(text.encode()).decode()
+        self._table = find_table(tidy, self._dialect.delimiter, self._options, whole)
+
+    def _look_for_keys(self) -> None:
+        """A key that the run names may first appear far down, so such lines join the sample."""
+        absent = {*self._options.wanted.names, *self._options.spec.exclude} - {*self._table.kinds}
+        if self.live or not absent:
+            return
+        head = next(self._lines([self._head])).decode(errors="replace")
+        lines = [""] * self._table.skipped_lines + head.split("\n")
+        for block in self._lines(FileFeed(self._location)):
+            if found := lines_with_keys(block, absent):
+                self._table = find_keys(lines := lines + found, self._options)
+                absent -= {*self._table.kinds}
+            if not absent:
+                return
 
     def _describe(self, compression: str | None) -> str:
         dialect, table = self._dialect, self._table
-        facts = [f"{compression} text" if compression else "text", dialect.encoding]
+        form = "JSON Lines" if isinstance(table, JsonLayout) else "text"
+        facts = [f"{compression} {form}" if compression else form, dialect.encoding]
+        if isinstance(table, JsonLayout):
+            return ", ".join(facts)
         facts.append(_DELIMITER_NAMES.get(dialect.delimiter, repr(dialect.delimiter)))
         if any(spelling.decimal == "," for spelling in table.spellings.values()):
             facts.append("decimal commas")
-        facts.append(f"header on line {table.header_line}" if table.header_line else "no header")
-        if table.skipped_lines != (table.header_line or 0):
+        lines = " and ".join(map(str, table.header_lines))
+        facts.append(f"header on line{'s' * ('and' in lines)} {lines}" if lines else "no header")
+        if table.skipped_lines != max(table.header_lines, default=0):
             facts.append(f"rows from line {table.skipped_lines + 1}")
         return ", ".join(facts)
 
     def partitions(self, spec: Spec, leaf_rows: int) -> Iterator[Partition]:
-        parser = Parser(self._table, self._dialect.delimiter, spec, self._options.every_row)
+        table, options = self._table, self._options
+        parser: Parser
+        if isinstance(table, JsonLayout):
+            from lmsstream.sources.text.json_parsing import JsonParser
+
+            parser = JsonParser(table, spec, takes_every_number=not options.wanted.is_complete)
+        else:
+            parser = DelimitedParser(table, self._dialect.delimiter, spec, options.every_row)
         with reading(self.name):
             cut = self._in_order(parser) if self.carries_rows else self._ranges(parser, leaf_rows)
             yield from cut
 
+    def _tell_of_notes(self, after: bytes) -> None:
+        """`after` is what follows the rows."""
+        lines = (
+            own.strip(f'{self._dialect.delimiter} \t\x1a"')
+            for own in after.decode(errors="replace").splitlines()
+        )
+        if (notes := list(filter(None, lines))) and not self._has_told_of_notes:
+            self._has_told_of_notes = True
+            notice = "Passed over %s of notes after the last row of %s, from %r."
+            _log.warning(notice, plural(len(notes), "line"), self.name, notes[0][:60])
+
     def _ranges(self, parser: Parser, leaf_rows: int) -> Iterator[Partition]:
         step = max(int(0.9 * leaf_rows * self._row_bytes), 1)
         first = self._body_start
-        end = (self._location.size or 0) if parser.every_row else self._filled_end()
+        end = self._rows_end(parser)
         for near in range(first + step, end, step):
             if near > first and (cut := self._record_after(near)) is not None and cut < end:
                 yield FileRange(self._location, parser, first, cut, is_last=False)
@@ -131,6 +187,18 @@ class TextSource(Source):
             if is_sure and (found := records.some_record_start(data, delimiter)) is not None:
                 return offset + found
         return None
+
+    def _rows_end(self, parser: Parser) -> int:
+        filled = self._filled_end()
+        start = max(filled - _TAIL_BYTES, self._body_start)
+        if start > self._body_start:
+            start = min(self._record_after(start) or filled, filled)
+        tail = self._location.read(start, filled - start)
+        if parser.notes_start(tail) is None:
+            return (self._location.size or 0) if parser.every_row else filled
+        length = parser.rows_length(tail)
+        self._tell_of_notes(tail[length:])
+        return start + length
 
     def _filled_end(self) -> int:
         end = self._location.size or 0
@@ -157,7 +225,7 @@ class TextSource(Source):
             end = end if len(rest) - end <= MAX_LINE_BYTES else len(rest)
             lines, rest = rest[:end], rest[end:]
             if skip:
-                passed = _after_lines(lines, skip)
+                passed = records.after_lines(lines, skip)
                 skip -= lines.count(b"\n", 0, passed)
                 lines = lines[passed:]
             yield dialect.tidy(lines)
@@ -191,6 +259,8 @@ class TextSource(Source):
             line = backlog.next_line
             raise DataError(f"{self.name}, at or after line {line}: {cause}") from error
         last = backlog.rest(has_ended=not (self._pipe and self._pipe.was_cut))
+        if not (self._pipe and self._pipe.was_cut):
+            self._tell_of_notes(backlog.after(last))
         last.is_last = True
         last.share = 1 - share
         yield last
@@ -205,12 +275,3 @@ class TextSource(Source):
 
     def stamp(self) -> str | None:
         return None if self.live else self._location.stamp()
-
-
-def _after_lines(data: bytes, count: int) -> int:
-    end = 0
-    for _ in range(count):
-        end = data.find(b"\n", end) + 1
-        if not end:
-            return len(data)
-    return end
