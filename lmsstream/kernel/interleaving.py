@@ -40,3 +40,15 @@ def copy_matrix(matrix: Any, rows: Floats) -> bool:
     if matrix.flags.c_contiguous:
         return copy_columns([matrix.reshape(-1)], rows.reshape(-1, 1))
     return copy_columns(list(matrix.T), rows)
+
+
+def copy_pieces(pieces: Sequence[Any], rows: Floats) -> bool:
+    """Do the same from columns (n,) and matrices (n, any), side by side."""
+    if all(own.ndim == 1 for own in pieces):
+        return copy_columns(pieces, rows)
+    start = 0
+    for piece in pieces:
+        matrix = piece.reshape(len(rows), -1)
+        rows[:, start : start + matrix.shape[1]] = matrix
+        start += matrix.shape[1]
+    return are_finite(rows)

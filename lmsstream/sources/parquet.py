@@ -1,9 +1,11 @@
 """Parquet, cut between row groups and read a batch at a time."""
 
 import functools
+import itertools
 import secrets
+import sys
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow.parquet as pq
@@ -22,6 +24,9 @@ from lmsstream.table.spec import Spec
 
 _BUFFER_BYTES = 1 << 14  # without one, a column's whole row group is read at once
 _COLUMN_BYTES = 4 << 20  # a page and a dictionary, packed and unpacked, as writers size them
+# So wide a row costs several times more to reduce than to decode. A file of one row group is then
+# shared between two workers, although the second must decode the first one's rows to reach its own.
+_DEAR_WIDTH, _DEAR_NUMBERS = 128, 1 << 23
 
 
 class ParquetSource(ColumnarSource):
@@ -45,7 +50,7 @@ class ParquetSource(ColumnarSource):
 
     def _partition(
         self, groups: list[int], names: Sequence[str], batch_rows: int, labels: Sequence[str] = ()
-    ) -> Partition:
+    ) -> "_RowGroups":
         file = self._location, self._visit, self.spellings
         coded = list(self._columns(labels).values())
         partition = _RowGroups(*file, groups, self._columns(names), coded, batch_rows)
@@ -70,13 +75,20 @@ class ParquetSource(ColumnarSource):
 
     def partitions(self, spec: Spec, leaf_rows: int) -> Iterator[Partition]:
         coded = (*spec.labels, *spec.plan.inputs_of(Type.TEXT))  # times seldom repeat
+        total = self.n_rows or 1
+        is_dear = len(spec.columns) >= _DEAR_WIDTH and total * len(spec.columns) > _DEAR_NUMBERS
+        if is_dear:  # an even count of equal partitions, so that no worker waits for the last
+            leaf_rows = -(-total // (2 * -(-total // (2 * leaf_rows))))
+        is_halved = is_dear and len(self._sizes) == 1 and self._location.is_local
         start = 0
         for groups in self._runs(leaf_rows):
-            partition: Partition = RuledOut()
-            if self._may_pass[groups[0]]:
-                partition = self._partition(groups, spec.fetched, self._batch_rows(spec), coded)
             rows = sum(self._sizes[k] for k in groups)
-            yield partition.at(self.name, start, rows, rows / (self.n_rows or 1))
+            for first, end in itertools.pairwise((0, rows // 2, rows) if is_halved else (0, rows)):
+                partition: Partition = RuledOut()
+                if self._may_pass[groups[0]]:
+                    whole = self._partition(groups, spec.fetched, self._batch_rows(spec), coded)
+                    partition = replace(whole, first=first, end=end)
+                yield partition.at(self.name, start + first, end - first, (end - first) / total)
             start += rows
 
     def _width(self, spec: Spec) -> int:
@@ -103,6 +115,8 @@ class _RowGroups(Partition):
     columns: Mapping[str, str]  # the stored name behind each of ours
     coded: Sequence[str]  # text is read as codes, as the file has it, and not spelt out
     batch_rows: int
+    first: int = 0  # of their rows, the ones before which are decoded and dropped
+    end: int = sys.maxsize
 
     def chunks(self) -> Iterator[Chunk]:
         with reading(self.name), opened(self.location) as file:
@@ -116,9 +130,12 @@ class _RowGroups(Partition):
             )
             stored = list(self.columns.values())
             batches = table.iter_batches(self.batch_rows, self.groups, stored, use_threads=False)
-            for batch in batches:
-                columns = {name: batch.column(own) for name, own in self.columns.items()}
-                yield ColumnChunk(columns, batch.num_rows, self.spellings)
+            done = 0
+            while done < self.end and (whole := next(batches, None)) is not None:
+                if batch := whole[max(self.first - done, 0) : self.end - done]:
+                    columns = {name: batch.column(own) for name, own in self.columns.items()}
+                    yield ColumnChunk(columns, batch.num_rows, self.spellings)
+                done += whole.num_rows
 
 
 @functools.lru_cache(maxsize=4)

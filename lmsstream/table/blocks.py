@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from lmsstream.arrays import Floats, Ints, Mask
-from lmsstream.kernel.interleaving import copy_columns, copy_matrix
+from lmsstream.kernel.interleaving import copy_matrix, copy_pieces
 from lmsstream.kernel.selection import are_finite
 from lmsstream.table.chunks import Chunk, MatrixChunk, is_float32
 from lmsstream.table.converting import Converter
@@ -76,7 +77,8 @@ def to_block(
     columns, kept = converter.cells.columns, converter.cells.kept
     for name in filter(columns.__contains__, spec.empty):
         converter.cells.require_blank(name)
-    is_finite = copy_columns([converter.numbers(name) for name in spec.numbers], values)
+    pieces, float32 = _pieces(converter, spec)
+    is_finite = copy_pieces(pieces, values)
     is_finite &= not _blank(values, spec.numbers, spec)
     if kept is not None and not is_finite:
         values[~kept] = 0.0
@@ -90,11 +92,24 @@ def to_block(
     books = dict(codebooks or {})
     for name in spec.labels:
         labels[name], books[name] = converter.labels(name, books.get(name, Codebook()))
-    read = (name for name in spec.numbers if name not in spec.computed)
-    float32 = frozenset(name for name in read if is_float32(columns[name]))
     inputs = converter.inputs()
     filtering = kept, converter.unmet, inputs, extents_of_inputs(inputs, kept)
     return Block(values, weights, labels, float32, books, is_finite, *filtering)
+
+
+def _pieces(converter: Converter, spec: Spec) -> tuple[list[Any], frozenset[str]]:
+    """Give the numbers as columns and whole matrices, and name those that came as float32."""
+    columns = converter.cells.columns
+    pieces = []
+    float32: list[str] = []
+    for whole, names in spec.stretches.items():
+        if whole in spec.vectors and getattr(columns.get(whole), "ndim", 1) == 2:
+            pieces.append(columns[whole])
+            float32 += names if is_float32(columns[whole]) else ()
+            continue
+        pieces += map(converter.numbers, names)
+        float32 += (own for own in names if own not in spec.computed and is_float32(columns[own]))
+    return pieces, frozenset(float32)
 
 
 def _blank(values: Floats, names: Sequence[str], spec: Spec) -> bool:

@@ -171,6 +171,20 @@ class Spec(Frozen):
         return frozen({name: own for name, own in found.items() if own and name not in kept})
 
     @functools.cached_property
+    def stretches(self) -> Vectors:
+        """These are the `numbers` in order, with each vector that lies whole among them as one."""
+        starts = {own[0]: name for name, own in self.vectors.items()}
+        found = {}
+        place = 0
+        while place < len(self.numbers):
+            name = self.numbers[place]
+            own = self.vectors[starts[name]] if name in starts else ()
+            is_whole = own and self.numbers[place : place + len(own)] == own
+            found[starts[name] if is_whole else name] = own if is_whole else (name,)
+            place += len(own) if is_whole else 1
+        return frozen(found)
+
+    @functools.cached_property
     def watched(self) -> tuple[str, ...]:
         """Only expressions read these columns of numbers, so no block holds their gap marks."""
         held = {*self.numbers, self.weights}

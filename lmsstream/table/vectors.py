@@ -39,14 +39,15 @@ def with_elements(kinds: Kinds, lengths: Mapping[str, int | None]) -> tuple[Kind
 
 
 def spread(chunk: Chunk, vectors: Vectors) -> Chunk:
-    """Give the chunk with a column for each element of the `vectors` that it holds whole."""
+    """Give the chunk with each of the `vectors` that it holds as a matrix, and as its columns."""
     if not isinstance(chunk, ColumnChunk):
         return chunk
-    elements: dict[str, Column] = {}
+    more: dict[str, Column] = {}
     for name, own in vectors.items():
         if name in chunk.columns and own[0] not in chunk.columns:
-            elements |= zip(own, _matrix(chunk.columns[name], name, len(own)).T, strict=True)
-    return chunk.with_columns(elements)
+            more[name] = _matrix(chunk.columns[name], name, len(own))
+            more |= zip(own, more[name].T, strict=True)
+    return chunk.with_columns(more)
 
 
 def _lengths(lists: Any) -> Any:

@@ -121,7 +121,7 @@ def _is_document(only: dict[str, Any]) -> bool:
 
 def lines_with_keys(block: bytes, names: Iterable[str]) -> list[str]:
     """Give a few of the lines that have each of these columns."""
-    lines = []
+    lines: list[bytes] = []
     for name in sorted(names):
         keys = {name, name.rpartition(".")[2]}
         spelt = {
