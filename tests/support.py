@@ -11,6 +11,7 @@ import h5py
 import numpy as np
 import oracle
 import pandas as pd
+import pyarrow as pa
 import pytest
 import zarr
 
@@ -67,6 +68,13 @@ def sample(n=3000, seed=0):
     a, b, c = rng.normal(size=n), rng.exponential(size=n), rng.uniform(-2, 5, n)
     y = 3 + 2 * a - b + 0.5 * c + (0.5 + b) * rng.normal(size=n)
     return pd.DataFrame({"a": a, "b": b, "c": c, "y": y}).round(5)
+
+
+def arrow_stream(frame, rows=None):
+    sink, table = pa.BufferOutputStream(), pa.table(frame)
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table, rows)
+    return sink.getvalue().to_pybytes()
 
 
 def assert_stands_for(coreset, table, weights=None, used=None):

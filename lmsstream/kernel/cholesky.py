@@ -4,6 +4,9 @@ The Cholesky factor of a Gram matrix is as good as Householder's R where that ma
 identity. So the rows are shifted by a sample's mean and, if the sample is ill-conditioned,
 multiplied by the inverse of its R, which is multiplied back afterwards. A sample can mislead, so
 the Gram matrix of all the rows is judged, and Householder QR takes those that fail.
+
+Embeddings are ill-conditioned in a few directions only. There it is enough to put, for a few
+columns, what is left of them after a regression on the others.
 """
 
 from typing import NamedTuple
@@ -25,6 +28,8 @@ _shift_rows = Kernel(
 # every row, and at this limit they come to a distortion of about 1e-12.
 _MOST_CONDITION = 600.0
 _LEAST_ROWS, _LEAST_ROWS_PER_COLUMN = 2000, 16  # else the sample and the checks would not pay
+_GLANCED_ROWS = 128
+_REPLACED, _LEAST_WIDTH_TO_REPLACE = 8, 128
 _TILE_NUMBERS = 1 << 16
 _TILES_TO_A_SUM = 32
 _DEPENDENT = 1e-13  # a share of a column in the sample that is not magnified
@@ -38,7 +43,8 @@ class _Basis(NamedTuple):
     order: Ints
     upper: Floats
     scales: Floats
-    whitener: Floats  # the inverse of `upper * scales`
+    whitener: Floats  # the inverse of `upper * scales`, or those of its columns that are `replaced`
+    replaced: Ints | None = None  # where z is the row itself in every other column
 
 
 def factor_of(rows: Selection, bounds: Bounds | None) -> Factor:
@@ -53,9 +59,9 @@ def factor_of(rows: Selection, bounds: Bounds | None) -> Factor:
     routine("dsyrk")  # loads SciPy's BLAS, so that it is held to one thread too
     with single_thread(), np.errstate(all="ignore"):
         origin = near_mean(rows)
-        basis = _basis_for(shares, origin)
+        basis, is_coarse = _basis_for(shares, origin)
         gram = _gram(shares, origin, basis, seen)
-        upper = _triangle_from(gram, basis, seen.low < seen.high)
+        upper = _triangle_from(gram, basis, seen.low < seen.high, is_coarse)
     if bounds:
         bounds.add(seen)
     if upper is None:  # NaN ends here too, and is reported
@@ -63,31 +69,86 @@ def factor_of(rows: Selection, bounds: Bounds | None) -> Factor:
     return Factor.of_triangle(rows, origin, upper * np.sqrt(heaviest))
 
 
-def _basis_for(rows: Selection, origin: Floats) -> _Basis | None:
-    """Give the basis in which a sample is orthonormal, or None if the columns will do as they are.
+def _basis_for(rows: Selection, origin: Floats) -> tuple[_Basis | None, Mask]:
+    """Give a basis in which a sample is well-conditioned, and which of its columns have few values.
 
-    Without pivoting, the inverse would leak a weak direction's rounding into the strong ones.
+    There is none where the columns will do as they are.
     """
-    from scipy import linalg
-
     places = slice(None, None, rows.size // (4 * rows.width + 256) | 1)
     sample = rows.rows(places) - origin
+    is_coarse = _have_few_values(sample)
     if rows.weights is not None:
         sample *= np.sqrt(rows.weights[places, None])
     scales = column_norms(sample)
     varies = scales > 0
     scales[~varies] = 1.0
     sample /= scales
-    gram = (sample.T @ sample)[np.ix_(varies, varies)]
-    if not np.isfinite(sample).all() or _condition(gram) <= _MOST_CONDITION / 2:
-        return None
-    pivoted, order = linalg.qr(triangle(sample), mode="r", pivoting=True, check_finite=False)
-    rank = np.count_nonzero(np.abs(pivoted.diagonal()) > _DEPENDENT)
-    upper = np.eye(rows.width + 1)
-    upper[1 : rank + 1, 1:] = pivoted[:rank]
+    gram = sample.T @ sample
+    varying = gram[np.ix_(varies, varies)]
+    if not np.isfinite(gram).all() or _is_sound(varying, is_coarse[varies], margin=2):
+        return None, is_coarse
+    is_wide = rows.width >= _LEAST_WIDTH_TO_REPLACE
+    if is_wide and (basis := _replacing(sample, gram, scales, is_coarse)):
+        return basis, is_coarse
+    upper, order = _pivoted(triangle(sample))
+    upper = _after_ones(upper)
     scales = np.r_[1.0, scales[order]]
-    whitener = linalg.lapack.dtrtri(upper)[0] / scales[:, None]
-    return _Basis(order, upper, scales, np.ascontiguousarray(whitener))
+    whitener = np.ascontiguousarray(_inverse(upper) / scales[:, None])
+    return _Basis(order, upper, scales, whitener), np.ones(rows.width, bool)
+
+
+def _have_few_values(sample: Floats) -> Mask:
+    glance = np.sort(sample[:: len(sample) // _GLANCED_ROWS | 1].astype(np.float32), axis=0)
+    return np.asarray((glance[1:] == glance[:-1]).mean(axis=0) > 0.1)
+
+
+def _replacing(sample: Floats, gram: Floats, scales: Floats, is_coarse: Mask) -> _Basis | None:
+    """Replace the last columns of a pivoted Cholesky factorisation, if the others are sound."""
+    from scipy import linalg
+
+    order = linalg.lapack.dpstrf(gram)[1] - 1
+    kept, last = order[:-_REPLACED], order[-_REPLACED:]
+    if not _is_sound(leading := gram[np.ix_(kept, kept)], is_coarse[kept], margin=2):
+        return None
+    factor = linalg.cho_factor(leading, check_finite=False)
+    slopes = np.zeros((len(gram), _REPLACED))
+    residuals = sample[:, last]
+    for _ in range(2):  # the second step wins back the digits that the normal equations lose
+        slopes[kept] += linalg.cho_solve(factor, (sample.T @ residuals)[kept], check_finite=False)
+        residuals = sample[:, last] - sample @ slopes
+    corner, within = _pivoted(triangle(residuals))
+    last, slopes = last[within], slopes[:, within] / scales[:, None]
+    upper, units = np.eye(len(gram)), np.ones(len(gram))
+    upper[:, last] = slopes
+    upper[np.ix_(last, last)], units[last] = corner, scales[last]
+    whitener = np.zeros((len(gram) + 1, _REPLACED))
+    whitener[1:] = (np.diag(1 / units)[:, last] - slopes) @ _inverse(corner)
+    return _Basis(np.arange(len(gram)), _after_ones(upper), np.r_[1.0, units], whitener, last + 1)
+
+
+def _pivoted(upper: Floats) -> tuple[Floats, Ints]:
+    """Give a pivoted R, with rows of the identity for dependent columns, and its order.
+
+    Without pivoting, its inverse would leak a weak direction's rounding into the strong ones.
+    """
+    from scipy import linalg
+
+    pivoted, order = linalg.qr(upper, mode="r", pivoting=True, check_finite=False)
+    rank = np.count_nonzero(np.abs(pivoted.diagonal()) > _DEPENDENT)
+    return np.vstack([pivoted[:rank], np.eye(len(order))[rank:]]), order
+
+
+def _inverse(upper: Floats) -> Floats:
+    from scipy import linalg
+
+    return linalg.lapack.dtrtri(upper)[0]
+
+
+def _after_ones(matrix: Floats) -> Floats:
+    """Let the column of ones through unchanged."""
+    bordered = np.eye(len(matrix) + 1)
+    bordered[1:, 1:] = matrix
+    return bordered
 
 
 def _gram(rows: Selection, origin: Floats, basis: _Basis | None, seen: Bounds) -> Floats:
@@ -97,13 +158,15 @@ def _gram(rows: Selection, origin: Floats, basis: _Basis | None, seen: Bounds) -
     tile, (gram, partial) = np.empty((step, dims)), np.zeros((2, dims, dims))
     order = basis.order.astype(np.int64) if basis else np.arange(rows.width)
     shift, watched = (
-        (origin[order], order, bool(basis)),
+        (origin[order], order, bool(basis and basis.replaced is None)),
         (seen.low, seen.high, seen.bits.view("i8")),
     )
     for number, start in enumerate(range(0, rows.size, step), 1):
         count = min(step, rows.size - start)
         _shift_rows(*rows.for_kernel(), start, count, *shift, tile, *watched)
-        if basis:
+        if basis and basis.replaced is not None:
+            tile[:count, basis.replaced] = tile[:count] @ basis.whitener
+        elif basis:
             routine("dtrmm")(*"LLNN", dims, count, 1.0, basis.whitener, dims, tile, dims)
         routine("dsyrk")(*"LN", dims, count, 1.0, tile, dims, 1.0, partial, dims)
         if number % _TILES_TO_A_SUM == 0:  # short sums round less
@@ -113,7 +176,9 @@ def _gram(rows: Selection, origin: Floats, basis: _Basis | None, seen: Bounds) -
     return gram + np.triu(gram, 1).T
 
 
-def _triangle_from(gram: Floats, basis: _Basis | None, varies: Mask) -> Floats | None:
+def _triangle_from(
+    gram: Floats, basis: _Basis | None, varies: Mask, is_coarse: Mask
+) -> Floats | None:
     """Give the R of `√w·[1, row - origin]`, or None where the Gram matrix has lost digits of it."""
     squares = gram.diagonal()
     columns = np.r_[0, 1 + basis.order] if basis else np.arange(len(gram))
@@ -124,7 +189,7 @@ def _triangle_from(gram: Floats, basis: _Basis | None, varies: Mask) -> Floats |
     kept = squares > _ROUNDING**2 * own_squares
     sizes = np.sqrt(squares[kept])
     unit = gram[np.ix_(kept, kept)] / np.outer(sizes, sizes)
-    if _condition(unit) > _MOST_CONDITION:
+    if not _is_sound(unit, np.r_[True, is_coarse][kept]):
         return None
     upper = np.zeros_like(gram)
     upper[np.ix_(kept, kept)] = np.linalg.cholesky(unit, upper=True) * sizes
@@ -133,7 +198,17 @@ def _triangle_from(gram: Floats, basis: _Basis | None, varies: Mask) -> Floats |
     return upper
 
 
-def _condition(gram: Floats) -> float:
-    variances = np.linalg.eigvalsh(gram)
-    least, most = variances.min(initial=1.0), variances.max(initial=1.0)
-    return float(most / least) if least > 0 else np.inf
+def _is_sound(unit: Floats, is_coarse: Mask, margin: float = 1.0) -> bool:
+    """Say whether the rounding of a Gram matrix with a unit diagonal is small in every direction.
+
+    Among columns of few values the errors may all point one way, and add up to the largest
+    eigenvalue. Elsewhere they are smaller and independent, and add up to the length of a row.
+    """
+    alike = np.linalg.eigvalsh(unit[np.ix_(is_coarse, is_coarse)]).max(initial=1.0)
+    independent = np.sqrt((unit * unit).sum(axis=0).max(initial=0.0)) / 2
+    floor = margin * max(alike, independent) / _MOST_CONDITION
+    try:
+        np.linalg.cholesky(unit - floor * np.eye(len(unit)))
+    except np.linalg.LinAlgError:  # its least eigenvalue is under the floor
+        return False
+    return True

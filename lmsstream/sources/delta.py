@@ -1,8 +1,9 @@
 """A Delta table. deltalake reads its log, which says which of its Parquet files are live."""
 
-import os
+import re
 from collections.abc import Iterator
 from typing import Any
+from urllib.parse import unquote
 
 import pyarrow as pa
 
@@ -33,27 +34,41 @@ def open_delta(location: Location, options: Options) -> Source:
     if options.names:
         raise UsageError(f"{location.name} is a Delta table, whose columns take no `names`.")
     table = deltalake.DeltaTable(location.path)
-    uris = table.file_uris()
-    if not uris:
+    added = pa.table(table.get_add_actions(flatten=True))
+    if not len(added):
         raise NoRowsError(f"There are no rows in {location.name}.")
-    root = f"{os.path.realpath(location.path) if location.is_local else location.path}".rstrip("/")
-    for uri in uris:
-        if not uri.startswith(f"{root}/") or "/../" in uri:
-            raise DataError(
-                f"The log of {location.name} names {shown(uri)}, which lies outside it."
-            )
+    added = added.sort_by([("modification_time", "ascending"), ("path", "ascending")])
+    paths = [_within(location, path) for path in added["path"].to_pylist()]
     features = set(table.protocol().reader_features or ())
     is_mapped = table.metadata().configuration.get("delta.columnMapping.mode", "none") != "none"
     source: Source
     if features <= _HARMLESS_FEATURES and not is_mapped:
-        source = _LiveFiles(location, table, options)
+        source = _LiveFiles(location, paths, _keys(table, added), options)
     else:
         source = _scanned(location, table, options)
-    source.layout = f"Delta, version {table.version()}, {plural(len(uris), 'file')}"
-    size = pa.table(table.get_add_actions())["size_bytes"].to_numpy().sum()
+    source.layout = f"Delta, version {table.version()}, {plural(len(paths), 'file')}"
+    size = sum(added["size_bytes"].to_pylist())
     digest = digest_of(table.metadata().id, table.version())
-    source.identity = SourceId(location.name, digest, int(size), place=place_of(location.path))
+    source.identity = SourceId(location.name, digest, size, place=place_of(location.path))
     return source
+
+
+def _within(location: Location, logged: str) -> str:
+    """A path that a file holds is opened only where it lies within the table."""
+    path = unquote(logged)
+    if re.match(r"/|[a-z][a-z0-9+]*:/", path) or ".." in re.split(r"[/\\]", path) or "::" in path:
+        raise DataError(f"The log of {location.name} names {shown(path)}, which is not within it.")
+    return f"{location.path.rstrip('/')}/{path}"
+
+
+def _keys(table: Any, added: Any) -> list[Keys]:
+    """The log has each file's keys. A column that was added after a file is null in it."""
+    nulls = dict.fromkeys(field.name for field in table.schema().fields)
+    names = table.metadata().partition_columns
+    columns = {name: added[f"partition.{name}"].cast(pa.string()).to_pylist() for name in names}
+    return Keys.for_each(
+        [nulls | {own: columns[own][k] for own in names} for k in range(len(added))]
+    )
 
 
 def _scanned(location: Location, table: Any, options: Options) -> Source:
@@ -75,17 +90,14 @@ def _scanned(location: Location, table: Any, options: Options) -> Source:
 class _LiveFiles(Source):
     """The table is one source, as its next version may hold the same rows in other files."""
 
-    def __init__(self, location: Location, table: Any, options: Options) -> None:
+    def __init__(
+        self, location: Location, paths: list[str], each: list[Keys], options: Options
+    ) -> None:
         self.name = location.name
-        names = [field.name for field in table.schema().fields]
         self._files: list[Source] = []
-        uris, values = zip(*sorted(_partition_values(table).items()), strict=True)
-        # A file that was written before a column was added has nulls in it.
-        for uri, keys in zip(
-            uris, Keys.for_each([dict.fromkeys(names) | own for own in values]), strict=True
-        ):
-            with reading(shown(uri)):
-                file = ParquetSource(Location.of(uri), options, keys)
+        for path, keys in zip(paths, each, strict=True):
+            with reading(shown(path)):
+                file = ParquetSource(Location.of(path), options, keys)
             file.take_keys(keys, options)
             self._files.append(file)
         self._read = [file for file in self._files if not file.is_ruled_out] or self._files
@@ -94,7 +106,7 @@ class _LiveFiles(Source):
         self.vectors = {name: own for file in self._read for name, own in file.vectors.items()}
         self.spellings = {name: own for file in self._read for name, own in file.spellings.items()}
         kinds = merged_kinds(file.kinds for file in self._read)
-        self.kinds = {name: kinds[name] for name in names} | dict(kinds)
+        self.kinds = {name: kinds[name] for name in each[0].values} | dict(kinds)
 
     def partitions(self, spec: Spec, leaf_rows: int) -> Iterator[Partition]:
         for file in self._files:
@@ -108,15 +120,3 @@ class _LiveFiles(Source):
     def stamp(self) -> str | None:
         """A version never changes, whatever is written after it."""
         return self.identity.digest
-
-
-def _partition_values(table: Any) -> dict[str, dict[str, str | None]]:
-    """The log has them for each file, whose folder may be named in any way."""
-    added = pa.table(table.get_add_actions(flatten=True))
-    names = table.metadata().partition_columns
-    columns = [added[f"partition.{name}"].cast(pa.string()).to_pylist() for name in names]
-    rows = zip(*columns, strict=True) if names else [()] * len(added)
-    return {
-        uri: dict(zip(names, row, strict=True))
-        for uri, row in zip(table.file_uris(), rows, strict=True)
-    }

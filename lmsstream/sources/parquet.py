@@ -27,6 +27,7 @@ _COLUMN_BYTES = 4 << 20  # a page and a dictionary, packed and unpacked, as writ
 # So wide a row costs several times more to reduce than to decode. A file of one row group is then
 # shared between two workers, although the second must decode the first one's rows to reach its own.
 _DEAR_WIDTH, _DEAR_NUMBERS = 128, 1 << 23
+_FIRST_SHARE = 0.54
 
 
 class ParquetSource(ColumnarSource):
@@ -83,7 +84,8 @@ class ParquetSource(ColumnarSource):
         start = 0
         for groups in self._runs(leaf_rows):
             rows = sum(self._sizes[k] for k in groups)
-            for first, end in itertools.pairwise((0, rows // 2, rows) if is_halved else (0, rows)):
+            cuts = (0, round(_FIRST_SHARE * rows), rows) if is_halved else (0, rows)
+            for first, end in itertools.pairwise(cuts):
                 partition: Partition = RuledOut()
                 if self._may_pass[groups[0]]:
                     whole = self._partition(groups, spec.fetched, self._batch_rows(spec), coded)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import lmsstream
 from lmsstream.kernel import cholesky
 from lmsstream.kernel.bounds import Bounds
-from lmsstream.kernel.factor import Factor
+from lmsstream.kernel.factor import Factor, near_mean
 from lmsstream.kernel.selection import Selection
 
 
@@ -74,6 +74,48 @@ def test_nor_do_constants_copies_and_indicators(householder_calls):
     table[:, 10:30] = np.eye(20)[np.random.default_rng(0).integers(20, size=len(table))]
     assert_is_exact(table)
     assert not householder_calls
+
+
+def like_embeddings(kind, n=6000, width=160):
+    """Each row is centred, as a layer norm leaves it, which makes one direction nearly empty."""
+    rng = np.random.default_rng(1)
+    table = with_spectrum(n, width, 4)
+    table = (table - table.mean(axis=1)[:, None]) * rng.uniform(0.5, 2, width) + 0.01
+    return {
+        "exactly dependent": table,
+        "float32": table.astype("f4").astype(float),
+        "of unit length": table / np.linalg.norm(table, axis=1)[:, None],
+        "on any scale": table.astype("f4") * 10.0 ** rng.integers(-30, 30, width),
+        "beside labels": np.c_[table, np.eye(3)[rng.integers(3, size=n)], np.zeros(n), table[:, 0]],
+    }[kind]
+
+
+@pytest.mark.parametrize(
+    "kind", ["exactly dependent", "float32", "of unit length", "on any scale", "beside labels"]
+)
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_few_weak_directions_need_only_a_few_columns_replaced(kind, weighted, householder_calls):
+    table = like_embeddings(kind)
+    rows = Selection(table, None, None)
+    assert cholesky._basis_for(rows, near_mean(rows))[0].replaced is not None
+    assert_is_exact(table, np.random.default_rng(0).uniform(1, 3, len(table)) if weighted else None)
+    assert not householder_calls
+
+
+@pytest.mark.parametrize("name", MISLEADING)
+def test_a_sample_that_misleads_where_columns_are_replaced(name):
+    table = misleading(name, 9000, 140)
+    assert_is_exact(np.c_[table, table[:, :5].sum(axis=1)])
+
+
+@pytest.mark.parametrize("noise", [0.17, 0.22, 0.3, 0.4])
+@pytest.mark.parametrize("distinct", [301, 30_100])
+def test_columns_of_many_values_are_accurate_up_to_their_own_limit(noise, distinct):
+    rng = np.random.default_rng(0)
+    table = rng.normal(size=(distinct, 1)) + noise * rng.normal(size=(distinct, 100))
+    table = np.tile(table, (30_100 // distinct, 1))
+    factor = cholesky.factor_of(Selection(table, None, None), None)
+    assert oracle.factor_distortion(table, None, factor)[0] < 1e-12
 
 
 @given(st.integers(0, 2**32), st.integers(1, 7), st.floats(0, 11), st.booleans())

@@ -7,15 +7,17 @@ from pathlib import Path
 
 import dask.array as da
 import dask.dataframe as dd
+import deltalake
 import h5py
 import hdf5plugin
 import numpy as np
 import polars as pl
 import pyarrow as pa
 import pytest
+import scipy.sparse
 import xarray as xr
 import zarr
-from support import assert_stands_for, close, golden_folds, sample
+from support import arrow_stream, assert_stands_for, close, golden_folds, sample
 
 import lmsstream
 from lmsstream.pipeline.inputs import Inputs
@@ -154,6 +156,36 @@ form("text.csv.zst")(
         pa.compress(FRAME.to_csv(index=False).encode(), "zstd", asbytes=True)
     )
 )
+form("batches.feather")(lambda path: FRAME.to_feather(path, chunksize=300))
+form("indexed.feather")(lambda path: FRAME.set_index(np.arange(3000) ** 2).to_feather(path))
+form("polars.arrow")(lambda path: pl.from_pandas(FRAME).write_ipc(path, compression="zstd"))
+form("stream.arrows")(lambda path: Path(path).write_bytes(arrow_stream(FRAME, 450)))
+form("stream.arrows.gz")(lambda path: Path(path).write_bytes(gzip.compress(arrow_stream(FRAME))))
+form("lines.jsonl")(lambda path: FRAME.to_json(path, orient="records", lines=True))
+form("lines.jsonl.gz")(lambda path: FRAME.to_json(path, orient="records", lines=True))
+form("lake")(
+    lambda path: FRAME.assign(k=np.arange(3000) // 700).to_parquet(path, partition_cols="k")
+)
+form("delta")(lambda path: deltalake.write_deltalake(path, FRAME))
+form("station.dat")(
+    lambda path: Path(path).write_text(
+        "Shed\n" + FRAME.to_csv(index=False).replace("\n", "\nm,s,V,K\n", 1) + "\nEnd of data\n"
+    )
+)
+for kind in ("CLASSIC", "64BIT_OFFSET", "64BIT_DATA"):
+    form(f"{kind}.nc")(
+        lambda path, kind=kind: grids().to_netcdf(path, format=f"NETCDF3_{kind}", engine="netcdf4")
+    )
+form("records.nc")(lambda path: grids().to_netcdf(path, engine="scipy", unlimited_dims="u"))
+
+
+@form("group-per-column.h5")
+def _(path):
+    with h5py.File(path, "w") as file:
+        for name in FRAME:
+            file[f"table/columns/{name}/data"] = FRAME[name]
+
+
 for suffix in ("gz", "bz2", "xz", "zip"):
     form(f"text.csv.{suffix}")(lambda path: FRAME.to_csv(path, index=False))
 WRITERS |= {
@@ -165,6 +197,11 @@ WRITERS |= {
     "dask array": lambda: da.from_array(TABLE, chunks=(400, 3)),
     "dask frame": lambda: dd.from_pandas(FRAME, npartitions=5),
     "zarr array": lambda: zarr.array(TABLE),
+    "sparse": lambda: scipy.sparse.csc_array(TABLE),
+    "sparse pair": lambda: (scipy.sparse.coo_matrix(TABLE[:, :3]), TABLE[:, 3]),
+    "dataset": grids,
+    "lazy dataset": lambda: xr.open_dataset(WRITERS["grids.nc"]()),
+    "dask dataset": lambda: grids().chunk(u=7, v=20),
 }
 
 
@@ -178,7 +215,7 @@ def test_partitions_pickle_and_give_every_row_in_order(source):
     inputs = Inputs.open(source, Options())
     partitions = [pickle.loads(pickle.dumps(partition)) for partition in inputs.partitions(700)]
     blocks = [
-        [to_block(chunk, inputs.spec).values for chunk in partition.chunks()]
+        [to_block(chunk, inputs.spec).values for chunk in partition.read()]
         for partition in partitions
     ]
     np.testing.assert_array_equal(np.vstack([values for own in blocks for values in own]), TABLE)
@@ -204,6 +241,13 @@ def test_blocks_and_a_choice_of_columns(source):
     close([part.n_rows for part in coreset.parts.values()], [429] * 4 + [428] * 3)
     assert (np.diff(coreset.fold[np.argsort(coreset.index)]) >= 0).all()
     assert_stands_for(chosen, TABLE[:, [3, 0]])
+
+
+def test_the_first_rows_alone(source):
+    coreset = lmsstream.compress(source, max_rows=1234, folds=2, fold_rule="blocks")
+    assert_stands_for(coreset, TABLE[:1234])
+    assert [part.n_rows for part in coreset.parts.values()] == [617, 617]
+    assert lmsstream.verify(coreset, source)
 
 
 def test_a_generator_may_reuse_its_buffer(small_leaves):
@@ -248,6 +292,11 @@ def test_globs_and_their_mistakes():
         "gzip.h5",
         "rows.npy",
         "groups.parquet",
+        "batches.feather",
+        "stream.arrows",
+        "lines.jsonl",
+        "CLASSIC.nc",
+        "records.nc",
         "zipped.zarr.zip",
         "text.csv.gz",
         "text.csv.bz2",

@@ -29,7 +29,10 @@ def test_a_table_with_a_log_is_never_read_as_plain_parquet(mark, kind, given):
     Path("t", mark).write_text("{}")
     if given == "link":
         os.symlink("t/day=1", "link")
-    with pytest.raises(DataError, match=f"t is an? {kind} table"):
+    is_read_by_its_log = kind == "Delta" and given.endswith(("/t", "t")) and "*" not in given
+    with pytest.raises(
+        DataError, match="Cannot read" if is_read_by_its_log else f"t is an? {kind}"
+    ):
         compress(files if given == "each" else given.format(os.getcwd()))
     assert compress(files[0]).n_rows == 500
 

@@ -18,7 +18,7 @@ import h5py
 import numpy as np
 import pytest
 import zarr
-from support import assert_stands_for, run, sample
+from support import arrow_stream, assert_stands_for, run, sample
 
 import lmsstream
 from lmsstream.errors import without_secrets
@@ -297,7 +297,32 @@ def test_s3_is_listed_anew_and_as_a_folder_is(bucket):
         fsspec.filesystem("s3").ls("data/inbox")
     put("_delta_log/0.checkpoint.parquet", FRAME)
     with pytest.raises(lmsstream.DataError, match="is a Delta table"):
-        lmsstream.compress(f"{bucket}/inbox")
+        lmsstream.compress(f"{bucket}/inbox/*.parquet")
+
+
+def test_lakes_and_the_other_formats_on_s3(bucket, monkeypatch):
+    import deltalake
+
+    monkeypatch.setenv("AWS_ALLOW_HTTP", "true")
+    frame = FRAME.assign(k=np.array(["a b", "c/d%"])[np.arange(3000) // 1500])
+    deltalake.write_deltalake("delta", frame.assign(y=0.0), partition_by=["k"])
+    deltalake.write_deltalake("delta", frame, mode="overwrite")
+    frame.to_parquet("hive", partition_cols="k")
+    Path("odd").mkdir()
+    FRAME.to_feather("odd/t.feather", chunksize=500)
+    Path("odd/t.arrows").write_bytes(arrow_stream(FRAME, 500))
+    FRAME.to_json("odd/t.jsonl", orient="records", lines=True)
+    FRAME.to_xarray().to_netcdf("odd/t.nc", engine="scipy")
+    files, _ = remote.filesystem(bucket)
+    for path in filter(Path.is_file, Path().rglob("*")):
+        files.pipe(f"data/{path.as_posix()}", path.read_bytes())
+    for lake in ("delta", "hive"):
+        coreset = lmsstream.compress(f"{bucket}/{lake}", where="k == 'c/d%'")
+        assert (coreset.n_rows, coreset.n_filtered) == (1500, 1500)
+        np.testing.assert_allclose(coreset.factor.mean, FRAME[1500:].mean(), 1e-12)
+    for path in Path("odd").iterdir():
+        coreset = lmsstream.compress(f"{bucket}/odd/{path.name}", columns=list(FRAME))
+        assert_stands_for(coreset, FRAME)
 
 
 LITTERING_READ = """

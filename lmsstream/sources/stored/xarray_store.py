@@ -29,7 +29,9 @@ class XarrayStore(Store):
             given = given.to_dataset(name=given.name or "values")
         elif not hasattr(type(given), "to_dataarray"):  # a node of a tree
             given = given.to_dataset()
-        variables = {str(name): own for name, own in given.variables.items() if own.ndim}
+        variables = {
+            str(name): own.to_base_variable() for name, own in given.variables.items() if own.ndim
+        }
         return cls(variables, list(map(str, given.coords)))
 
     @contextlib.contextmanager
@@ -93,7 +95,8 @@ def _with_unmasked_gaps(array: Array, encoding: Mapping[str, Any]) -> Array:
         array, dtype=np.dtype(encoding.get("dtype", array.dtype)), attrs=attrs
     )
     missing = ()
-    if "source" in encoding and "_FillValue" not in encoding:
+    is_from_netcdf = "dtype" in encoding and "compressors" not in encoding  # which are Zarr's
+    if is_from_netcdf and "_FillValue" not in encoding:
         (stored,) = netcdf.as_variables({"": packed}, {"": {}}).values()
         fills = np.array(stored.missing).astype(array.dtype)
         if packing:  # in place, as xarray rounds

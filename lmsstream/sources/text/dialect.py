@@ -20,6 +20,7 @@ _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be",
 _WITHOUT_CONTROLS = bytes.maketrans(bytes(range(1, 32)), b" " * 31)
 _DELIMITERS = "\t;|, "  # the less a mark is used within a field, the earlier it comes
 _QUOTED_FIELD = re.compile(r'(?<![^,;\t| \n])"(?:[^"\\]|""|\\.)*+"(?![^,;\t| \r\n])')
+_HAS_NUMBER_CELL = re.compile(r"([,;\t|]|[0-9] )-?[0-9][0-9.]*($|[,;\t|]| -?[0-9])")
 _QUOTED = "\0"  # stands for a quoted field, which the right mark leaves alone in its cell
 _FIRST_LINES, _LAST_LINES = 5, 40  # a header may be in the first, and the last are past any title
 _JUDGED_CELLS = 2000
@@ -95,8 +96,10 @@ def _detect_delimiter(lines: list[str]) -> str:
     text = "\n".join([line for line in filled if not COMMENT.match(line)] or filled)
     rows = _QUOTED_FIELD.sub(_QUOTED, text).split("\n")
     merits = _merits(rows)
-    if not any(has_values for has_values, _, _ in merits.values()):  # notes may outnumber the rows
-        ends = [k for k, row in enumerate(rows) if re.search(r"[,;\t|]-?[0-9]|[0-9] +-?[0-9]", row)]
+    judged = min(len(rows), _FIRST_LINES + _LAST_LINES)
+    if not any(has_values and 2 * count > judged for has_values, _, count in merits.values()):
+        # Notes may outnumber the rows above them.
+        ends = [k for k, row in enumerate(rows) if _HAS_NUMBER_CELL.search(row)]
         if len(ends) > 2 and not _is_value(rows[-1]) and len(rows) - ends[-1] <= MOST_NOTES:
             merits = _merits(rows[: ends[-1] + 1])
     return _best_of(merits)

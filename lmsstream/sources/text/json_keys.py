@@ -150,7 +150,7 @@ def _judged(
     values: Mapping[str, list[Any]], paths: Mapping[str, Path], skipped: int, options: Options
 ) -> JsonLayout:
     types = {name: frozenset(map(type, own)) for name, own in values.items()}
-    kinds = {name: _kind(types[name], own) for name, own in values.items()}
+    kinds = {name: _kind(own) for name, own in values.items()}
     texts = {
         name: [own for own in values[name][:SAMPLE_ROWS] if isinstance(own, str)]
         + ["1"] * sum(not isinstance(own, str) for own in values[name][:SAMPLE_ROWS])
@@ -170,12 +170,12 @@ def _judged(
     return JsonLayout(paths, types, found, spellings, vectors, skipped)
 
 
-def _kind(types: frozenset[type], values: Iterable[Any]) -> Kind:
-    if types == {list} and all(map(is_vector, values)):
-        return Kind.VECTOR
-    if types & {list, dict}:
-        return Kind.OTHER
-    return Kind.TEXT if str in types else Kind.NUMBER if types else Kind.EMPTY
+def _kind(values: list[Any]) -> Kind:
+    """A few lists or objects among single values are strays, and will be errors."""
+    if 2 * sum(isinstance(own, list | dict) for own in values) > len(values):
+        return Kind.VECTOR if all(map(is_vector, values)) else Kind.OTHER
+    has_text = any(isinstance(own, str) for own in values)
+    return Kind.TEXT if has_text else Kind.NUMBER if values else Kind.EMPTY
 
 
 def is_vector(value: Any) -> bool:

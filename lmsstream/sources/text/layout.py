@@ -65,6 +65,11 @@ def find_table(text: str, delimiter: str, options: Options, is_whole: bool) -> L
     body = [record.cells for record in below[len(codes) :]]
     if not any(record.line > skipped for record in rows):
         raise NoRowsError("there are no rows under its header.")
+    if not body:
+        cause = (
+            f"line {rows[0].line} has {len(rows[0].cells)} fields, and its header {shape.width}."
+        )
+        raise DataError(f"{cause} Look there for a quote that is not closed, or check `delimiter`.")
     found, second = names_in(heading, body) if header else (None, None)
     names = own_names(found and distinct(found), shape.width, options.names)
     cells = {name: _sampled([row[j] for row in body]) for j, name in enumerate(names)}

@@ -28,6 +28,7 @@ _LABEL = re.compile(
     r"\W*((data )?sources?|(foot)?notes?|quelle|fuente|stand|remarks?)\s*:|\s*(©|copyright\b)",
     re.IGNORECASE,
 )
+_DIGITS = re.compile(r"[-+]?[0-9]*\.?[0-9]+([eE][-+]?[0-9]+)?")
 _CONTROLS = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1f]")
 
 
@@ -121,8 +122,8 @@ class Record:
             return True
         text = " ".join(self.cells)
         tokens = re.findall(r"[^,;|\s\"]+", text)
-        count = sum(map(is_bare_number, tokens))
-        starts_as_one = count and is_bare_number(tokens[0]) and 2 * count >= len(tokens)
+        count = sum(bool(_DIGITS.fullmatch(token)) for token in tokens)
+        starts_as_one = count and _DIGITS.fullmatch(tokens[0]) and 2 * count >= len(tokens)
         is_miscut = count >= max(len(self.shape.numeric), 2) and 2 * count > len(tokens)
         return bool(starts_as_one or is_miscut or _CONTROLS.search(text))
 

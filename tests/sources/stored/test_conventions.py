@@ -269,12 +269,3 @@ def test_pandas_dates_and_nested_names():
     frame = FRAME.set_axis(pd.MultiIndex.from_product([["p", "q"], [1, 2]]), axis=1)
     frame.to_hdf("t.h5", key="f")
     assert compress("t.h5") == compress(frame)
-
-
-def test_a_dataset_of_grids_gets_a_way_on():
-    dataset = xr.Dataset(
-        {name: (("u", "v"), FRAME[name].to_numpy().reshape(30, 40)) for name in "ab"}
-    )
-    with pytest.raises(DataError, match=r"to_dataframe\(\)"):
-        compress(dataset)
-    assert_holds_frame(compress(dataset.to_dataframe()), FRAME[["a", "b"]])

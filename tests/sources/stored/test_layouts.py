@@ -4,6 +4,8 @@ import json
 import os
 import pickle
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import h5py
@@ -252,3 +254,46 @@ def test_a_series_and_a_column_named_index():
     FRAME.reset_index().to_hdf("frame.h5", key="f", format="table")
     assert_holds_frame(compress("series.h5"), FRAME[["a"]])
     assert_holds_frame(compress("frame.h5"), FRAME.reset_index())
+
+
+def test_a_long_user_block_and_a_soft_link_that_is_named():
+    with h5py.File("t.bin", "w", userblock_size=1 << 15) as file:
+        file["raw/d"], file["data"], file["lost"] = (
+            TABLE,
+            h5py.SoftLink("/raw"),
+            h5py.SoftLink("/x"),
+        )
+    for dataset in (None, "data", "data/d"):
+        assert_stands_for(compress("t.bin", dataset=dataset), TABLE)
+    with pytest.raises(DataError, match="links to /x, which is missing"):
+        compress("t.bin", dataset="lost")
+
+
+def test_a_file_that_its_writer_holds_open_for_readers():
+    script = (
+        "import h5py, sys; file = h5py.File('t.h5', 'w', libver='latest');"
+        "file['d'] = [[1.0, 2], [3, 5]]; file.swmr_mode = True; print(flush=True); sys.stdin.read()"
+    )
+    with subprocess.Popen([sys.executable, "-c", script], stdin=-1, stdout=-1) as writer:
+        writer.stdout.readline()
+        assert compress("t.h5").rows.tolist() == [[1, 2], [3, 5]]
+
+
+def test_an_array_that_zarr_cannot_open_spoils_no_other(caplog):
+    group = zarr.open_group("t.zarr")
+    group.create_array("deep/X", data=TABLE)
+    group.create_array("notes", data=np.arange(3))
+    described = Path("t.zarr/notes/zarr.json")
+    described.write_text(described.read_text().replace("int64", "unheard-of"))
+    assert_stands_for(compress("t.zarr", dataset="deep/X"), TABLE)
+    assert not caplog.text
+    assert_stands_for(compress("t.zarr"), TABLE)
+    assert "zarr cannot open it: 'notes'" in caplog.text
+    with pytest.raises(DataError, match="unheard-of"):
+        compress("t.zarr", dataset="notes")
+
+
+@pytest.mark.filterwarnings("ignore:Stored array in format 3.0")
+def test_names_beyond_latin_in_a_npy_file():
+    np.save("t.npy", np.ones(5, [("温度", "f8"), ("b", "f8")]))
+    assert compress("t.npy").columns == ("温度", "b")
