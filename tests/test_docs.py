@@ -126,7 +126,9 @@ def test_every_flag_is_in_the_manual():
     assert {flag for flag in flags if f"`{flag}" not in manual} == set()
 
 
-@pytest.mark.parametrize("suites", [["speed"], ["fits", "paper", "memory", "large"]], ids="-".join)
+@pytest.mark.parametrize(
+    "suites", [["speed"], ["fits", "paper", "memory", "sources", "large"]], ids="-".join
+)
 def test_the_benchmarks_run(suites, tmp_path):
     command = [sys.executable, "-m", "benchmarks", *suites, "--quick", "--charts", tmp_path]
     printed = subprocess.run(

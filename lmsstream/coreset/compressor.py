@@ -1,6 +1,7 @@
 """The reducer that makes coresets."""
 
 import contextlib
+import copy
 import dataclasses
 import enum
 
@@ -8,20 +9,25 @@ from lmsstream.coreset.cells import Survivors, thinned
 from lmsstream.coreset.node import Node, Room
 from lmsstream.coreset.parts import METHODS
 from lmsstream.coreset.reducer import Reducer
+from lmsstream.coreset.summing import StandingSum
 from lmsstream.coreset.tree import Tree
 from lmsstream.kernel.bounds import Bounds
+from lmsstream.kernel.cholesky import least_rows
 from lmsstream.kernel.selection import NotFiniteError, Selection
 from lmsstream.kernel.sizes import MAX_BOOSTED_WIDTH, feature_count, node_size
 from lmsstream.table.dropped import Dropped
 from lmsstream.table.identity import Trace, checksum_of, opening_of
+from lmsstream.table.limits import AUTO_ROWS_COLUMNS
 from lmsstream.table.marks import extents_of
 from lmsstream.table.prepare import Batch, Position
 from lmsstream.table.spec import WEIGHT_ARGUMENT, Levels, Spec
+from lmsstream.table.splitting import PartKey
 
 LEAF_ROWS = 7 << 16  # under 32 MiB at nine columns, which is the most that `malloc` uses again
 LEAF_BYTES = 256 << 20
 _NARROW_LEAF_BYTES = 44 << 20  # so that two workers stay under 500 MB
 _GROUPED_LEAF_BYTES = 104 << 20  # each group or level pays for its own eliminations in each leaf
+_SUMMED_LEAF_BYTES = 31 << 20  # where a leaf costs little but its rows
 _DOUBLED_WIDTH = 12  # up to which two workers with leaves twice as long stay under 500 MB
 _PINNING_WEIGHT = 1e20  # it forces the fit through a row, and marks no gap
 
@@ -57,6 +63,23 @@ class Compressor(Reducer[Node]):
         self.leaf_rows = self.partition_rows = rows_per_leaf(spec, len(spec.columns), leaves)
         self.needs_positions = spec.has_positional_folds
         self._leaves = leaves
+        self._standing: StandingSum | None = None
+
+    def for_partition(self) -> "Compressor":
+        spec, width = self.spec, len(self.spec.columns)
+        is_one_part = not (spec.labels or spec.folds) and self._leaves == Leaves.READ
+        if not (is_one_part and width > AUTO_ROWS_COLUMNS and spec.method_for(width) == "sketch"):
+            return self
+        own = copy.copy(self)
+        own.leaf_rows = min(
+            self.leaf_rows, max(_SUMMED_LEAF_BYTES // (8 * width), least_rows(width))
+        )
+        own._standing = StandingSum()
+        return own
+
+    def finished(self, root: Node) -> Node:
+        sketch = self._standing and self._standing.sketch((PartKey(),))
+        return dataclasses.replace(root, parts=sketch) if sketch else root
 
     def leaf(self, batch: Batch) -> Node:
         node = self._screened(batch)
@@ -118,6 +141,9 @@ class Compressor(Reducer[Node]):
         elif spec.categorical:
             bounds.include(given)
             parts = kind.of(keys, given._replace(table=batch.expanded(levels)), edges, *sizes, None)
+        elif self._standing:
+            self._standing.add(given, bounds)
+            parts = self.empty.parts
         else:
             parts = kind.of(keys, given, edges, *sizes, bounds)
         extents = extents_of(

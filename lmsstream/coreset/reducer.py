@@ -46,6 +46,14 @@ class Reducer(ABC, Generic[N]):
     def leaf(self, batch: Batch) -> N:
         """Reduce the batch, or raise `RowError` for a row of it."""
 
+    def for_partition(self) -> "Reducer[N]":
+        """Give the reducer for one partition, which may carry something from leaf to leaf."""
+        return self
+
+    def finished(self, root: N) -> N:
+        """Add what it has carried to the root of its partition's leaves."""
+        return root
+
     def filtered_out(self, rows: int, position: Position) -> N:
         """Give the node of so many rows that were not read, as the filter keeps none of them."""
         return dataclasses.replace(self.empty, n_read=rows)  # type: ignore[type-var]

@@ -9,6 +9,8 @@ Embeddings are ill-conditioned in a few directions only. There it is enough to p
 columns, what is left of them after a regression on the others.
 """
 
+import contextlib
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +18,7 @@ import numpy as np
 from lmsstream.arrays import Floats, Ints, Mask
 from lmsstream.kernel.blas import routine, single_thread
 from lmsstream.kernel.bounds import Bounds
-from lmsstream.kernel.factor import Factor, column_norms, near_mean, triangle
+from lmsstream.kernel.factor import Factor, near_mean, triangle
 from lmsstream.kernel.native import FLOATS, INT, INTS, ROWS, Kernel
 from lmsstream.kernel.selection import Selection
 
@@ -46,27 +48,109 @@ class _Basis(NamedTuple):
     whitener: Floats  # the inverse of `upper * scales`, or those of its columns that are `replaced`
     replaced: Ints | None = None  # where z is the row itself in every other column
 
+    def undone(self, matrix: Floats) -> Floats:
+        """Give `matrix @ upper`."""
+        if self.replaced is None:
+            return matrix @ self.upper
+        product = matrix.copy()
+        product[:, self.replaced] = matrix @ self.upper[:, self.replaced]
+        return product
+
+
+class GramSum(NamedTuple):
+    """A Gram matrix that has been judged sound. More rows can be added in its basis."""
+
+    origin: Floats
+    heaviest: float  # the unit of the weights
+    basis: _Basis | None
+    is_coarse: Mask
+    gram: Floats
+    weight: float
+    seen: Bounds
+
+    @classmethod
+    def of(cls, rows: Selection, bounds: Bounds) -> "GramSum | None":
+        """There is none for few rows, or where it would lose digits. `bounds` takes them anyway."""
+        if not rows.width or rows.size < least_rows(rows.width):
+            bounds.include(rows)
+            return None
+        heaviest = 1.0 if rows.weights is None else float(rows.weights.max())
+        with _quietly():
+            origin = near_mean(rows)
+            basis, is_coarse = _basis_for(_in_units(rows, heaviest), origin)
+        gram = np.zeros((rows.width + 1, rows.width + 1))
+        empty = cls(origin, heaviest, basis, is_coarse, gram, 0.0, Bounds(rows.width))
+        return empty.plus(rows, bounds)
+
+    def plus(self, rows: Selection, bounds: Bounds) -> "GramSum | None":
+        """Give the sum with these rows too, if that is sound. `bounds` takes them anyway."""
+        seen = Bounds(rows.width)
+        with _quietly():
+            gram = self.gram + _gram(_in_units(rows, self.heaviest), self.origin, self.basis, seen)
+            bounds.add(seen)
+            seen.add(self.seen)
+            glance = rows.rows(slice(None, None, rows.size // _GLANCED_ROWS | 1)) - self.origin
+            is_coarse = self.is_coarse | _have_few_values(glance)
+            weight = self.weight + float(rows.size if rows.weights is None else rows.weights.sum())
+            grown = self._replace(is_coarse=is_coarse, gram=gram, weight=weight, seen=seen)
+            return grown if grown._has_its_digits() else None
+
+    def _own_squares(self) -> Floats:
+        """Give each column's sum of squares as it was before the change of basis."""
+        basis = self.basis
+        return (
+            (basis.undone(self.gram) * basis.upper).sum(axis=0) if basis else self.gram.diagonal()
+        )
+
+    def _unit(self, own_squares: Floats) -> tuple[Floats, Mask, Floats]:
+        """Give the matrix with a unit diagonal, the columns that it keeps, and their lengths."""
+        kept = self.gram.diagonal() > _ROUNDING**2 * own_squares
+        sizes = np.sqrt(self.gram.diagonal()[kept])
+        return _among(self.gram, kept) / np.outer(sizes, sizes), kept, sizes
+
+    @property
+    def _columns(self) -> Ints:
+        return np.r_[0, 1 + self.basis.order] if self.basis else np.arange(len(self.gram))
+
+    def _has_its_digits(self) -> bool:
+        own_squares = self._own_squares()
+        varies = np.r_[True, self.seen.low < self.seen.high][self._columns]
+        if not np.isfinite(self.gram).all() or (varies & ~(own_squares > _LEAST_SQUARE)).any():
+            return False
+        unit, kept, _ = self._unit(own_squares)
+        return _is_sound(unit, np.r_[True, self.is_coarse][kept])
+
+    def factor(self) -> Factor:
+        with _quietly():
+            unit, kept, sizes = self._unit(self._own_squares())
+            upper = np.zeros_like(self.gram)
+            upper[np.ix_(kept, kept)] = np.linalg.cholesky(unit, upper=True) * sizes
+            if basis := self.basis:
+                upper = triangle((basis.undone(upper) * basis.scales)[:, np.argsort(self._columns)])
+            return Factor.of_triangle(self.weight, self.origin, upper * np.sqrt(self.heaviest))
+
+
+def least_rows(width: int) -> int:
+    return max(_LEAST_ROWS, _LEAST_ROWS_PER_COLUMN * width)
+
 
 def factor_of(rows: Selection, bounds: Bounds | None) -> Factor:
     """Factor the rows in the quickest sound way, and add them to `bounds`."""
-    if not rows.width or rows.size < max(_LEAST_ROWS, _LEAST_ROWS_PER_COLUMN * rows.width):
-        if bounds:
-            bounds.include(rows)
+    if bounds is None and rows.size < least_rows(rows.width):
         return Factor.of(rows)
-    seen = Bounds(rows.width)
-    heaviest = 1.0 if rows.weights is None else rows.weights.max()
-    shares = rows if rows.weights is None else rows._replace(weights=rows.weights / heaviest)
+    total = GramSum.of(rows, bounds or Bounds(rows.width))
+    return total.factor() if total else Factor.of(rows)  # NaN ends here too, and is reported
+
+
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
     routine("dsyrk")  # loads SciPy's BLAS, so that it is held to one thread too
     with single_thread(), np.errstate(all="ignore"):
-        origin = near_mean(rows)
-        basis, is_coarse = _basis_for(shares, origin)
-        gram = _gram(shares, origin, basis, seen)
-        upper = _triangle_from(gram, basis, seen.low < seen.high, is_coarse)
-    if bounds:
-        bounds.add(seen)
-    if upper is None:  # NaN ends here too, and is reported
-        return Factor.of(rows)
-    return Factor.of_triangle(rows, origin, upper * np.sqrt(heaviest))
+        yield
+
+
+def _in_units(rows: Selection, weight: float) -> Selection:
+    return rows if rows.weights is None else rows._replace(weights=rows.weights / weight)
 
 
 def _basis_for(rows: Selection, origin: Floats) -> tuple[_Basis | None, Mask]:
@@ -79,18 +163,16 @@ def _basis_for(rows: Selection, origin: Floats) -> tuple[_Basis | None, Mask]:
     is_coarse = _have_few_values(sample)
     if rows.weights is not None:
         sample *= np.sqrt(rows.weights[places, None])
-    scales = column_norms(sample)
-    varies = scales > 0
-    scales[~varies] = 1.0
-    sample /= scales
-    gram = sample.T @ sample
-    varying = gram[np.ix_(varies, varies)]
-    if not np.isfinite(gram).all() or _is_sound(varying, is_coarse[varies], margin=2):
+    gram = sample.T @ sample  # where that overflows or vanishes, so will the whole table's
+    varies = gram.diagonal() > _LEAST_SQUARE
+    scales = np.where(varies, np.sqrt(gram.diagonal()), 1.0)
+    gram /= np.outer(scales, scales)
+    if not np.isfinite(gram).all() or _is_sound(_among(gram, varies), is_coarse[varies], margin=2):
         return None, is_coarse
     is_wide = rows.width >= _LEAST_WIDTH_TO_REPLACE
     if is_wide and (basis := _replacing(sample, gram, scales, is_coarse)):
         return basis, is_coarse
-    upper, order = _pivoted(triangle(sample))
+    upper, order = _pivoted(triangle(sample / scales))
     upper = _after_ones(upper)
     scales = np.r_[1.0, scales[order]]
     whitener = np.ascontiguousarray(_inverse(upper) / scales[:, None])
@@ -98,8 +180,8 @@ def _basis_for(rows: Selection, origin: Floats) -> tuple[_Basis | None, Mask]:
 
 
 def _have_few_values(sample: Floats) -> Mask:
-    glance = np.sort(sample[:: len(sample) // _GLANCED_ROWS | 1].astype(np.float32), axis=0)
-    return np.asarray((glance[1:] == glance[:-1]).mean(axis=0) > 0.1)
+    glance = np.sort(sample[:: len(sample) // _GLANCED_ROWS | 1].T.astype(np.float32, order="C"))
+    return np.asarray((np.diff(glance) != 0).sum(axis=1) < 0.9 * (glance.shape[1] - 1))
 
 
 def _replacing(sample: Floats, gram: Floats, scales: Floats, is_coarse: Mask) -> _Basis | None:
@@ -107,22 +189,26 @@ def _replacing(sample: Floats, gram: Floats, scales: Floats, is_coarse: Mask) ->
     from scipy import linalg
 
     order = linalg.lapack.dpstrf(gram)[1] - 1
-    kept, last = order[:-_REPLACED], order[-_REPLACED:]
-    if not _is_sound(leading := gram[np.ix_(kept, kept)], is_coarse[kept], margin=2):
+    last = order[-_REPLACED:]
+    kept = np.isin(np.arange(len(gram)), last, invert=True)
+    if not _is_sound(leading := _among(gram, kept), is_coarse[kept], margin=2):
         return None
-    factor = linalg.cho_factor(leading, check_finite=False)
+    factor = linalg.cho_factor(leading, overwrite_a=True, check_finite=False)
     slopes = np.zeros((len(gram), _REPLACED))
-    residuals = sample[:, last]
+    residuals = targets = sample[:, last] / scales[last]
     for _ in range(2):  # the second step wins back the digits that the normal equations lose
-        slopes[kept] += linalg.cho_solve(factor, (sample.T @ residuals)[kept], check_finite=False)
-        residuals = sample[:, last] - sample @ slopes
+        products = (residuals.T @ sample / scales).T[kept]
+        slopes[kept] += linalg.cho_solve(factor, products, check_finite=False) / scales[kept, None]
+        residuals = targets - sample @ slopes
     corner, within = _pivoted(triangle(residuals))
-    last, slopes = last[within], slopes[:, within] / scales[:, None]
+    last, slopes = last[within], slopes[:, within]
     upper, units = np.eye(len(gram)), np.ones(len(gram))
     upper[:, last] = slopes
     upper[np.ix_(last, last)], units[last] = corner, scales[last]
     whitener = np.zeros((len(gram) + 1, _REPLACED))
-    whitener[1:] = (np.diag(1 / units)[:, last] - slopes) @ _inverse(corner)
+    whitener[1:] = (np.equal.outer(np.arange(len(gram)), last) / scales[last] - slopes) @ _inverse(
+        corner
+    )
     return _Basis(np.arange(len(gram)), _after_ones(upper), np.r_[1.0, units], whitener, last + 1)
 
 
@@ -154,7 +240,7 @@ def _after_ones(matrix: Floats) -> Floats:
 def _gram(rows: Selection, origin: Floats, basis: _Basis | None, seen: Bounds) -> Floats:
     """To BLAS, which is column-major, each matrix here is its transpose."""
     dims = rows.width + 1
-    step = min(max(_TILE_NUMBERS // dims, 512), 2048)
+    step = min(max(_TILE_NUMBERS // dims, 768), 2048)
     tile, (gram, partial) = np.empty((step, dims)), np.zeros((2, dims, dims))
     order = basis.order.astype(np.int64) if basis else np.arange(rows.width)
     shift, watched = (
@@ -176,26 +262,8 @@ def _gram(rows: Selection, origin: Floats, basis: _Basis | None, seen: Bounds) -
     return gram + np.triu(gram, 1).T
 
 
-def _triangle_from(
-    gram: Floats, basis: _Basis | None, varies: Mask, is_coarse: Mask
-) -> Floats | None:
-    """Give the R of `√w·[1, row - origin]`, or None where the Gram matrix has lost digits of it."""
-    squares = gram.diagonal()
-    columns = np.r_[0, 1 + basis.order] if basis else np.arange(len(gram))
-    own_squares = ((gram @ basis.upper) * basis.upper).sum(axis=0) if basis else squares
-    has_vanished = np.r_[True, varies][columns] & ~(own_squares > _LEAST_SQUARE)
-    if not np.isfinite(gram).all() or has_vanished.any():
-        return None
-    kept = squares > _ROUNDING**2 * own_squares
-    sizes = np.sqrt(squares[kept])
-    unit = gram[np.ix_(kept, kept)] / np.outer(sizes, sizes)
-    if not _is_sound(unit, np.r_[True, is_coarse][kept]):
-        return None
-    upper = np.zeros_like(gram)
-    upper[np.ix_(kept, kept)] = np.linalg.cholesky(unit, upper=True) * sizes
-    if basis:
-        return triangle((upper @ basis.upper * basis.scales)[:, np.argsort(columns)])
-    return upper
+def _among(matrix: Floats, chosen: Mask) -> Floats:
+    return matrix if chosen.all() else matrix[chosen].compress(chosen, axis=1)
 
 
 def _is_sound(unit: Floats, is_coarse: Mask, margin: float = 1.0) -> bool:
@@ -204,7 +272,7 @@ def _is_sound(unit: Floats, is_coarse: Mask, margin: float = 1.0) -> bool:
     Among columns of few values the errors may all point one way, and add up to the largest
     eigenvalue. Elsewhere they are smaller and independent, and add up to the length of a row.
     """
-    alike = np.linalg.eigvalsh(unit[np.ix_(is_coarse, is_coarse)]).max(initial=1.0)
+    alike = np.linalg.eigvalsh(_among(unit, is_coarse)).max(initial=1.0)
     independent = np.sqrt((unit * unit).sum(axis=0).max(initial=0.0)) / 2
     floor = margin * max(alike, independent) / _MOST_CONDITION
     try:

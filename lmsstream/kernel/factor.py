@@ -57,13 +57,14 @@ class Factor(Frozen):
                 if rows.weights is not None:
                     fresh *= np.sqrt(rows.weights[places])[:, None]
                 upper = triangle(stacked, overwrite=True)
-        return cls.of_triangle(rows, origin, upper)
-
-    @classmethod
-    def of_triangle(cls, rows: Selection, origin: Floats, upper: Floats) -> "Factor":
-        """`upper` is the R of `√w·[1, row - origin]`."""
         require_no_overflow(upper, rows)
         weight = float(rows.size if rows.weights is None else rows.weights.sum())
+        return cls.of_triangle(weight, origin, upper)
+
+    @classmethod
+    def of_triangle(cls, weight: float, origin: Floats, upper: Floats) -> "Factor":
+        """`upper` is the R of `√w·[1, row - origin]`."""
+        require_no_overflow(upper)
         return cls(weight, origin, upper[0, 1:] / upper[0, 0], upper[1:, 1:])
 
     @classmethod
@@ -134,9 +135,10 @@ def contrasts(upper: Floats, count: int) -> Floats:
     return rows
 
 
-def require_no_overflow(upper: Floats, rows: Selection) -> None:
+def require_no_overflow(upper: Floats, rows: Selection | None = None) -> None:
     if not np.isfinite(upper).all():
-        rows.require_finite()
+        if rows is not None:
+            rows.require_finite()
         raise NumericalError("The values overflow float64 when summed. Rescale the columns.")
 
 

@@ -98,6 +98,7 @@ def scan(
         share += sum(partition.share for partition in wave.partitions)
         if progress:
             progress(tree.n_read, share)
+        del wave  # any rows that it carries go before the next are gathered
     return tree.root(reducer.empty)
 
 
@@ -106,6 +107,7 @@ def reduce_partition(
 ) -> Outcome[N]:
     """Give the node of the partition's rows up to its first fault, and that fault."""
     position = Position(start, total, partition.source, partition.is_opening)
+    reducer = reducer.for_partition()
     accumulator = Accumulator.of(reducer, position)
     fault = None
     try:
@@ -117,7 +119,7 @@ def reduce_partition(
         fault = partition.placed(error)
     except DataError as error:
         fault = error
-    return Outcome(accumulator.root(), fault)
+    return Outcome(reducer.finished(accumulator.root()), fault)
 
 
 def _waves(partitions: Iterator[Partition], executor: Executor, seconds: float) -> Iterator[Wave]:
@@ -128,6 +130,7 @@ def _waves(partitions: Iterator[Partition], executor: Executor, seconds: float) 
         began = time.monotonic()
         wave, has_more = _next_wave(partitions, each * workers, 2 * workers)
         yield wave
+        del wave
         if not has_more:
             return
         wanted = max(seconds, workers * executor.scheduling_seconds)

@@ -55,9 +55,8 @@ def open_arrow_object(given: Any, options: Options) -> Source | None:
 
 def _batches_of(given: Any) -> Iterable[Any] | None:
     kind = type(given)  # a relation would take any other name for a column's
-    if hasattr(kind, "scanner") and hasattr(kind, "to_batches"):  # a dataset, which reads far ahead
-        settings = {"batch_readahead": 0, "fragment_readahead": 0, "use_threads": False}
-        return given.to_batches(batch_size=_BATCH_ROWS, **settings)
+    if hasattr(kind, "scanner") and hasattr(kind, "to_batches"):
+        return _of_dataset(given)
     if hasattr(kind, "to_arrow_reader"):  # DuckDB, whose own batches have a million rows
         return given.to_arrow_reader(_BATCH_ROWS)
     if hasattr(kind, "__arrow_c_stream__"):
@@ -68,3 +67,17 @@ def _batches_of(given: Any) -> Iterable[Any] | None:
         if hasattr(kind, method):
             return getattr(given, method)()
     return None
+
+
+def _of_dataset(dataset: Any) -> Iterable[Any]:
+    """By default pyarrow reads far ahead, and keeps all that it has read of a Parquet file."""
+    from pyarrow.dataset import ParquetFileFormat, ParquetFragmentScanOptions
+
+    is_parquet = isinstance(getattr(dataset, "format", None), ParquetFileFormat)
+    return dataset.to_batches(
+        batch_size=_BATCH_ROWS,
+        batch_readahead=0,
+        fragment_readahead=0,
+        fragment_scan_options=ParquetFragmentScanOptions(pre_buffer=False) if is_parquet else None,
+        use_threads=False,
+    )

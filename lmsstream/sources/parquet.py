@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 import secrets
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -78,8 +79,8 @@ class ParquetSource(ColumnarSource):
         coded = (*spec.labels, *spec.plan.inputs_of(Type.TEXT))  # times seldom repeat
         total = self.n_rows or 1
         is_dear = len(spec.columns) >= _DEAR_WIDTH and total * len(spec.columns) > _DEAR_NUMBERS
-        if is_dear:  # an even count of equal partitions, so that no worker waits for the last
-            leaf_rows = -(-total // (2 * -(-total // (2 * leaf_rows))))
+        if is_dear:  # an even count of long, equal partitions, so that no worker waits
+            leaf_rows = math.ceil(total / (2 * math.ceil(total / (4 * leaf_rows))))
         is_halved = is_dear and len(self._sizes) == 1 and self._location.is_local
         start = 0
         for groups in self._runs(leaf_rows):

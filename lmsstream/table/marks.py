@@ -68,6 +68,10 @@ class Extent(Frozen):
     priced: int = 0  # distinct ordinary values beside the marks that end in 9, less the others
     is_whole: bool = True  # as far as its ends and some of its rows show
 
+    def __post_init__(self) -> None:
+        if self.marks is not _NO_MARKS:  # a wide table makes one for each column of each leaf
+            super().__post_init__()
+
     def __add__(self, other: "Extent") -> "Extent":
         low, high = min(self.low, other.low), max(self.high, other.high)
         is_whole = self.is_whole and other.is_whole
