@@ -25,8 +25,9 @@ from lmsstream.cli.terminal import progress_bar, show
 def command(sources: tuple[str, ...], out: str, as_json: bool, **options: Any) -> None:
     """Read a table once, and keep a few of its rows with weights.
 
-    A SOURCE is an HDF5, Zarr, CSV, Parquet or .npy file, a glob, a folder, a URL, or - for standard
-    input. A run that is stopped carries on when the same command is given again.
+    A SOURCE is a file (CSV, JSON Lines, Parquet, Arrow, HDF5, netCDF, Zarr or .npy), a glob, a
+    folder, a Delta table, a URL, or - for standard input. A run that is stopped carries on when the
+    same command is given again.
     """
     from lmsstream.pipeline.compression import compress
     from lmsstream.report.description import counts

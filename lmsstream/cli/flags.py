@@ -73,7 +73,7 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON o
 scheduler = value("--scheduler ADDRESS", "Run on this Dask cluster.")
 
 reading = _together(
-    repeated("--dataset NAME", "The array or group in an HDF5 or Zarr file."),
+    repeated("--dataset NAME", "The array or group in an HDF5, netCDF or Zarr file."),
     repeated("--na-values [COLUMN=]TOKEN", "A value that means missing."),
     keep_values,
     value("--delimiter CHAR", "A character, 'tab' or 'space'."),

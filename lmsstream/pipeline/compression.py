@@ -44,9 +44,9 @@ def compress(
     """Make the coreset of a table, in one pass and bounded memory.
 
     `source` is a path, glob, folder or URL, or a list of them; an array, a frame or `(X, y)`; a
-    Dask collection; or an iterable of chunks. The keyword arguments carry the names of the
-    command's flags. With `out`, the result is saved there, and a run that is cut short resumes.
-    Setting `stop` ends a pipe with the rows that have arrived.
+    Dask collection, an xarray Dataset or anything that gives Arrow; or an iterable of chunks. The
+    keyword arguments carry the names of the command's flags. With `out`, the result is saved there,
+    and a run that is cut short resumes. Setting `stop` ends a pipe with the rows so far.
     """
     chosen = Options.of(options)
     if not checkpoint_every >= 0:
