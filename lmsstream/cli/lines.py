@@ -61,7 +61,8 @@ def coreset_lines(path: str, facts: Facts, names_columns: bool = True) -> Iterat
 
 def moment_lines(path: str, facts: Facts) -> Iterator[str]:
     yield from coreset_lines(path, facts, names_columns=False)
-    yield f"From: {_some(facts['sources'], 5)}"
+    cuts = "".join(f"; cut at {plural(rows, 'row')}" for rows in facts["max_rows"][:5])
+    yield f"From: {_some(facts['sources'], 5)}{cuts}"
     yield ""
     keys = [key for key in ("mean", "std", "skewness", "excess_kurtosis") if key in facts]
     rows = ((name, *(figure(facts[key][name], 8) for key in keys)) for name in facts["columns"])

@@ -25,7 +25,7 @@ class StandingSum:
         """Rows that are not finite raise `NotFiniteError`, and change nothing."""
         grown = self._sum and self._sum.plus(rows, bounds)
         if not grown:
-            grown = GramSum.of(rows, Bounds(rows.width) if self._sum else bounds)
+            grown = GramSum.of(rows, None if self._sum else bounds)
             if not grown:
                 self._set_aside(Factor.of(rows))
             elif self._sum:

@@ -50,6 +50,7 @@ def choose_variables(
     for name in set(targets) - places.keys():
         first = next(iter(spec.terms.columns(name, node.levels)))
         raise UsageError(f"{name!r} is a category. Name one indicator, such as {first!r}.")
+    require_observed_once(spec, targets)
     if asked is None:
         taken = set(map(origin, targets))
         if taken.intersection(spec.targets):  # one column of Y is no feature for another
@@ -78,6 +79,20 @@ def require_kept(spec: Spec, terms: Sequence[str]) -> None:
             raise UsageError(f"Column {name!r} was left out, as {why}.{advice}")
         if name not in spec.columns:
             raise unknown("column", name, spec.columns)
+
+
+def require_observed_once(spec: Spec, targets: Sequence[str]) -> None:
+    """A target that was broadcast would pass for many times its observations."""
+    for target in targets if spec.repeated else ():
+        read = set(spec.expressions.reached_from([target])).difference(spec.expressions.derive)
+        lacking = [set(spec.repeated.get(name, ())) for name in read]
+        if dims := set.intersection(*lacking) if lacking else None:
+            raise NotExactError(
+                f"{target!r} lacks the dimension {listed(sorted(dims))}, which another column or "
+                "the filter has, so each of its values would count many times. Fit from the "
+                "source, and name nothing on that dimension; or, for a matrix beside its target, "
+                "give both to `dataset`."
+            )
 
 
 def _present_levels(

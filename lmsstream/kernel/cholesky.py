@@ -69,10 +69,11 @@ class GramSum(NamedTuple):
     seen: Bounds
 
     @classmethod
-    def of(cls, rows: Selection, bounds: Bounds) -> "GramSum | None":
+    def of(cls, rows: Selection, bounds: Bounds | None) -> "GramSum | None":
         """There is none for few rows, or where it would lose digits. `bounds` takes them anyway."""
         if not rows.width or rows.size < least_rows(rows.width):
-            bounds.include(rows)
+            if bounds:
+                bounds.include(rows)
             return None
         heaviest = 1.0 if rows.weights is None else float(rows.weights.max())
         with _quietly():
@@ -80,7 +81,7 @@ class GramSum(NamedTuple):
             basis, is_coarse = _basis_for(_in_units(rows, heaviest), origin)
         gram = np.zeros((rows.width + 1, rows.width + 1))
         empty = cls(origin, heaviest, basis, is_coarse, gram, 0.0, Bounds(rows.width))
-        return empty.plus(rows, bounds)
+        return empty.plus(rows, bounds or Bounds(rows.width))
 
     def plus(self, rows: Selection, bounds: Bounds) -> "GramSum | None":
         """Give the sum with these rows too, if that is sound. `bounds` takes them anyway."""
@@ -136,9 +137,7 @@ def least_rows(width: int) -> int:
 
 def factor_of(rows: Selection, bounds: Bounds | None) -> Factor:
     """Factor the rows in the quickest sound way, and add them to `bounds`."""
-    if bounds is None and rows.size < least_rows(rows.width):
-        return Factor.of(rows)
-    total = GramSum.of(rows, bounds or Bounds(rows.width))
+    total = GramSum.of(rows, bounds)
     return total.factor() if total else Factor.of(rows)  # NaN ends here too, and is reported
 
 

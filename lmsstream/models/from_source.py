@@ -7,7 +7,7 @@ from typing import Any
 
 from lmsstream.coreset.request import request_for, require_one_way, split_reference
 from lmsstream.coreset.value import Coreset
-from lmsstream.coreset.variables import require_kept
+from lmsstream.coreset.variables import require_kept, require_observed_once
 from lmsstream.errors import UsageError
 from lmsstream.kernel.sizes import MAX_BOOSTED_WIDTH
 from lmsstream.models.settings import NO_TARGET, Settings
@@ -54,6 +54,7 @@ def coreset_for(
         if not len(request.target) and settings.model != "pca":
             raise UsageError(NO_TARGET)
         require_kept(spec, in_full(named, spec.kept_vectors))
+        require_observed_once(spec, as_names(request.target))
         if request.features is not None:
             spec = spec.only_for([*terms_of(request.target), *terms_of(request.features)])
         for token in as_tokens(reference):

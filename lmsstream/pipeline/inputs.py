@@ -43,7 +43,12 @@ class Inputs:
         kinds = common_kinds([(source.name, source.kinds) for source in read], spec)
         spellings = (source.spellings for source in read)
         spec = choose_columns(read[0].with_targets(spec), kinds, spellings)
-        return cls._settled(sources, dataclasses.replace(spec, targets=read[0].targets), options)
+        needed = set(spec.needed)
+        repeated = {
+            name: own for each in read for name, own in each.repeated.items() if name in needed
+        }
+        spec = dataclasses.replace(spec, targets=read[0].targets, repeated=repeated)
+        return cls._settled(sources, spec, options)
 
     @classmethod
     def replaying(
@@ -109,7 +114,7 @@ class Inputs:
         """
         reached = self.sources[: max(traces, default=0) + 1] if self.max_rows else self.sources
         return tuple(
-            dataclasses.replace(source.identity, trace=source.keys.marking(traces[number]))
+            dataclasses.replace(source.identity, trace=traces[number])
             if source.identity.place and number in traces
             else source.identity
             for number, source in enumerate(reached)

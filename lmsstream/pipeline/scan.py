@@ -7,6 +7,7 @@ seconds, which keeps Dask's graph small at any size.
 
 import functools
 import itertools
+import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -99,6 +100,9 @@ def scan(
         if progress:
             progress(tree.n_read, share)
         del wave  # any rows that it carries go before the next are gathered
+    if tree.n_read == inputs.max_rows:
+        notice = "Only the first %s rows were read, as `max_rows` asks."
+        logging.getLogger("lmsstream").warning(notice, f"{tree.n_read:,}")
     return tree.root(reducer.empty)
 
 

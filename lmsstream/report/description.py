@@ -26,6 +26,9 @@ def counts(coreset: Coreset) -> dict[str, Any]:
         "folds": len(node.fold_labels),
         "by": node.spec.by,
         "n_groups": len(coreset.groups),
+        "max_rows": [
+            run.n_read for run in coreset.runs if run.options.get("max_rows") == run.n_read
+        ],
         "sources": [source.name for source in sources_of(coreset)],
     }
 

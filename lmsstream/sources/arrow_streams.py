@@ -59,7 +59,9 @@ def _batches_of(given: Any) -> Iterable[Any] | None:
         return _of_dataset(given)
     if hasattr(kind, "to_arrow_reader"):  # DuckDB, whose own batches have a million rows
         return given.to_arrow_reader(_BATCH_ROWS)
-    if hasattr(kind, "__arrow_c_stream__"):
+    if hasattr(kind, "__arrow_c_stream__") and not hasattr(
+        kind, "__array__"
+    ):  # else it is flattened
         import pyarrow as pa
 
         return pa.RecordBatchReader.from_stream(given)

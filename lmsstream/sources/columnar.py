@@ -9,7 +9,7 @@ import pyarrow as pa
 from lmsstream.sources.location import Location
 from lmsstream.sources.protocol import Partition, Source
 from lmsstream.sources.sampling import SAMPLED, judge_samples, spread
-from lmsstream.table.chunks import SAMPLE_ROWS, Chunk, kind_of_arrow
+from lmsstream.table.chunks import SAMPLE_ROWS, Chunk, Column, kind_of_arrow
 from lmsstream.table.columns import Kind, check_count, own_names
 from lmsstream.table.options import Options
 
@@ -39,7 +39,11 @@ class ColumnarSource(Source):
                 if chunk := next(one(numbers[place], names).chunks(), None):
                     yield chunk[:SAMPLE_ROWS]
 
-        self.kinds, self.spellings, self.vectors = judge_samples(self.kinds, samples(), options)
+        def cells(name: str) -> Iterator[Column]:
+            return (chunk.columns[name] for k in numbers for chunk in one(k, [name]).chunks())
+
+        judged = judge_samples(self.kinds, samples(), options, cells)
+        self.kinds, self.spellings, self.vectors = judged
         pa.default_memory_pool().release_unused()  # the workers could not reuse this thread's pages
 
     def stamp(self) -> str | None:

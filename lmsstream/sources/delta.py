@@ -37,7 +37,6 @@ def open_delta(location: Location, options: Options) -> Source:
     added = pa.table(table.get_add_actions(flatten=True))
     if not len(added):
         raise NoRowsError(f"There are no rows in {location.name}.")
-    added = added.sort_by([("modification_time", "ascending"), ("path", "ascending")])
     paths = [_within(location, path) for path in added["path"].to_pylist()]
     features = set(table.protocol().reader_features or ())
     is_mapped = table.metadata().configuration.get("delta.columnMapping.mode", "none") != "none"
@@ -48,7 +47,7 @@ def open_delta(location: Location, options: Options) -> Source:
         source = _scanned(location, table, options)
     source.layout = f"Delta, version {table.version()}, {plural(len(paths), 'file')}"
     size = sum(added["size_bytes"].to_pylist())
-    digest = digest_of(table.metadata().id, table.version())
+    digest = digest_of(table.metadata().id, table.version(), added["path"].to_pylist())
     source.identity = SourceId(location.name, digest, size, place=place_of(location.path))
     return source
 

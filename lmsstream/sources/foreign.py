@@ -12,7 +12,7 @@ _WORKBOOK = "an Excel or OpenDocument workbook", _PANDAS.format("read_excel({pat
 _NUMBER = rb"[-+]?[0-9.]+(?:[eE][-+]?[0-9]+)?"
 # Pairs such as 12:30 may be times, so a line of LIBSVM needs one that is not.
 _LIBSVM_LINE = rb"%b(?: qid:\d+)?(?:[ \t]+\d+:%b)+" % (_NUMBER, _NUMBER)
-_TIME = rb"[0-2]?[0-9]:[0-5][0-9](?:\.[0-9]+)?"
+_TIME = rb"[0-9]{1,2}:[0-5][0-9](?:\.[0-9]+)?"
 
 # From the pattern of a file's first bytes to what it is, and Python that reads it.
 _READ_BY_OTHERS = {
@@ -38,7 +38,7 @@ _READ_BY_OTHERS = {
         _PANDAS.format("read_json({path}, lines=True, chunksize=100_000)"),
     ),
     rb"(?:\xef\xbb\xbf)?\s*(?:\[\s*[{\[]|\{ *\r?\n)": (
-        "a JSON document, where JSON Lines has an object on each line",
+        "a JSON document, where JSON Lines has an object on each line, as jq -c writes them",
         _PANDAS.format("read_json({path})"),
     ),
     rb"MATLAB 5\.0": (
@@ -54,9 +54,10 @@ _REFUSED = {
 
 def read_by_others(name: str, what: str, python: str) -> DataError:
     """`python` starts with the modules that it imports, and has `{path}` for the file's name."""
+    path = "PATH" if name == "standard input" else repr(name)
     return DataError(
         f"{name} is {what}, and is not read. Save it as Parquet or CSV, or in Python:\n"
-        f"    import lmsstream, {python.replace('{path}', repr(name))}"
+        f"    import lmsstream, {python.replace('{path}', path)}"
     )
 
 

@@ -1,6 +1,5 @@
 """The columns that folders named `key=value` give to the files under them."""
 
-import dataclasses
 import os
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -11,7 +10,6 @@ import numpy as np
 
 from lmsstream.table.chunks import Column, arrow_of, arrow_of_texts
 from lmsstream.table.columns import Kind, Kinds, merged_kinds
-from lmsstream.table.identity import Trace, digest_of
 from lmsstream.table.options import Options
 from lmsstream.table.sieve import Constant, may_pass
 from lmsstream.table.spelling import FALSE, MISSING_NUMBERS, TRUE, is_date
@@ -53,15 +51,6 @@ class Keys:
 
     def rule_out(self, options: Options) -> bool:
         return not may_pass(options, 1, self.constants(options, 1), {})[0]
-
-    def marking(self, trace: Trace) -> Trace:
-        """The same numbers under other keys are other rows, and no copy."""
-        if not self.values:
-            return trace
-        values = sorted(self.values.items())
-        checksum = trace.checksum and int(digest_of(trace.checksum, values), 16)
-        opening = tuple(digest_of(own, values) for own in trace.opening)
-        return dataclasses.replace(trace, checksum=checksum, opening=opening)
 
 
 def values_in(path: str) -> Values:

@@ -9,6 +9,8 @@ import numpy as np
 
 from lmsstream.errors import UsageError
 
+_STREAMING = ("collect_batches", "to_arrow_reader", "scanner")
+
 
 class Pair(NamedTuple):
     table: Any
@@ -21,8 +23,10 @@ def split(given: Any) -> Pair:
         return given
     if not (isinstance(given, tuple) and len(given) == 2):
         return Pair(given)
-    if any(hasattr(item, "collect_batches") for item in given):
-        raise UsageError("A lazy Polars frame cannot be half of (X, y). Make y one of its columns.")
+    if any(hasattr(type(item), way) for item in given for way in _STREAMING):
+        raise UsageError(
+            "A lazy frame or a query cannot be half of (X, y). Make y one of its columns."
+        )
     first, second = map(shape, given)
     if len(first) != 2:
         return Pair(given)

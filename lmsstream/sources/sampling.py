@@ -1,8 +1,8 @@
 """Judging the columns of a typed file by a few samples of its rows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 
-from lmsstream.table.chunks import Chunk, is_blank, judge_chunk
+from lmsstream.table.chunks import Chunk, Column, is_blank, judge_chunk
 from lmsstream.table.columns import Kind, Kinds, Vectors, with_saved_index
 from lmsstream.table.options import Options
 from lmsstream.table.spelling import Spelling
@@ -18,11 +18,14 @@ def spread(count: int) -> list[int]:
 
 
 def judge_samples(
-    declared: Kinds, samples: Iterator[Chunk], options: Options
+    declared: Kinds,
+    samples: Iterator[Chunk],
+    options: Options,
+    cells: Callable[[str], Iterable[Column]] = lambda name: (),
 ) -> tuple[Kinds, dict[str, Spelling], Vectors]:
     """Text may spell numbers, a column may be empty, and a list has a length.
 
-    Samples are read while any of that is open.
+    Samples are read while any of that is open. So are all the `cells` of a list that is named.
     """
     kinds: dict[str, Kind] = dict(declared)
     spellings: dict[str, Spelling] = {}
@@ -41,5 +44,8 @@ def judge_samples(
             break
     if any(kind == Kind.NUMBER and name not in blank for name, kind in kinds.items()):
         kinds |= dict.fromkeys(blank, Kind.EMPTY)
+    for name in options.wanted.names.intersection(lengths):
+        if lengths[name] is None:
+            lengths[name] = next(filter(None, map(length_of, cells(name))), None)
     found, vectors = with_elements(with_saved_index(kinds), lengths)
     return found, spellings, vectors

@@ -42,7 +42,7 @@ def _library(data: Any) -> str:
 
 
 def is_frame(data: Any) -> bool:
-    return bool(_library(data)) and hasattr(data, "columns")
+    return bool(_library(data)) and hasattr(type(data), "columns")
 
 
 def is_sparse(data: Any) -> bool:

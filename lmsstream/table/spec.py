@@ -33,7 +33,7 @@ from lmsstream.table.units import require_same_units, stored_units
 
 WEIGHT_ARGUMENT, FOLD_ARGUMENT = "<sample_weight>", "<fold>"  # passed beside a chunk, not in it
 ROLES = ("weights", "by", "fold_by")  # each names a column that is not among the coreset's
-FOUND = ("left_out", "units", "targets", "vectors", "expressions", "model", "filters")
+FOUND = ("left_out", "units", "targets", "vectors", "repeated", "expressions", "model", "filters")
 STATED = ("derive", "where", "formula")  # once settled, they are `expressions` and `model`
 _CHOICES: dict[str, tuple[object, ...]] = {
     "missing": ("drop", "error"),
@@ -45,6 +45,7 @@ _SAME = "Compress with the same options."
 _ALIKE = ("degree", "folds", "fold_rule", "fold_by", "by", "weights", "categorical")
 # A reader of format 1 refuses a new key within "schema", but passes over one beside it.
 _IN_SCHEMA = ("columns", "categorical", *ROLES, "na_values", "left_out", "units")
+_NAMED_LISTS = ("vectors", "repeated")  # beside it too, where they have any
 _BESIDE_SCHEMA = ("method", "degree", "missing", "folds", "fold_rule", "keep_values", "targets")
 
 
@@ -73,6 +74,8 @@ class Spec(Frozen):
     units: Mapping[str, str] = field(default_factory=dict)  # that numbers in text were written with
     targets: tuple[str, ...] = ()  # the columns that were given as `y`
     vectors: Vectors = field(default_factory=dict)  # once settled: those that it reads from
+    # From each of a grid's variables that is broadcast to the dimensions that it is repeated along.
+    repeated: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     expressions: Expressions = field(default_factory=Expressions)
     model: Formula | None = None
     filters: bool = True  # else a row that fails `where` is kept, and its faults are gaps
@@ -308,8 +311,8 @@ class Spec(Frozen):
         units = {**other.units, **self.units}
         units = {column: unit or other.units.get(column, "") for column, unit in units.items()}
         both = self.with_tokens(other.na_values, other.keep_values)
-        vectors = {**other.vectors, **self.vectors}
-        return dataclasses.replace(both, units=units, vectors=vectors, expressions=expressions)
+        lists: Any = {key: {**getattr(other, key), **getattr(self, key)} for key in _NAMED_LISTS}
+        return dataclasses.replace(both, units=units, expressions=expressions, **lists)
 
     def _setting(self, option: str) -> Any:
         value = getattr(self, option)
@@ -341,7 +344,7 @@ class Spec(Frozen):
     def to_json(self) -> dict[str, Any]:
         schema = {key: getattr(self, key) for key in _IN_SCHEMA}
         stated = self.expressions.to_json() | ({"formula": vars(self.model)} if self.model else {})
-        stated |= {"vectors": self.vectors} if self.vectors else {}
+        stated |= {key: getattr(self, key) for key in _NAMED_LISTS if getattr(self, key)}
         return {key: getattr(self, key) for key in _BESIDE_SCHEMA} | {"schema": schema} | stated
 
     @classmethod
@@ -353,8 +356,9 @@ class Spec(Frozen):
                 stored[key] = texts(value)
         stored["left_out"] = {name: str(why) for name, why in stored["left_out"].items()}
         stored["units"] = stored_units(stored["units"], meta["format_version"])
-        stored["vectors"] = {name: texts(own) for name, own in meta.get("vectors", {}).items()}
-        require(all(stored["vectors"].values()), "a vector has no columns")
+        for key in _NAMED_LISTS:
+            stored[key] = {name: texts(own) for name, own in meta.get(key, {}).items()}
+            require(all(stored[key].values()), f"a list in {key} is empty")
         model = Formula.from_json(meta["formula"]) if "formula" in meta else None
         spec = cls(**stored, expressions=Expressions.from_json(meta), model=model)
         spec.require_computable()

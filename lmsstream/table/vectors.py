@@ -16,10 +16,10 @@ def length_of(column: Column) -> int | None:
     """Give the length of a column's first vectors: 0 where they have several, None for no value."""
     if isinstance(column, np.ndarray):
         return int(column.shape[1])
-    lists = chunks.as_arrow(column[:SAMPLE_ROWS])
-    if hasattr(lists.type, "list_size"):
-        return int(lists.type.list_size)
-    lengths = set(_lengths(lists).tolist()) - {0}
+    if size := getattr(chunks.as_arrow(column[:1]).type, "list_size", None):
+        return int(size)
+    every = _lengths(column)
+    lengths = set(every[every > 0][:SAMPLE_ROWS].tolist())
     return 0 if len(lengths) > 1 else next(iter(lengths), None)
 
 
@@ -53,7 +53,7 @@ def spread(chunk: Chunk, vectors: Vectors) -> Chunk:
 def _lengths(lists: Any) -> Any:
     from pyarrow import compute
 
-    return chunks.filled(compute.list_value_length(lists), 0)
+    return chunks.filled(chunks.as_arrow(compute.list_value_length(lists)), 0)
 
 
 def _matrix(column: Column, name: str, length: int) -> Any:

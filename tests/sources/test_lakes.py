@@ -90,7 +90,7 @@ def test_a_files_own_column_comes_before_a_key():
     assert_stands_for(compress("lake", where="a < 0"), FRAME[NUMBERS], used=FRAME.a < 0)
 
 
-def test_dates_nulls_padded_numbers_and_copies_under_other_keys():
+def test_dates_nulls_padded_numbers_and_copies():
     for day, month in [
         ("2020-01-31", "01"),
         ("2020-02-01", "02"),
@@ -98,14 +98,14 @@ def test_dates_nulls_padded_numbers_and_copies_under_other_keys():
     ]:
         folder = Path(f"lake/_day={day}/month={month}")
         folder.mkdir(parents=True)
-        FRAME[NUMBERS][:100].to_parquet(folder / "000000_0")
+        FRAME[NUMBERS][100 * int(month or 0) :][:100].to_parquet(folder / "000000_0")
     assert compress("lake").n_rows == 300
     for where in ("_day >= '2020-02'", "month(_day) == 1", "isna(_day)", "month == 2"):
         assert compress("lake", where=where).n_rows == 100
     months = compress("lake", columns=["month", "y"])
     assert (months.n_rows, months.n_dropped) == (200, 100)
     close(months.factor.mean[0], 1.5)
-    shutil.copytree("lake", "copy")
+    shutil.copytree("lake/_day=2020-01-31", "copy/_day=2020-02-02")
     with pytest.raises(DataError, match="is a copy of"):
         compress(["lake", "copy"])
 
@@ -129,6 +129,8 @@ def test_a_delta_table_is_its_live_rows(files_decoded):
     assert_fits_as_its_reader("y ~ a + year", "place == 'a/b=c%'")
     assert len(files_decoded) == 3
     assert_fits_as_its_reader("y ~ a + year + place")
+    model, rows = fit("t", "y"), deltalake.DeltaTable("t").to_pyarrow_dataset().to_table()
+    close(model.predict("t"), model.predict(rows), 1e-12)
     coreset = compress("t", "c.npz")
     assert list(coreset.columns) == NUMBERS and verify(coreset, "t")
     assert "Delta, version 2, 9 files" in run("info", "t").stdout

@@ -115,6 +115,15 @@ def test_nulls_empty_lists_and_marks_are_gaps():
     assert_stands_for(coreset, BOTH, used=~np.isin(np.arange(2000), [3, 700, 701, 1500]))
 
 
+def test_vectors_that_begin_after_many_nulls():
+    frame = pd.DataFrame({"emb": [None] * 1500 + list(X[1500:]), "y": Y})
+    frame.to_parquet("t.parquet")
+    for source in (frame, "t.parquet"):
+        assert_stands_for(
+            compress(source, columns=["emb", "y"]), BOTH, used=np.arange(2000) >= 1500
+        )
+
+
 def test_vectors_of_other_lengths_are_refused_wherever_they_meet():
     rows = X.tolist()
     rows[1700] = rows[1700][:4]

@@ -86,7 +86,15 @@ def with_coordinates(
     for array in _in_group(catalogue, group) if len(dims) > 1 else ():
         if len(array.dims) < len(dims) and kind_of(array) in _AS_BROADCAST:
             add(array, array.dims, _AS_BROADCAST)
-    return dataclasses.replace(table, axes=axes, variables=tuple(variables))
+    lacking = {
+        own.path: tuple(
+            dim for k, dim in enumerate(dims) if k not in axes[own.path] and table.shape[k] > 1
+        )
+        for own in variables
+        if own.kind in (Kind.NUMBER, Kind.BROADCAST) and len(dims) > 1
+    }
+    repeated = {path: own for path, own in lacking.items() if own}
+    return dataclasses.replace(table, axes=axes, variables=tuple(variables), repeated=repeated)
 
 
 def named_grid(catalogue: Catalogue, wanted: Wanted, within: str | None) -> Table | None:

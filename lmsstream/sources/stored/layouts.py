@@ -64,18 +64,13 @@ def _of_arrays(catalogue: Catalogue, arrays: list[Array], wanted: Wanted) -> Tab
     is_pytables = len(arrays) == 1 and arrays[0].name == "table"
     if is_pytables and (frame := pandas_table(catalogue, arrays[0].group)):
         return frame
-    named = named_grid(catalogue, wanted, arrays[0].group)
+    are_on_dimensions = all(map(has_dimensions, arrays)) and not all(map(_is_vector, arrays))
+    is_ragged = len({own.dims[:1] for own in arrays}) > 1 or any(len(a.dims) > 2 for a in arrays)
+    is_grid = _are_grids(arrays) or (are_on_dimensions and is_ragged)
+    named = named_grid(catalogue, wanted, arrays[0].group) if is_grid or len(arrays) == 1 else None
     if named and all(array.path in named.axes for array in arrays):
         return named
-    is_ragged = len({own.dims[:1] for own in arrays}) > 1 or any(len(a.dims) > 2 for a in arrays)
-    is_broadcast = (
-        is_ragged and all(map(has_dimensions, arrays)) and not all(map(_is_vector, arrays))
-    )
-    return (
-        grid(catalogue, arrays)
-        if is_broadcast or _are_grids(arrays)
-        else _beside(catalogue, arrays)
-    )
+    return grid(catalogue, arrays) if is_grid else _beside(catalogue, arrays)
 
 
 def _likeliest(tables: list[Table], wanted: Wanted) -> list[Table]:

@@ -57,6 +57,10 @@ class StoredSource(Source):
             )
             self._variables = dict(map(self._keeping, names, table.variables))
             self.targets = tuple(n for n, v in self._variables.items() if v.path in table.targets)
+            paths = {name: variable.path for name, variable in self._variables.items()}
+            self.repeated = {
+                n: table.repeated[own] for n, own in paths.items() if own in table.repeated
+            }
             self.identity = store.identity(reader, list(self._arrays.values()))
             self.n_rows = table.n_rows
             self._judge(reader)

@@ -168,6 +168,8 @@ class Table:
     axes: Mapping[str, tuple[int, ...]]  # for each array's axes: one of the table's, or ACROSS
     variables: tuple[Variable, ...]
     targets: tuple[str, ...] = ()  # the paths of the arrays that are its `Y`
+    # From each array of data that is broadcast to the dimensions that it is repeated along.
+    repeated: Mapping[str, tuple[str, ...]] = dataclasses.field(default_factory=dict)
 
     @property
     def n_rows(self) -> int:

@@ -22,7 +22,13 @@ class Heading(NamedTuple):
 def find_heading(records: list[Record], options: Options) -> Heading:
     full = [record for record in records if record.is_full and not record.is_comment]
     width = len(full[0].cells)
-    first = next((record for record in full if record.shape.numeric and record.is_data), None)
+    data = (
+        record
+        for record, below in itertools.zip_longest(full, full[1:])
+        if record.shape.numeric and record.is_data
+        if not (record.is_label and below and not below.has_values)
+    )
+    first = next(data, None)
     if first is None:  # nothing but words
         if options.header is False:
             return Heading(None, full[0].line - 1)
@@ -33,7 +39,7 @@ def find_heading(records: list[Record], options: Options) -> Heading:
     before_rows = next((own for own in plain if _is_faulty_row(own, width)), first).line - 1
     if options.header is False:
         return Heading(None, before_rows)
-    fitting = [record for record in plain if _could_name(record, full)]
+    fitting = [record for record in plain if _could_name(record, full) and not record.is_marked]
     if header := _best_header(fitting, width, is_promised=bool(options.header)):
         below = above[above.index(header) + 1 :]
         passed = list(itertools.takewhile(lambda record: record.is_heading, below))

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -26,6 +27,7 @@ from lmsstream.table.vectors import with_elements
 Path = tuple[str, ...]  # of keys, from a line's object inwards
 _DEEPEST = 8
 _JUDGED_LINES = 20
+_START = re.compile(r"""\{\s*(\}$|["']?\w*["']?\s*:|"(?:[^"\\]|\\.)*"\s*:)""")  # not `{A1},5,{B1}`
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ def is_json_lines(lines: list[str]) -> bool:
     """A table of text may have a line of JSON as its title, or JSON in its first column."""
     first = [line.strip() for line in lines[: 50 * _JUDGED_LINES] if not is_remark(line)]
     first = first[:_JUDGED_LINES]
-    starts = [line for line in first if line.startswith("{")]
+    starts = [line for line in first if _START.match(line)]
     return 2 * len(starts) > len(first) and any(line.rstrip(",").endswith("}") for line in starts)
 
 
@@ -99,12 +101,12 @@ def find_keys(lines: list[str], options: Options, is_whole: bool = False) -> Jso
     ):
         raise DataError(
             "it is one JSON document, where JSON Lines has an object on each line. Write such "
-            "lines, as jq -c '.rows[]' does, or in Python pass pandas.read_json(path)."
+            "lines, as jq -c '.rows[]' does, or load its table in Python and pass that."
         )
     check_count(len(values))
     joined: dict[str, Path] = {}
     for path in sorted(values, key=len):  # a key with a point in it comes before a nested one
-        joined.setdefault(".".join(path).encode(errors="replace").decode(), path)
+        joined.setdefault(".".join(path).encode(errors="replace").decode() or "(unnamed)", path)
     names = own_names(list(joined), len(joined), options.names)
     paths = dict(zip(names, joined.values(), strict=True))
     return _judged({name: values[path] for name, path in paths.items()}, paths, skipped, options)

@@ -1,6 +1,7 @@
 """Whole lines of JSON to columns. pyarrow reads those whose types are as in the first lines."""
 
 import contextlib
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import json
 
+from lmsstream.arrays import Ints
 from lmsstream.errors import RowError
 from lmsstream.sources.text import records
 from lmsstream.sources.text.json_keys import JsonLayout, Path, is_remark, is_vector, object_in
@@ -18,6 +20,7 @@ from lmsstream.table.columns import Kind
 from lmsstream.table.spec import Spec
 from lmsstream.table.spelling import Spelling
 
+_INFERRED_ROWS, _INFERRED_BYTES = 1000, 1 << 17
 _LISTS = pa.list_(pa.float64())
 
 
@@ -46,7 +49,7 @@ class JsonParser(Parser):
         is_plain = (np.frombuffer(data, np.uint8)[starts] == ord("{")).all() and len(starts)
         if is_plain and not records.first_fault(data, self.delimiter):
             with contextlib.suppress(pa.ArrowException):
-                if (chunk := self._read_typed(data, len(starts))) is not None:
+                if (chunk := self._read_typed(data, starts)) is not None:
                     yield chunk
                     return
         rows: list[list[Any]] = []
@@ -58,17 +61,34 @@ class JsonParser(Parser):
             raise
         yield self._as_text(rows)
 
-    def _read_typed(self, data: bytes, count: int) -> ColumnChunk | None:
+    def _read_typed(self, data: bytes, starts: Ints) -> ColumnChunk | None:
         schema = pa.schema(_fields({self._paths[name]: own for name, own in self._types.items()}))
-        others = "ignore" if self._known is None else "infer"
-        table = json.read_json(
-            pa.BufferReader(data),
-            json.ReadOptions(use_threads=False, block_size=len(data) + 1),
-            json.ParseOptions(explicit_schema=schema, unexpected_field_behavior=others),
-        )
-        new = (own for own in table.schema if self._known and own.name not in self._known)
-        if table.num_rows != count or any(kind_of_arrow(own.type) == Kind.NUMBER for own in new):
+        others = "infer" if self._known else "ignore"
+        cuts = [0]
+        if self._known:
+            # A key that is inferred has a cell in every row, and each row may bring new keys.
+            crosses = np.diff(starts // _INFERRED_BYTES, prepend=0) > 0
+            cuts = starts[crosses | (np.arange(len(starts)) % _INFERRED_ROWS == 0)].tolist()
+        tables = []
+        for start, end in itertools.pairwise([*cuts, len(data)]):
+            table = json.read_json(
+                pa.BufferReader(memoryview(data)[start:end]),
+                json.ReadOptions(use_threads=False, block_size=end - start + 1),
+                json.ParseOptions(explicit_schema=schema, unexpected_field_behavior=others),
+            )
+            new = (own for own in table.schema if self._known and own.name not in self._known)
+            if any(kind_of_arrow(own.type) == Kind.NUMBER for own in new):
+                return None
+            tables.append((table.num_rows, self._needed(table)))
+        if sum(count for count, _ in tables) != len(starts):
             return None
+        columns = {
+            name: pa.concat_arrays([piece for _, own in tables for piece in own[name].chunks])
+            for name in self._paths
+        }
+        return ColumnChunk(columns, len(starts), self._spellings)
+
+    def _needed(self, table: Any) -> dict[str, Any]:
         columns = {}
         for name, (key, *inner) in self._paths.items():
             column = table[key]
@@ -76,7 +96,7 @@ class JsonParser(Parser):
                 column = column.flatten()[column.type.get_field_index(field)]
             column.validate(full=True)
             columns[name] = column
-        return ColumnChunk(columns, count, self._spellings)
+        return columns
 
     def _row(self, line: bytes, row: int) -> list[Any]:
         if records.first_fault(line, self.delimiter):

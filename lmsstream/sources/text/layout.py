@@ -18,7 +18,7 @@ from lmsstream.sources.text.lines import (
     count_rows,
     is_bare_number,
 )
-from lmsstream.sources.text.naming import distinct, names_in
+from lmsstream.sources.text.naming import distinct, is_numbered_line, names_in
 from lmsstream.table import spelling
 from lmsstream.table.chunks import SAMPLE_ROWS
 from lmsstream.table.columns import SAVED_INDEX_NAMES, Kind, Kinds, check_count, own_names
@@ -33,7 +33,7 @@ _CODE_LABEL = re.compile(
     r"t?-?codes?|transform(ation)?s?|factors|.*(code|transform|factor).*:", re.IGNORECASE
 )
 _MOST_CODE_LINES = 3
-_FEWEST_ROWS = 3  # of a table that another follows
+_FEWEST_ROWS, _MOST_FACTS = 3, 12  # of a table that another follows, and with one value in each row
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,8 @@ def find_table(text: str, delimiter: str, options: Options, is_whole: bool) -> L
     _refuse_earlier_table([own for own in records if header and own.line < header.line], header)
     rows = [record for record in records if record.line > skipped and not record.is_comment]
     below = [record for record in _without_notes(rows) if record.is_full]
+    if header and not heading.below and is_numbered_line(header, below):
+        heading, skipped = heading._replace(below=below[:1]), below.pop(0).last_line
     codes = _code_lines(below) if header else []
     skipped = codes[-1].last_line if codes else skipped
     body = [record.cells for record in below[len(codes) :]]
@@ -113,7 +115,7 @@ def _shaped(
     if not rows:
         raise NoRowsError("there are no rows.")
     check_count(width)
-    shape = Shape.of(rows, options.spec.na_values)
+    shape = Shape.of(rows, delimiter, options.spec.na_values)
     return [Record(own.line, own.last_line, own.cells, own.is_comment, shape) for own in records]
 
 
@@ -145,7 +147,8 @@ def _runs(records: list[Record]) -> Iterator[tuple[Record | None, list[Record]]]
 def _is_table(above: Record | None, run: list[Record]) -> bool:
     """Lines such as `Latitude,45.2` are facts about a table, and not one."""
     is_headed = above is not None and above.n_filled >= max(len(run[0].cells) - 1, 2)
-    return is_headed and len(run) >= _FEWEST_ROWS and all(_count_values(own) > 1 for own in run[:3])
+    is_wide = all(_count_values(own) > 1 for own in run[:_FEWEST_ROWS])
+    return is_headed and len(run) >= (_FEWEST_ROWS if is_wide else _MOST_FACTS)
 
 
 def _first_table(records: list[Record], max_rows: int | None) -> list[Record] | None:

@@ -14,6 +14,7 @@ from lmsstream.table.spelling import MISSING_NUMBERS, Sample, as_number, clean, 
 
 SHAPE_ROWS = 200
 MOST_NOTES = 1000  # lines
+_MOST_HEADING = 8
 _UNIT = re.compile(
     r"[\[(].*[\])]|\S{0,3}[%°/µ²³$€£]\S{0,3}|-|[kcmh]?(m|g|s|l|V|A|W|Wh|Pa|Hz|N|J)"
     r"|K|min|h|yr|mo|ppm|deg[CFT]?|degrees|USD|EUR|years"
@@ -24,6 +25,8 @@ _SPOILT = re.compile(
     r"|missing|unknown|pending|nil|tb[acd]|x",
     re.IGNORECASE,
 )
+_MARKED = re.compile(r"[<>≤≥~] ?[-+]?[0-9.,]+|[-+]?[0-9.,]+\*+")  # a number with a reservation
+_RULE = re.compile(r"[-=+_|:, ]*(---|===|--,-,|,-,--)[-=+_|:, ]*")
 _LABEL = re.compile(
     r"\W*((data )?sources?|(foot)?notes?|quelle|fuente|stand|remarks?)\s*:|\s*(©|copyright\b)",
     re.IGNORECASE,
@@ -40,20 +43,22 @@ class Shape:
     numeric: Mapping[int, str] = field(default_factory=dict)  # such columns' places and units
     dated: Collection[int] = ()
     gaps: Collection[str] = ()
-    has_labels: bool = False  # a first cell such as `Note: x` is one of its ordinary values
+    is_padded: bool = False  # a space after a delimiter is then no sign of a sentence
+    is_cut_at_spaces: bool = False
 
     @classmethod
-    def of(cls, rows: Sequence[list[str]], tokens: Sequence[str]) -> "Shape":
+    def of(cls, rows: Sequence[list[str]], delimiter: str, tokens: Sequence[str]) -> "Shape":
         """The last rows are judged, as they are past any heading."""
         # The columns have no names yet, so here one column's token counts in all.
         gaps = {*MISSING_NUMBERS, *tokens, *(token.rpartition("=")[2] for token in tokens)}
         width = len(rows[0])
-        last = rows[-min(SHAPE_ROWS, 20_000 // width + 4) :]
+        starts = (k for k, row in enumerate(rows[:_MOST_HEADING]) if any(map(is_bare_number, row)))
+        last = rows[next(starts, 0) :][-min(SHAPE_ROWS, 20_000 // width + 4) :]
         samples = [Sample(column, gaps) for column in zip(*last, strict=True)]
         numeric = {j: own.unit for j, own in enumerate(samples) if own.kind == Kind.NUMBER}
         dated = [j for j, own in enumerate(samples) if own.kind == Kind.DATE]
-        plain = [k for k, row in enumerate(rows) if not _LABEL.match(row[0])]
-        return cls(width, numeric, dated, gaps, not plain or plain[-1] - plain[0] >= len(plain))
+        padded = sum(any(cell.startswith(" ") for cell in row[1:]) for row in last)
+        return cls(width, numeric, dated, gaps, 2 * padded > len(last), delimiter == " ")
 
 
 @dataclass(frozen=True)
@@ -111,14 +116,46 @@ class Record:
         return any(not is_date(cell) and not _SPOILT.fullmatch(cell) for cell in cells)
 
     @property
+    def is_marked(self) -> bool:
+        """Its numbers are written as `<0.5` or `12.5*`."""
+        return any(map(_MARKED.fullmatch, self.words))
+
+    @property
+    def is_label(self) -> bool:
+        """It has something like `Multiplier:` where a date belongs."""
+        return self.has_word_for_date and self.cells[0].strip().endswith(":")
+
+    @property
+    def _has_fields(self) -> bool:
+        """Its delimiters part cells, where those of a sentence are followed by a space."""
+        later = [cell for cell in self.cells[1:] if cell.strip()]
+        is_tight = self.shape.is_padded or not all(cell.startswith(" ") for cell in later)
+        return bool(later) and is_tight and not self.shape.is_cut_at_spaces
+
+    @property
+    def _is_prose(self) -> bool:
+        """A sentence may have a number after a comma, as in `Prepared by the office, 2021`."""
+        first = self.cells[0]
+        if self._has_fields or len(self.numbers) > 1:
+            return False
+        if self.shape.is_cut_at_spaces:
+            return bool(_LABEL.match(first) and (self.words or not self.is_full))
+        is_phrase = re.search(r"[^\W\d]{2,} +[^\W\d]{2,}", first) and not as_number(clean(first))
+        is_misplaced = not self.is_full or 0 in self.shape.numeric or self.has_word_for_date
+        return bool(_LABEL.match(first) or (is_phrase and is_misplaced))
+
+    @property
     def has_values(self) -> bool:
         """It is a row for certain, even if it was cut short or has another delimiter."""
-        if self.is_comment or self._is_prose:
+        numbers, words = self.numbers, self.words
+        if self._is_prose or (self.is_comment and (words or not (self.is_full and numbers))):
             return False
-        if self.numbers and (self.is_full or len(self.numbers) > len(self.words)):
+        if self.is_marked or (numbers and (self.is_full or len(numbers) > len(words))):
             return True
         dates = self._in(self.shape.dated).values()
         if any(is_date(cell) or re.fullmatch(r"[0-9][0-9/.: -]*", cell) for cell in dates):
+            return True
+        if self._has_fields and any(map(is_bare_number, self.cells[1:])):
             return True
         text = " ".join(self.cells)
         tokens = re.findall(r"[^,;|\s\"]+", text)
@@ -128,39 +165,32 @@ class Record:
         return bool(starts_as_one or is_miscut or _CONTROLS.search(text))
 
     @property
-    def _is_prose(self) -> bool:
-        """A sentence may have a number after a comma, as in `Prepared by the office, 2021`."""
-        first, *rest = self.cells
-        if _LABEL.match(first) and not self.shape.has_labels and len(self.numbers) < 2:
-            return True
-        is_phrase = re.search(r"[^\W\d]{2,} +[^\W\d]{2,}", first) and not as_number(clean(first))
-        is_misplaced = not self.is_full or 0 in self.shape.numeric or self.has_word_for_date
-        is_spaced = all(cell.startswith(" ") for cell in rest if cell)
-        return bool(is_phrase and is_misplaced and is_spaced and len(self.numbers) < 2)
-
-    @property
     def is_heading(self) -> bool:
         """Just under a header, say whether it holds units or the like, and is no spoilt row."""
-        if self.is_comment or self.is_units:
+        if self.is_units or self.is_label or _RULE.fullmatch(",".join(self.cells)):
             return True
-        words = self.words
-        if self.has_values or len(self.cells) < self.shape.width - 1:
+        if self.has_values or self.is_comment:
+            return not self.has_values
+        if len(self.cells) < self.shape.width - 1:
             return False
-        if self.has_word_for_date:
-            return True
+        words = self.words
         has_text = len(self._in(range(self.shape.width))) > len(words)
         is_named_row = has_text and len(set(words)) == 1  # such as `Bob,absent,absent`
-        return not is_named_row and not all(map(_SPOILT.fullmatch, words))
+        return self.has_word_for_date or not (is_named_row or all(map(_SPOILT.fullmatch, words)))
 
     def is_note(self, is_apart: bool) -> bool:
         """Say the same of a line with no values after the last row, or `is_apart` from it."""
-        if self.is_comment or self._is_prose or not self.is_full or self.has_word_for_date:
+        if self.is_comment or _LABEL.match(self.cells[0]) or _RULE.fullmatch(",".join(self.cells)):
             return True
-        words = self.words
+        if self._is_prose or self.has_word_for_date:
+            return True
+        if not self.is_full:
+            return is_apart or not self._has_fields
         is_title = self.n_filled == 1 and len(self.cells) > 1 and bool(self.cells[0].strip())
-        if all(map(_SPOILT.fullmatch, words)):
+        if all(map(_SPOILT.fullmatch, self.words)):
             return is_title and is_apart
-        return is_title or is_apart or any(" " in word or not word.strip("-=_") for word in words)
+        is_sentence = not self._has_fields and any(" " in cell for cell in self.cells)
+        return is_title or is_apart or is_sentence
 
 
 def is_bare_number(cell: str) -> bool:

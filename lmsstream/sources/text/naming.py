@@ -1,6 +1,7 @@
 """A text table's column names, from one line of its heading or from two."""
 
 import itertools
+import re
 
 from lmsstream.sources.text.header import Heading
 from lmsstream.sources.text.lines import Record
@@ -21,6 +22,25 @@ def names_in(heading: Heading, body: list[list[str]]) -> tuple[list[str], Record
     if (len(below) > 1 or above) and below and below[-1].n_filled == 1 and below[-1].cells[0]:
         names[0] = _cells(below[-1], body)[0] if names[0] or below[-1].has_word_for_date else ""
     return names, second
+
+
+def is_numbered_line(header: Record, rows: list[Record]) -> bool:
+    """Say whether the first row is years, or such numbers, that tell a header's names apart."""
+    if len(rows) < 2 or rows[0].line != header.last_line + 1:
+        return False
+    first, later = rows[0], rows[1:20]
+    body = [row.cells for row in later]
+    if not _repeats(_cells(header, body)) or _repeats(_joined(header, first, body)):
+        return False
+    if not first.numbers or not all(map(str.isdecimal, first.numbers)):
+        return False
+    lacks_its_name = not first.cells[0].strip() and all(row.cells[0].strip() for row in later)
+    is_misplaced = first.has_word_for_date or bool(first.words)
+    return lacks_its_name or is_misplaced or (_are_years(first) and not any(map(_are_years, later)))
+
+
+def _are_years(record: Record) -> bool:
+    return all(re.fullmatch(r"(1[89]|2[01])\d\d", cell) for cell in record.numbers)
 
 
 def _cells(line: Record, body: list[list[str]]) -> list[str]:

@@ -33,6 +33,7 @@ _log = logging.getLogger("lmsstream")
 _TAIL_BYTES = 1 << 18
 _HEAD_BYTES = 1 << 18
 _HEAD_LINES = 50
+_MOST_NOTICES = 10
 _MOST_HEAD_BYTES = 4 * MAX_LINE_BYTES
 _PATIENCE = 0.5  # seconds for which a slow pipe's first rows are gathered
 _DELIMITER_NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", " ": "spaces"}
@@ -58,7 +59,7 @@ class TextSource(Source):
             self._look_for_keys()
             self.vectors = self._table.vectors
         else:
-            for line, what in self._table.passed.items():
+            for line, what in itertools.islice(self._table.passed.items(), _MOST_NOTICES):
                 notice = "Line %d of %s holds %s, not an observation, and is passed over."
                 _log.warning(notice, line, self.name, what)
         compression = None if self.live else compression_of(location.read(0, 8))

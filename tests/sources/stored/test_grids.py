@@ -12,7 +12,7 @@ import xarray as xr
 from support import assert_holds_frame, assert_same_table, close, run, shared
 
 import lmsstream
-from lmsstream import DataError, compress, fit, verify
+from lmsstream import DataError, NotExactError, compress, fit, verify
 from lmsstream.pipeline.inputs import Inputs
 from lmsstream.sources.stored import netcdf3
 from lmsstream.table.options import Options
@@ -105,7 +105,6 @@ def test_it_is_one_command_which_reads_only_those_times():
     [
         ("co2 ~ enso", ["co2", "enso"]),
         ("height ~ lat", ["height"]),
-        ("co2 ~ height", ["co2", "height"]),
     ],
 )
 def test_rows_are_never_repeated_along_a_dimension_that_nothing_named_has(written, formula, names):
@@ -113,6 +112,32 @@ def test_rows_are_never_repeated_along_a_dimension_that_nothing_named_has(writte
     model = fit(source, formula=formula)
     assert model.n_rows == len(rows) == len(model.predict(source))
     close(model.std_errors, smf.ols(formula, rows).fit().bse.iloc[1:], 1e-9)
+
+
+def test_a_target_that_would_be_repeated_is_refused():
+    source = FORMS["netCDF-4"](GRID)
+    compress(source, "c.npz", columns=["t2m", "co2", "enso"])
+    for attempt in (
+        lambda: fit(source, formula="co2 ~ enso", where="lat > 0"),
+        lambda: fit(source, formula="abs(co2) ~ t2m"),
+        lambda: fit(source, "co2"),
+        lambda: fit("c.npz", "co2", "enso"),
+        lambda: lmsstream.load("c.npz").xy("co2"),
+    ):
+        with pytest.raises(NotExactError, match="lacks the dimension 'lat'"):
+            attempt()
+    assert fit("c.npz", "t2m").n_rows == fit(source, formula="I(t2m - co2) ~ enso").n_rows == 2592
+
+
+def test_a_matrix_beside_its_errors_is_no_grid_once_it_is_chosen():
+    spectra = RNG.normal(size=(50, 4))
+    arrays = {"spectra": (("s", "f"), spectra), "errors": (("s", "f"), spectra**2)}
+    source = FORMS["netCDF-4"](xr.Dataset(arrays | {"fat": ("s", RNG.normal(size=50))}))
+    with pytest.raises(NotExactError, match="`dataset`"):
+        fit(source, "fat", "spectra")
+    model = fit(source, "fat", "spectra", dataset=["spectra", "fat"])
+    assert (model.n_rows, len(model.features)) == (50, 4)
+    assert compress(xr.DataArray(spectra)) == compress(spectra)
 
 
 def test_a_lone_map_is_a_grid_and_a_lone_matrix_is_a_matrix(written):

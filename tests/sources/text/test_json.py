@@ -128,9 +128,15 @@ def test_nested_numbers_are_read_when_named_and_long_integers_keep_their_digits(
     assert compress("t.jsonl").node.spec.left_out["s.t"] == "nested number"
 
 
+def test_an_empty_key_and_objects_whose_keys_never_repeat():
+    assert read(CLEAN.replace('"b"', '""')).rows.tolist() == ROWS
+    lines = (json.dumps({"a": k % 7, "counts": {f"word {k}": 1}}) for k in range(12_000))
+    assert read("\n".join(lines)).n_rows == 12_000
+
+
 def test_text_with_json_in_it_is_not_json_lines():
     assert read('{"run": 7}\na,b\n' + "".join(f"{a},{b}\n" for a, b in ROWS)).rows.tolist() == ROWS
-    assert read("".join(f"{{0A-{a}}},{a},{b}\n" for a, b in ROWS)).rows.tolist() == ROWS
+    assert read("".join(f"{{0A-{a}}},{a},{b},{{B}}\n" for a, b in ROWS)).rows.tolist() == ROWS
 
 
 NUMBERS = st.none() | st.floats(-1e9, 1e9) | st.integers(-(2**70), 2**70)

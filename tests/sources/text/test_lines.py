@@ -41,6 +41,11 @@ HEADINGS = {
     "widths and types": ("# gauge 7\nwhen,a,b\n20d,14n,14n\n", ("a", "b")),
     "bare widths": ("when,a,b\n10,8,8\n", ("a", "b")),
     "a rule": ("when,a,b\n----,---,---\n", ("a", "b")),
+    "a rule across the table": ("when,a,b\n----+---+---\n", ("a", "b")),
+    "a multiplier": (
+        "when,a,b\nUnit:,Percent,Index\nMultiplier:,1,1\nCurrency:,USD,USD\n",
+        ("a", "b"),
+    ),
     "one ticker": ("Price,a,b\nTicker,AAA,AAA\nDate,,\n", ("a", "b")),
     "long names": ("when,a,b\nDay of year,Air temperature,Wind speed\n", ("a", "b")),
     "two tickers": ("Price,Close,Close\nTicker,AAA,BBB\nDate,,\n", ("AAA", "BBB")),
@@ -67,6 +72,8 @@ def test_a_heading_of_several_lines(name, caplog):
             "year Close_A Close_B High_A High_B",
         ),
         (",p,p,p,q\n,x,y,z,x\n", "p_x p_y p_z q_x"),
+        (",p,p,q,q\nyear,2020,2021,2020,2021\n", "year p_2020 p_2021 q_2020 q_2021"),
+        ("k,p,p,q,q\n,0,1,0,1\n", "k p_0 p_1 q_0 q_1"),
         ("year,u,u,v,w\n", "year u u.1 v w"),
     ],
 )
@@ -122,6 +129,9 @@ def test_notes_under_any_delimiter(delimiter):
         ("names", "Town 9,n.a.,n.a."),
         ("names", "Town 9,absent,absent"),
         ("index", "9,#DIV/0!,#REF!"),
+        ("names", "Town 9,<0.5,<1"),
+        ("names", "Town 9,12.5*,13*"),
+        ("names", "Smith, John,4.5,7"),
         ("index", "9"),
     ],
 )
@@ -135,6 +145,33 @@ def test_a_damaged_row_is_an_error_wherever_it_is(first, line, place, packed):
     }[place]
     with pytest.raises(DataError, match=f"line {2 if place == 'first' else 8}"):
         read("k,a,b\n" + text, packed)
+
+
+@pytest.mark.parametrize("line", ["Town 9,Ro", "Town 9,12.5 kg,3 m", "Town 9,not measured,lost"])
+def test_a_last_line_with_fields_is_no_note(line):
+    with pytest.raises(DataError, match="line 8"):
+        read(f"k,a,b\n{body('names')}{line}\n")
+
+
+@pytest.mark.parametrize("label", ["Copyright royalties", "Source: coal", "% female", "#1004"])
+def test_a_row_may_be_named_like_a_note(label):
+    rows, line = "Rent,$1.5\nFood,$2\nFuel,$4\n", f"{label},$7\n"
+    for text in (rows + line, line + rows):
+        assert sorted(read("item,amount\n" + text, degree=4).rows.ravel()) == [1.5, 2, 4, 7]
+
+
+def test_a_heading_is_known_from_one_row_and_beside_a_constant_column():
+    heading = "agency\tsite\tday\tflow\n5s\t15s\t20d\t14n\n"
+    for count in (1, 12):
+        rows = "".join(f"USGS\t1646500\t2020-01-{k + 10}\t{k}.5\n" for k in range(count))
+        assert read(heading + rows, columns="flow").n_rows == count
+
+
+def test_a_first_table_with_one_column_of_numbers():
+    text = "k,x\n" + "".join(f"N{k},{k}.5\n" for k in range(20)) + "\nk,a,b\n" + 9 * body()
+    with pytest.raises(DataError, match="several tables.*`max_rows=20`"):
+        read(text)
+    assert read(text, max_rows=5).columns == ("x",)
 
 
 def test_rows_of_gaps_at_either_end_stay_rows():
@@ -197,12 +234,16 @@ def test_wherever_the_text_is_cut(monkeypatch, size, packed, note, most):
         read(text + note + "\n" + text, packed)
 
 
-def test_max_rows_counts_all_the_sources_and_holds_only_those_that_it_reached():
+def test_max_rows_counts_all_the_sources_and_holds_only_those_that_it_reached(caplog):
     frame = sample(300)
     for k in range(3):
         frame[100 * k :][:100].to_csv(f"{k}.csv", index=False)
     coreset = compress("*.csv", "c.npz", max_rows=150, where="a > 0")
     assert coreset.n_rows == (frame.a[:150] > 0).sum() and verify("c.npz", "*.csv")
+    assert (
+        "Only the first 150 rows" in caplog.text
+        and "cut at 150 rows" in run("info", "c.npz").stdout
+    )
     assert merge([coreset, compress("2.csv", where="a > 0")]).node.n_read == 250
     assert len(fit(coreset, "y").predict("*.csv", max_rows=120)) == 120
     for attempt in (lambda: compress(frame, max_rows=0), lambda: StreamingCoreset(max_rows=5)):
