@@ -7,7 +7,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from lmsstream.errors import DataError, NoRowsError, keyword
+from lmsstream.errors import DataError, NoRowsError
+from lmsstream.sources.text import several
 from lmsstream.sources.text.dialect import COMMENT
 from lmsstream.sources.text.header import find_heading
 from lmsstream.sources.text.lines import (
@@ -33,7 +34,6 @@ _CODE_LABEL = re.compile(
     r"t?-?codes?|transform(ation)?s?|factors|.*(code|transform|factor).*:", re.IGNORECASE
 )
 _MOST_CODE_LINES = 3
-_FEWEST_ROWS, _MOST_FACTS = 3, 12  # of a table that another follows, and with one value in each row
 
 
 @dataclass(frozen=True)
@@ -51,17 +51,20 @@ class Layout:
 def find_table(text: str, delimiter: str, options: Options, is_whole: bool) -> Layout:
     """`text` is the start of the file, or `is_whole`."""
     records = list(records_in(text, delimiter, options.skip_rows))
-    if first := _first_table(records, options.max_rows):
+    if first := several.first_table(records, options.max_rows):
         records = [record for record in records if record.line <= first[-1].line]
     records = _shaped(records, delimiter, options, is_whole)
     shape = records[0].shape
     heading = find_heading(records, options)
     header, skipped = heading.header, heading.skipped
-    _refuse_earlier_table([own for own in records if header and own.line < header.line], header)
+    several.refuse_earlier_table(
+        [own for own in records if header and own.line < header.line], header
+    )
     rows = [record for record in records if record.line > skipped and not record.is_comment]
     below = [record for record in _without_notes(rows) if record.is_full]
     if header and not heading.below and is_numbered_line(header, below):
         heading, skipped = heading._replace(below=below[:1]), below.pop(0).last_line
+    several.refuse_facts_above_a_header(below)
     codes = _code_lines(below) if header else []
     skipped = codes[-1].last_line if codes else skipped
     body = [record.cells for record in below[len(codes) :]]
@@ -71,7 +74,8 @@ def find_table(text: str, delimiter: str, options: Options, is_whole: bool) -> L
         cause = (
             f"line {rows[0].line} has {len(rows[0].cells)} fields, and its header {shape.width}."
         )
-        raise DataError(f"{cause} Look there for a quote that is not closed, or check `delimiter`.")
+        fault = DataError if is_whole else NoRowsError  # a pipe's banner may be followed by rows
+        raise fault(f"{cause} Look there for a quote that is not closed, or check `delimiter`.")
     found, second = names_in(heading, body) if header else (None, None)
     names = own_names(found and distinct(found), shape.width, options.names)
     cells = {name: _sampled([row[j] for row in body]) for j, name in enumerate(names)}
@@ -87,7 +91,11 @@ def find_table(text: str, delimiter: str, options: Options, is_whole: bool) -> L
         TOTAL.fullmatch(cell.strip()) for row in body[:-FOOTER_LINES] for cell in row[:3]
     )
     header_lines = tuple(sorted(own.line for own in (header, second) if own))
-    passed = {own.line: "units or labels" for own in heading.below if own is not second}
+    passed = {
+        own.line: "units" if own.is_units else "labels"
+        for own in heading.below
+        if own is not second
+    }
     passed |= {own.line: "codes" for own in codes}
     return Layout(names, kinds, spellings, shape, header_lines, skipped, has_totals, passed)
 
@@ -99,7 +107,9 @@ def _shaped(
     judged = records
     if is_whole:
         last = records[-MOST_NOTES:]
-        notes = len(list(itertools.takewhile(lambda own: not _count_values(own), last[::-1])))
+        notes = len(
+            list(itertools.takewhile(lambda own: not several.count_values(own), last[::-1]))
+        )
         widths = [len(own.cells) for own in records[: len(records) - notes][-2:]]
         if notes < len(last) and len(widths) == 2 and widths[0] == widths[1]:
             judged = records[: len(records) - notes]
@@ -123,50 +133,6 @@ def _without_notes(rows: list[Record]) -> list[Record]:
     tail = list(itertools.takewhile(lambda own: not own.has_values, rows[-MOST_NOTES:][::-1]))
     end = len(rows) - len(tail)
     return rows[: end + count_rows(rows[end:], rows[end - 1].last_line)] if end else rows
-
-
-def _count_values(record: Record) -> int:
-    """Count the numbers and dates in its first cells, up to two."""
-    values = (cell for cell in map(clean, record.cells[:50]) if as_number(cell) or is_date(cell))
-    return len(list(itertools.islice(values, 2)))
-
-
-def _runs(records: list[Record]) -> Iterator[tuple[Record | None, list[Record]]]:
-    """Yield each run of lines that have one width and some values, with the line above it."""
-    above = None
-    plain = (record for record in records if not record.is_comment)
-    for (_, has_values), group in itertools.groupby(
-        plain, lambda own: (len(own.cells), bool(_count_values(own)))
-    ):
-        run = list(group)
-        if has_values:
-            yield above, run
-        above = run[-1]
-
-
-def _is_table(above: Record | None, run: list[Record]) -> bool:
-    """Lines such as `Latitude,45.2` are facts about a table, and not one."""
-    is_headed = above is not None and above.n_filled >= max(len(run[0].cells) - 1, 2)
-    is_wide = all(_count_values(own) > 1 for own in run[:_FEWEST_ROWS])
-    return is_headed and len(run) >= (_FEWEST_ROWS if is_wide else _MOST_FACTS)
-
-
-def _first_table(records: list[Record], max_rows: int | None) -> list[Record] | None:
-    for above, run in _runs(records) if max_rows else ():
-        is_just_so_long = len(run) == max_rows and above is not None and not _count_values(above)
-        if (is_just_so_long and len(run) >= _FEWEST_ROWS) or _is_table(above, run):
-            return run if len(run) >= (max_rows or 0) else None
-    return None
-
-
-def _refuse_earlier_table(titles: list[Record], header: Record | None) -> None:
-    for above, run in _runs(titles):
-        if header and _is_table(above, run):
-            first, later = keyword("max_rows", len(run)), keyword("skip_rows", header.line - 1)
-            raise DataError(
-                f"it holds several tables. Pass {first} for the one that ends on line "
-                f"{run[-1].last_line}, or {later} for the one on line {header.line}."
-            )
 
 
 def _code_lines(rows: list[Record]) -> list[Record]:

@@ -148,7 +148,9 @@ class Record:
     def has_values(self) -> bool:
         """It is a row for certain, even if it was cut short or has another delimiter."""
         numbers, words = self.numbers, self.words
-        if self._is_prose or (self.is_comment and (words or not (self.is_full and numbers))):
+        if self.is_comment:  # as `% female,51%` is not
+            return self.is_full and bool(numbers or words) and all(map(as_number, words))
+        if self._is_prose:
             return False
         if self.is_marked or (numbers and (self.is_full or len(numbers) > len(words))):
             return True
@@ -174,8 +176,10 @@ class Record:
         if len(self.cells) < self.shape.width - 1:
             return False
         words = self.words
-        has_text = len(self._in(range(self.shape.width))) > len(words)
-        is_named_row = has_text and len(set(words)) == 1  # such as `Bob,absent,absent`
+        filled = self._in(range(self.shape.width)).values()
+        has_amounts = any(map(as_number, words)) and not all(map(as_number, filled))
+        # Such are `Bob,absent,absent` and `Bob,12kg,130cm`.
+        is_named_row = len(filled) > len(words) and (len(set(words)) == 1 or has_amounts)
         return self.has_word_for_date or not (is_named_row or all(map(_SPOILT.fullmatch, words)))
 
     def is_note(self, is_apart: bool) -> bool:

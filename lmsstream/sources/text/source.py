@@ -3,7 +3,6 @@
 import codecs
 import itertools
 import logging
-import re
 import time
 from collections.abc import Iterable, Iterator
 
@@ -11,16 +10,12 @@ from lmsstream.errors import DataError, LmsstreamError, NoRowsError, plural
 from lmsstream.sources.feed import TICK, FileFeed, PipeFeed, compression_of
 from lmsstream.sources.location import Location
 from lmsstream.sources.protocol import Partition, Source, reading
-from lmsstream.sources.text import records
+from lmsstream.sources.text import head, records
 from lmsstream.sources.text.dialect import (
-    NOT_TEXT,
     Dialect,
-    detect_dialect,
-    detect_encoding,
-    has_bare_returns,
 )
-from lmsstream.sources.text.json_keys import JsonLayout, find_keys, is_json_lines, lines_with_keys
-from lmsstream.sources.text.layout import Layout, find_table
+from lmsstream.sources.text.json_keys import JsonLayout, find_keys, lines_with_keys
+from lmsstream.sources.text.layout import Layout
 from lmsstream.sources.text.parsing import OTHER_ENCODING, DelimitedParser, Parser
 from lmsstream.sources.text.partitions import BLOCK_BYTES, HELD_BYTES, Backlog, FileRange
 from lmsstream.table.columns import Kind
@@ -33,10 +28,8 @@ _log = logging.getLogger("lmsstream")
 _TAIL_BYTES = 1 << 18
 _HEAD_BYTES = 1 << 18
 _HEAD_LINES = 50
-_MOST_NOTICES = 10
 _MOST_HEAD_BYTES = 4 * MAX_LINE_BYTES
 _PATIENCE = 0.5  # seconds for which a slow pipe's first rows are gathered
-_DELIMITER_NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", " ": "spaces"}
 
 
 class TextSource(Source):
@@ -51,17 +44,16 @@ class TextSource(Source):
         self._arriving = iter(self._pipe or FileFeed(location))
         self._head = b""
         try:
-            self._read_head()
+            self._dialect, self._table = self._read_head()
         except DataError as error:
             raise type(error)(f"Cannot read {self.name}: {error}") from None
         self._has_told_of_notes = False
         if isinstance(self._table, JsonLayout):
-            self._look_for_keys()
+            self._table = self._with_named_keys(self._table)
             self.vectors = self._table.vectors
         else:
-            for line, what in itertools.islice(self._table.passed.items(), _MOST_NOTICES):
-                notice = "Line %d of %s holds %s, not an observation, and is passed over."
-                _log.warning(notice, line, self.name, what)
+            for notice in head.notices(self._table, self.name):
+                _log.warning("%s", notice)
         compression = None if self.live else compression_of(location.read(0, 8))
         self.carries_rows = self.live or bool(compression) or not self._dialect.is_plain
         self._row_bytes = max(len(self._head) / max(self._head.count(b"\n"), 1), 1.0)
@@ -72,9 +64,9 @@ class TextSource(Source):
             self._head = b""
             self._arriving = iter(())
         self.kinds, self.spellings = self._table.kinds, self._table.spellings
-        self.layout = self._describe(compression)
+        self.layout = f"{compression or ''} {head.describe(self._dialect, self._table)}".lstrip()
 
-    def _read_head(self) -> None:
+    def _read_head(self) -> tuple[Dialect, Layout | JsonLayout]:
         began = None
         for data in self._arriving:
             self._head += data
@@ -85,65 +77,29 @@ class TextSource(Source):
             full = size >= _HEAD_BYTES and (lines > _HEAD_LINES or size >= most)
             if full or (self.live and began and lines > 1 and time.monotonic() > began + _PATIENCE):
                 try:
-                    self._understand(whole=False)
-                    has_numbers = Kind.NUMBER in self._table.kinds.values()  # else a banner, so far
-                    if full or has_numbers or isinstance(self._table, JsonLayout):
-                        return None
+                    dialect, table = head.understand(self._head, self._options, is_whole=False)
+                    has_numbers = Kind.NUMBER in table.kinds.values()  # else a banner, so far
+                    if full or has_numbers or isinstance(table, JsonLayout):
+                        return dialect, table
                 except NoRowsError:
                     if size >= _MOST_HEAD_BYTES:
                         raise
-        return self._understand(whole=True)
+        return head.understand(self._head, self._options, is_whole=True)
 
-    def _understand(self, whole: bool) -> None:
-        encoding = codecs.lookup(self._options.encoding or detect_encoding(self._head)).name
-        text = codecs.getincrementaldecoder(encoding)("replace").decode(self._head)
-        text = text.removeprefix("\ufeff")
-        if text.count("\0") > 1 + len(text) // 500:
-            raise DataError(NOT_TEXT)
-        for number, line in enumerate(re.split("\r\n|\r|\n", text), 1):
-            if len(line) > MAX_LINE_BYTES:
-                raise DataError(f"line {number}: {records.TOO_LONG}")
-        if not whole:
-            text = text[: max(text.rfind("\n"), text.rfind("\r")) + 1]
-        self._table: Layout | JsonLayout
-        lines = re.split("\r" if has_bare_returns(text) else "\n", text)
-        if not self._options.delimiter and is_json_lines(lines[self._options.skip_rows :]):
-            self._dialect = Dialect(encoding, records.WHOLE_LINES, has_bare_returns(text))
-            self._table = find_keys(lines, self._options, whole)
-            return
-        self._dialect = detect_dialect(text, encoding, self._options)
-        text = text.replace("\r", "\n") if self._dialect.bare_returns else text
-        tidy = self._dialect.tidy(text.encode()).decode()
-        self._table = find_table(tidy, self._dialect.delimiter, self._options, whole)
-
-    def _look_for_keys(self) -> None:
+    def _with_named_keys(self, table: JsonLayout) -> JsonLayout:
         """A key that the run names may first appear far down, so such lines join the sample."""
-        absent = {*self._options.wanted.names, *self._options.spec.exclude} - {*self._table.kinds}
+        absent = {*self._options.wanted.names, *self._options.spec.exclude} - {*table.kinds}
         if self.live or not absent:
-            return
-        head = next(self._lines([self._head])).decode(errors="replace")
-        lines = [""] * self._table.skipped_lines + head.split("\n")
+            return table
+        first = next(self._lines([self._head])).decode(errors="replace")
+        lines = [""] * table.skipped_lines + first.split("\n")
         for block in self._lines(FileFeed(self._location)):
             if found := lines_with_keys(block, absent):
-                self._table = find_keys(lines := lines + found, self._options)
-                absent -= {*self._table.kinds}
+                table = find_keys(lines := lines + found, self._options)
+                absent -= {*table.kinds}
             if not absent:
-                return
-
-    def _describe(self, compression: str | None) -> str:
-        dialect, table = self._dialect, self._table
-        form = "JSON Lines" if isinstance(table, JsonLayout) else "text"
-        facts = [f"{compression} {form}" if compression else form, dialect.encoding]
-        if isinstance(table, JsonLayout):
-            return ", ".join(facts)
-        facts.append(_DELIMITER_NAMES.get(dialect.delimiter, repr(dialect.delimiter)))
-        if any(spelling.decimal == "," for spelling in table.spellings.values()):
-            facts.append("decimal commas")
-        lines = " and ".join(map(str, table.header_lines))
-        facts.append(f"header on line{'s' * ('and' in lines)} {lines}" if lines else "no header")
-        if table.skipped_lines != max(table.header_lines, default=0):
-            facts.append(f"rows from line {table.skipped_lines + 1}")
-        return ", ".join(facts)
+                break
+        return table
 
     def partitions(self, spec: Spec, leaf_rows: int) -> Iterator[Partition]:
         table, options = self._table, self._options

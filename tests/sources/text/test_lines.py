@@ -131,6 +131,7 @@ def test_notes_under_any_delimiter(delimiter):
         ("index", "9,#DIV/0!,#REF!"),
         ("names", "Town 9,<0.5,<1"),
         ("names", "Town 9,12.5*,13*"),
+        ("names", "Town 9,12kg,130cm"),
         ("names", "Smith, John,4.5,7"),
         ("index", "9"),
     ],
@@ -213,6 +214,15 @@ def test_the_advice_for_a_long_preamble_works():
     with pytest.raises(DataError, match="`skip_rows=3`"):
         read(text)
     assert_is_the_table(read(text, skip_rows=3, exclude="x0"), ("x1", "x2"))
+
+
+def test_a_title_or_a_line_of_facts_as_wide_as_the_table_gets_a_way_on(caplog):
+    rows = "".join(f"{a},{b}\n" for a, b in ROWS)
+    with pytest.raises(DataError, match="line 3 looks like a second header.*`skip_rows=2`"):
+        read("Source,Latitude,Height\nSurvey,40.5,200\nk,a,b\n" + body("index"))
+    read("Report,By the office\na,b\n" + rows)
+    assert "If it is the header, pass `skip_rows=1`" in caplog.text
+    assert_is_the_table(compress("t.csv", skip_rows=1))
 
 
 def test_a_trial_takes_the_table_and_not_the_facts_above_it():
