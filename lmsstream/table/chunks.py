@@ -151,7 +151,8 @@ def is_text(arrow_type: Any) -> bool:
 def is_list(arrow_type: Any) -> bool:
     """Say whether it is a type of lists of numbers."""
     is_any_list = str(arrow_type).startswith(("list", "large_list", "fixed_size_list"))
-    return is_any_list and kind_of_arrow(arrow_type.value_type) in (Kind.NUMBER, Kind.EMPTY)
+    is_flat = is_any_list and not arrow_type.value_type.num_fields
+    return is_flat and kind_of_arrow(arrow_type.value_type) in (Kind.NUMBER, Kind.EMPTY)
 
 
 def is_float32(column: Column) -> bool:

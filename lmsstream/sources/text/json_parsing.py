@@ -21,6 +21,7 @@ from lmsstream.table.spec import Spec
 from lmsstream.table.spelling import Spelling
 
 _INFERRED_ROWS, _INFERRED_BYTES = 1000, 1 << 17
+_MOST_BRACKETS = 2000
 _LISTS = pa.list_(pa.float64())
 
 
@@ -47,6 +48,7 @@ class JsonParser(Parser):
     def parse(self, data: bytes, is_last: bool = False) -> Iterator[ColumnChunk]:
         starts, ends = records.row_spans(data, self.delimiter)
         is_plain = (np.frombuffer(data, np.uint8)[starts] == ord("{")).all() and len(starts)
+        is_plain = is_plain and not _may_nest_deeply(data, starts, ends)
         if is_plain and not records.first_fault(data, self.delimiter):
             with contextlib.suppress(pa.ArrowException):
                 if (chunk := self._read_typed(data, starts)) is not None:
@@ -136,6 +138,13 @@ class JsonParser(Parser):
             for j, (name, own) in enumerate(self._types.items())
         }
         return ColumnChunk(columns, len(rows), self._spellings)
+
+
+def _may_nest_deeply(data: bytes, starts: Ints, ends: Ints) -> bool:
+    """On such a line pyarrow 19 overflows its stack."""
+    is_long = ends - starts > _MOST_BRACKETS
+    spans = zip(starts[is_long].tolist(), ends[is_long].tolist(), strict=True)
+    return any(data.count(b"[", *own) + data.count(b"{", *own) > _MOST_BRACKETS for own in spans)
 
 
 def _type(seen: frozenset[type], is_exact: bool) -> Any:

@@ -100,6 +100,11 @@ def test_a_damaged_line_is_an_error_with_its_number(line, cause, before, short_h
         read(CLEAN * (before + 1) + line + "\n" + CLEAN)
 
 
+def test_deep_lists_under_a_late_key_are_left_out(short_head):
+    line = '{"a": 1, "b": 2, "c": ' + "[" * 600 + "]" * 600 + "}\n"
+    assert read(CLEAN * 300 + line).n_rows == 1201
+
+
 def test_nulls_absent_keys_and_words_for_gaps(short_head):
     gaps = '{"a": 1}\n{"a": null, "b": 1}\n{"a": NaN, "b": 1}\n{"a": "NA", "b": ""}\n{}\n'
     for text in (gaps + CLEAN, CLEAN * 200 + gaps):
