@@ -44,11 +44,12 @@ def _reported(name: str, batches: Iterable[Any]) -> Iterator[Any]:
 
 def open_arrow_object(given: Any, options: Options) -> Source | None:
     """Open a query, a cursor or a dataset. It is read once, as its order may not recur."""
-    with reading(f"the {type(given).__name__}"):
+    name = f"the {type(given).__name__}"
+    with reading(name):
         batches = _batches_of(given)
     if batches is None:
         return None
-    source = ChunkSource(_reported(f"the {type(given).__name__}", batches), options, CHUNKS_NAME)
+    source = ChunkSource(_reported(name, batches), options, CHUNKS_NAME)
     source.identity = dataclasses.replace(source.identity, piped=isinstance(given, Iterator))
     return source
 
@@ -59,9 +60,8 @@ def _batches_of(given: Any) -> Iterable[Any] | None:
         return _of_dataset(given)
     if hasattr(kind, "to_arrow_reader"):  # DuckDB, whose own batches have a million rows
         return given.to_arrow_reader(_BATCH_ROWS)
-    if hasattr(kind, "__arrow_c_stream__") and not hasattr(
-        kind, "__array__"
-    ):  # else it is flattened
+    is_array = hasattr(kind, "__array__")  # whose stream would be flattened
+    if hasattr(kind, "__arrow_c_stream__") and not is_array:
         import pyarrow as pa
 
         return pa.RecordBatchReader.from_stream(given)

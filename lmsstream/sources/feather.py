@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from lmsstream.errors import DataError, RowError
 from lmsstream.sources.columnar import ColumnarSource, opened
+from lmsstream.sources.feed import checked
 from lmsstream.sources.location import Location
 from lmsstream.sources.protocol import CHUNK_BYTES, Partition, reading
 from lmsstream.table.chunks import Chunk, ColumnChunk
@@ -70,8 +71,7 @@ class _Batches(Partition):
 
     def chunks(self) -> Iterator[Chunk]:
         with self._table() as table:
-            for batch in filter(len, map(table.get_batch, self.numbers)):
-                batch.validate(full=True)  # Arrow trusts a file's offsets, and would read past them
+            for batch in map(checked, filter(len, map(table.get_batch, self.numbers))):
                 columns = {name: batch.column(own) for name, own in self.columns.items()}
                 yield ColumnChunk(columns, batch.num_rows, self.spellings)
 

@@ -24,13 +24,14 @@ _READ_BYTES = 1 << 18
 IDLE = b""
 ARROW_STREAM, FEATHER = b"\xff\xff\xff\xff", b"ARROW1"
 _AHEAD, _BATCHES_AHEAD = 64, 2  # reads, and record batches
-_NEED_A_FILE = (b"PAR1\x15", b"\x89HDF", b"\x93NUMPY", b"PK\x03\x04", b"CDF\x01", b"CDF\x02")
+NEED_A_FILE = (b"PAR1\x15", b"\x89HDF", b"\x93NUMPY", b"CDF\x01", b"CDF\x02")  # to seek in
+ZIP = b"PK\x03\x04"
 _MAGIC = {
     b"\x1f\x8b": "gzip",
     b"BZh": "bzip2",
     b"\xfd7zXZ": "xz",
     b"\x28\xb5\x2f\xfd": "zstd",
-    b"PK\x03\x04": "zip",
+    ZIP: "zip",
 }
 
 
@@ -57,13 +58,14 @@ def unpacked(file: Any, stack: contextlib.ExitStack) -> Any:
     return openers[compression](file) if compression else file
 
 
+def checked(batch: Any) -> Any:
+    batch.validate(full=True)  # Arrow trusts a file's offsets, and would read past them
+    return batch
+
+
 def batches_in(file: Any) -> Iterator[Any]:
     """Yield the record batches of a Feather file, or of one Arrow stream after another."""
     import pyarrow as pa
-
-    def checked(batch: Any) -> Any:
-        batch.validate(full=True)  # Arrow trusts the offsets, and would read past them
-        return batch
 
     if not file.peek(8).startswith(FEATHER):
         while file.peek(1):
@@ -112,7 +114,7 @@ class PipeFeed:
             # Not sys.stdin: a thread that waits on that one stops Python from exiting.
             raw = io.FileIO(0, closefd=False) if location.path == "-" else io.FileIO(location.path)
             with io.BufferedReader(raw) as file:
-                if file.peek(8).startswith(_NEED_A_FILE):
+                if file.peek(8).startswith((*NEED_A_FILE, ZIP)):
                     raise DataError("A pipe can carry text and Arrow only. Name the file instead.")
                 stream = unpacked(file, contextlib.ExitStack())
                 refuse_foreign(location.name, head := stream.peek(8))

@@ -11,7 +11,15 @@ from typing import Any
 
 from lmsstream.errors import DataError, NoRowsError, UsageError
 from lmsstream.sources import foreign
-from lmsstream.sources.feed import ARROW_STREAM, FEATHER, PipeFeed, compression_of, unpacked
+from lmsstream.sources.feed import (
+    ARROW_STREAM,
+    FEATHER,
+    NEED_A_FILE,
+    ZIP,
+    PipeFeed,
+    compression_of,
+    unpacked,
+)
 from lmsstream.sources.keys import Keys, values_in
 from lmsstream.sources.listing import locations_of
 from lmsstream.sources.location import ZARR_MARKS, Location, is_delta
@@ -150,13 +158,13 @@ def _format(location: Location) -> str:
             return form
     if _is_hdf5(location, head):
         return "hdf5"
-    if head.startswith(b"PK\x03\x04") and _is_zipped_zarr(location):
+    if head.startswith(ZIP) and _is_zipped_zarr(location):
         return "zarr"
     if compression_of(head):
         # The reader of text says where the damage is, after the rows before it.
         with contextlib.suppress(Exception), contextlib.ExitStack() as stack:
             head = unpacked(stack.enter_context(location.open()), stack).read(_HEAD_BYTES)
-        if head.startswith((_HDF5, b"PAR1\x15", b"CDF\x01", b"CDF\x02", b"\x93NUMPY")):
+        if head.startswith(NEED_A_FILE):
             raise DataError(f"{location.name} holds a binary file in an archive. Unpack it first.")
     foreign.refuse_foreign(location.name, head)
     return "arrow" if head.startswith((ARROW_STREAM, FEATHER + b"\0")) else "text"

@@ -24,7 +24,8 @@ def ends_of(metadata: Any, columns: Mapping[str, str], kinds: Kinds) -> dict[str
     found = {}
     for name, stored in columns.items():
         if paths.count(stored) == 1:
-            each = [group.column(paths.index(stored)).statistics for group in groups]
+            place = paths.index(stored)
+            each = [group.column(place).statistics for group in groups]
             known = [own if own is not None and own.has_min_max else None for own in each]
             field = schema.field(stored).type
             is_ordered = any(own is not None for own in known) and not (

@@ -164,9 +164,8 @@ def _judged(
         has_numbers = not types[name].isdisjoint((int, float))
         is_stray = len(set(texts[name])) <= 4  # words that mark gaps, which will be errors
         kinds[name] = Kind.NUMBER if has_numbers and is_stray else kind
-    nested = (name for name, kind in kinds.items() if kind == Kind.NUMBER and len(paths[name]) > 1)
-    kinds |= dict.fromkeys(list(nested), Kind.NESTED)
-    kinds |= {name: Kind.NESTED for name in kinds if kinds[name] == Kind.EMPTY and paths[name][1:]}
+    inner = (name for name, path in paths.items() if len(path) > 1)
+    kinds |= {name: Kind.NESTED for name in inner if kinds[name] in (Kind.NUMBER, Kind.EMPTY)}
     lengths = {name: _length(values[name]) for name in kinds if kinds[name] == Kind.VECTOR}
     found, vectors = with_elements(with_saved_index(kinds), lengths)
     return JsonLayout(paths, types, found, spellings, vectors, skipped)

@@ -215,8 +215,9 @@ class TextSource(Source):
             cause = OTHER_ENCODING if isinstance(error, UnicodeError) else cause
             line = backlog.next_line
             raise DataError(f"{self.name}, at or after line {line}: {cause}") from error
-        last = backlog.rest(has_ended=not (self._pipe and self._pipe.was_cut))
-        if not (self._pipe and self._pipe.was_cut):
+        has_ended = not (self._pipe and self._pipe.was_cut)
+        last = backlog.rest(has_ended)
+        if has_ended:
             self._tell_of_notes(backlog.after(last))
         last.is_last = True
         last.share = 1 - share
