@@ -4,6 +4,7 @@ import time
 
 from benchmarks import tables
 from benchmarks.measure import LMSSTREAM, Setup, peak_bytes, print_row
+from lmsstream.coreset.node import Needs
 from lmsstream.pipeline.inputs import Inputs
 from lmsstream.pipeline.memory import Workload
 from lmsstream.table.options import Options
@@ -30,7 +31,9 @@ def run(setup: Setup) -> None:
         for rows in sizes:
             if setup.only in (name := " ".join([f"{form}, {rows / 1e6:g}M × {width}", *flags])):
                 path = tables.write(setup.scratch, form, setup.rows(rows), width, levels)
-                work = Workload.of(Inputs.open(path, Options.of(options))).grown(width, levels)
+                work = Workload.of(Inputs.open(path, Options.of(options))).grown(
+                    Needs(width, levels)
+                )
                 projected, began = work.peak_bytes(2), time.perf_counter()
                 peak = peak_bytes(
                     *LMSSTREAM,

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from lmsstream.coreset.stream import StreamingCoreset
     from lmsstream.coreset.value import Coreset, load
     from lmsstream.kernel.recombination import caratheodory
-    from lmsstream.model import Model, fit, load_model, predict
+    from lmsstream.model import Model, fit, load_model, predict, score
     from lmsstream.models.bridge.estimator import fit_estimator
     from lmsstream.models.bridge.regressor import CoresetRegressor
     from lmsstream.pipeline.compression import compress
@@ -30,14 +30,14 @@ _HOMES = {
     "coreset.stream": ["StreamingCoreset"],
     "coreset.value": ["Coreset", "load"],
     "kernel.recombination": ["caratheodory"],
-    "model": ["Model", "fit", "load_model", "predict"],
+    "model": ["Model", "fit", "load_model", "predict", "score"],
     "models.bridge.estimator": ["fit_estimator"],
     "models.bridge.regressor": ["CoresetRegressor"],
     "pipeline.compression": ["compress"],
     "pipeline.verification": ["verify"],
 }
 __all__ = ["Coreset", "StreamingCoreset", "caratheodory", "compress", "load", "merge", "verify"]
-__all__ += ["CoresetRegressor", "Model", "fit", "fit_estimator", "load_model", "predict"]
+__all__ += ["CoresetRegressor", "Model", "fit", "fit_estimator", "load_model", "predict", "score"]
 __all__ += ["DataError", "LmsstreamError", "NotExactError", "NumericalError", "RunError"]
 __all__ += ["UsageError", "__version__"]
 

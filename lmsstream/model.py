@@ -4,27 +4,44 @@ import contextlib
 import functools
 import json
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from lmsstream import files
 from lmsstream.arrays import Floats
-from lmsstream.coreset.request import request_for
+from lmsstream.coreset.request import Naming, names_in, request_for
 from lmsstream.coreset.value import as_coreset, is_coreset
 from lmsstream.errors import MALFORMED, DataError, UsageError
 from lmsstream.files import PathLike
 from lmsstream.frozen import frozen
 from lmsstream.models import json_form
-from lmsstream.models.results import INTERCEPT, ByGroup, ByTarget, Ols, Regression, Result
+from lmsstream.models.results import (
+    INTERCEPT,
+    ByGroup,
+    ByTarget,
+    Ols,
+    Regression,
+    Result,
+    Unfitted,
+    classes_of,
+)
 from lmsstream.models.settings import Settings
+from lmsstream.pipeline.progress import Progress
 from lmsstream.plain import to_plain
 from lmsstream.report.plots import plot
-from lmsstream.report.summary import summarise
+from lmsstream.report.summary import as_html, summarise
+from lmsstream.table.labels import typed_labels
 from lmsstream.table.options import RUNNING, Options
+
+if TYPE_CHECKING:
+    import pandas
+    from matplotlib.figure import Figure
+
+    from lmsstream.models.scores import Score
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,11 +86,39 @@ class Model:
 
     @property
     def covariance(self) -> Floats | None:
-        """OLS has one, of shape (terms, terms), with NaN where undetermined. A file keeps none."""
+        """OLS has one, of shape (terms, terms), with NaN where undetermined."""
         if not isinstance(self.result, Ols):
             raise AttributeError
-        matrix = self.result.covariance.matrix
-        return matrix if matrix is None or self.result.has_one_intercept else matrix[1:, 1:]
+        return self.result.covariance_matrix
+
+    def test(self, hypothesis: str) -> Any:
+        """Test restrictions such as "a = b, c = 0", or all the levels of a category, by its name.
+
+        The result has the F `statistic` and its `p_value`, under the model's own kind of errors.
+        A model with groups or several targets gives a mapping from their names.
+        """
+        from lmsstream.models.wald import root_of, with_tests
+
+        def found(own: Result) -> Any:
+            members = (item for item in own.members.items() if not isinstance(item[1], Unfitted))
+            return own.tests[0] if isinstance(own, Ols) else {name: found(m) for name, m in members}
+
+        fitted = (own for own in self.result.singles() if not isinstance(own, Unfitted))
+        root_of(next(fitted, self.result), "Tests")
+        return found(with_tests(self.result, [hypothesis]))
+
+    def score(self, data: Any, **options: Any) -> "Score":
+        """Give the squared error and R² on a coreset or a source. See `lmsstream.score`."""
+        return score(self, data, **options)
+
+    def to_frame(self) -> "pandas.DataFrame":
+        """Give the table, with a row for each term of each group and target."""
+        from lmsstream.report.frames import to_frame
+
+        return to_frame(self.result)
+
+    def _repr_html_(self) -> str:
+        return as_html(self.result)
 
     def to_dict(self) -> dict[str, Any]:
         return json_form.to_json(self.result)
@@ -82,19 +127,22 @@ class Model:
         """Give the table that the command prints."""
         return summarise(self.result)
 
-    def predict(self, data: Any, **options: Any) -> Floats:
+    def predict(
+        self, data: Any, *, interval: float | None = None, progress: Progress = None, **options: Any
+    ) -> Any:
         """Predict each row of anything that `compress` reads; NaN where an input is missing.
 
-        The shape is (n,), or (n, outputs) for several targets and for PCA. Columns are matched by
-        name. An array's are taken in the order of `features`.
+        The shape is (n,), or (n, outputs) for several targets and for PCA. With an `interval`, such
+        as 0.95, each prediction is followed by its lower and upper end. A classifier gives labels.
+        Columns are matched by name. An array's are taken in the order of `features`.
         """
         from lmsstream.models.prediction import predict_array
 
-        return predict_array(self.result, data, options)
+        return predict_array(self.result, data, interval, progress, options)
 
-    def plot(self, path: PathLike) -> None:
-        """Draw what suits the model, as PNG, SVG or PDF."""
-        plot(self.result, path)
+    def plot(self, path: PathLike | None = None) -> "Figure":
+        """Draw what suits the model. With a path, it is also saved as PNG, SVG or PDF."""
+        return plot(self.result, path)
 
     def save(self, path: PathLike) -> None:
         with files.replacing(path) as file:
@@ -112,6 +160,9 @@ def fit(
     *,
     formula: str | None = None,
     reference: Mapping[str, Any] | str | Sequence[str] | None = None,
+    endog: str | Sequence[str] | None = None,
+    instruments: str | Sequence[str] | None = None,
+    test: str | Sequence[str] | None = None,
     model: str = "ols",
     alpha: float | Sequence[float] | None = None,
     l1_ratio: float | None = None,
@@ -150,23 +201,27 @@ def fit(
         pooled=pooled,
         fixed_effects=fixed_effects,
         cluster=cluster,
+        tests=names_in(test),
     )
+    naming = Naming(target, features, formula, endog, instruments)
     given = {name: value for name, value in options.items() if value is not None}
     if is_coreset(source):
-        for name in given.keys() - {"progress"}:
-            if name not in RUNNING:
-                Options.of({name: None})  # which refuses a name that is no option at all
-            raise UsageError(
-                f"`{name}` is for a source, and this is a coreset. Give it to compress."
-            )
+        _require_none_for_a_source(given)
         coreset = as_coreset(source)
     else:
         from lmsstream.models.from_source import coreset_for
 
-        coreset = coreset_for(source, target, features, formula, reference, settings, given)
-        formula = None  # the coreset holds it, with its point spelt out
-    request = request_for(coreset.node.spec, target, features, formula)
+        coreset = coreset_for(source, naming, reference, settings, given)
+        naming = naming._replace(formula=None)  # the coreset holds it, with its point spelt out
+    request = request_for(coreset.node.spec, naming)
     return Model(fit_coreset(coreset, request, reference, complete_cases, settings))
+
+
+def _require_none_for_a_source(given: Mapping[str, Any]) -> None:
+    for name in given.keys() - {"progress"}:
+        if name not in RUNNING:
+            Options.of({name: None})  # which refuses a name that is no option at all
+        raise UsageError(f"`{name}` is for a source, and this is a coreset. Give it to compress.")
 
 
 def predict(
@@ -174,28 +229,57 @@ def predict(
     source: Any,
     out: PathLike,
     *,
+    interval: float | None = None,
+    keep: str | Sequence[str] | None = None,
     overwrite: bool = False,
-    progress: Callable[[int, float], None] | None = None,
+    progress: Progress = None,
     **options: Any,
 ) -> int:
     """Write one row of predictions for each row of `source`, as CSV or Parquet, and count them.
 
-    The keyword arguments are `compress`'s for reading. `Model.predict` gives an array instead.
-    Without `overwrite`, only earlier predictions are replaced.
+    `interval` adds the ends of a prediction interval at that level, and `keep` some of the source's
+    columns. The other keyword arguments are `compress`'s for reading. `Model.predict` gives an
+    array instead. Without `overwrite`, only earlier predictions are replaced.
     """
-    from lmsstream.models.prediction import output_names, predict_each
-    from lmsstream.report.predictions import holds_predictions, writing
+    from lmsstream.models.prediction import Wishes, output_names, predict_each
+    from lmsstream.report.predictions import has_types, holds_predictions, writing
     from lmsstream.sources.listing import locations_of
 
-    earlier = out if holds_predictions(out) else None
-    locations = locations_of(source, allow_repeats=True, own_output=earlier)
+    kept = names_in(keep)
+    is_ours = functools.partial(holds_predictions, keep=kept)
+    locations = locations_of(source, allow_repeats=True, own_output=out if is_ours(out) else None)
     paths = [location.path for location in locations or ()]
     files.check_output(out, paths if isinstance(model, Model) else [model, *paths])
     if not overwrite:
-        files.require_own_kind(out, "a file of predictions", holds_predictions)
-    result = (model if isinstance(model, Model) else load_model(model)).result
-    with writing(out, output_names(result)) as write:
-        return predict_each(result, locations or source, options, write, progress)
+        files.require_own_kind(out, "a file of predictions", is_ours)
+    result = _result_of(model)
+    classes = typed_labels(classes_of(result)) if result.model == "classifier" else ()
+    wishes = Wishes(interval, kept, has_types(out))
+    with writing(out, output_names(result, interval), kept, classes) as write:
+        return predict_each(result, locations or source, options, write, wishes, progress)
+
+
+def score(
+    model: Model | PathLike, data: Any, *, complete_cases: bool = False, **options: Any
+) -> "Score":
+    """Give the model's `mse`, `r2` and `n_rows` on a coreset or a source, exactly.
+
+    On a source a classifier has its `accuracy` too. A source takes `compress`'s keyword arguments
+    for reading and running, and `where`, `weights` or `freq_weights` in place of the model's own.
+    """
+    given = {name: value for name, value in options.items() if value is not None}
+    if is_coreset(data):
+        from lmsstream.models.coreset_scores import score_coreset
+
+        _require_none_for_a_source(given)
+        return score_coreset(_result_of(model), as_coreset(data), complete_cases)
+    from lmsstream.models.source_scores import score_source
+
+    return score_source(_result_of(model), data, given)
+
+
+def _result_of(model: Model | PathLike) -> Result:
+    return (model if isinstance(model, Model) else load_model(model)).result
 
 
 def load_model(path: PathLike) -> Model:

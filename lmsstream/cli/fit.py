@@ -14,7 +14,12 @@ from lmsstream.cli.terminal import progress_bar, show
 @flags.names("--target", "The column to predict, or several.", "COLUMN")
 @flags.names("--features", "Default: every other column.")
 @flags.repeated("--reference COLUMN=LEVEL", "The level to leave out. Default: the first.")
-@flags.choice("--model", "ols ridge lasso elasticnet pca", "Default: ols.", default="ols")
+@flags.names("--endog", "Features to instrument, for two-stage least squares.")
+@flags.names("--instruments", "Their instruments.")
+@flags.repeated("--test HYPOTHESIS", "Such as 'a = b, c = 0', or a category's name.")
+@flags.choice(
+    "--model", "ols ridge lasso elasticnet pca classifier", "Default: ols.", default="ols"
+)
 @flags.repeated("--alpha A", "A penalty to choose among. Default: the best of 100.", float)
 @flags.value("--l1-ratio R", "The lasso's share in an elastic net. Default: 0.5.", float)
 @flags.value("--components K", "For PCA. Default: all.", int)
@@ -24,7 +29,7 @@ from lmsstream.cli.terminal import progress_bar, show
 @flags.value(
     "--poly 2", "Add all squares and products. A coreset needs --degree 4.", int, default=1
 )
-@flags.switch("--complete-cases", "Accept rows lost to gaps in columns the model does not use.")
+@flags.complete_cases
 @flags.switch("--pooled", "One model for all groups.")
 @flags.switch("--fixed-effects", "One model, with an intercept for each group.")
 @flags.switch("--cluster", "Standard errors clustered by group.")
@@ -49,23 +54,12 @@ def command(
 
     A source takes the flags of compress, and only the model's columns are read.
     """
-    from lmsstream.coreset.value import is_coreset
     from lmsstream.files import check_output, require_own_kind
     from lmsstream.model import fit, is_model
     from lmsstream.report.plots import is_plot, require_drawable
 
-    source: Any = paths[0]
-    inputs = list(paths)
-    if len(paths) > 1 and any(map(is_coreset, paths)):
-        raise click.UsageError(
-            f"fit takes one coreset, not {' '.join(paths)}. Merge several first."
-        )
-    if not is_coreset(source):
-        from lmsstream.sources.listing import locations_of
-
-        source = locations_of(paths, options["allow_repeats"])
-        inputs = [location.path for location in source]
-    options["allow_repeats"] = options["allow_repeats"] or None
+    source = flags.coreset_or_sources(paths, options)
+    inputs = [own.path for own in source] if isinstance(source, list) else [source]
     for path in filter(None, (out, plot)):
         check_output(path, inputs)
     if plot:

@@ -69,6 +69,9 @@ def command(name: str) -> Decorator:
 overwrite = switch("--overwrite", "Replace an output that could not be made again.")
 allow_repeats = switch("--allow-repeats", "Count a source although it seems to be counted already.")
 keep_values = repeated("--keep-values [COLUMN=]TOKEN", "A value that looks like a gap but is data.")
+complete_cases = switch(
+    "--complete-cases", "Use only the rows that have all the coreset's columns."
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 scheduler = value("--scheduler ADDRESS", "Run on this Dask cluster.")
 
@@ -89,14 +92,23 @@ reading = _together(
 
 formula = value("--formula FORMULA", "The model, such as 'log(y) ~ a * b + C(g)'.")
 
+weighting = _together(
+    value("--weights COLUMN", "Precision weights, as in WLS."),
+    value("--freq-weights COLUMN", "How many observations each row stands for."),
+)
+
 keeping = _together(
     names("--columns", "The columns to keep. Default: every numeric one."),
     names("--exclude", "Columns to leave out."),
     names("--categorical", "Columns to expand to an indicator for each level."),
     repeated("--derive NAME=EXPRESSION", "A new column, such as 'ratio=a / b'."),
     value("--where EXPRESSION", "Keep only the rows that meet a condition, such as 'year > 2000'."),
-    value("--weights COLUMN", "Precision weights, as in WLS."),
-    choice("--missing", "drop error", "What to do with an incomplete row. Default: drop."),
+    weighting,
+    choice(
+        "--missing",
+        "keep drop error",
+        "What to do with an incomplete row. Default: keep it for the models that it can serve.",
+    ),
     value("--folds K", "Keep a coreset for each of K folds, for cross-validation.", int),
     choice("--fold-rule", "interleave blocks", "How rows go to folds. Default: interleave."),
     value("--fold-by COLUMN", "Take the folds from a column."),
@@ -113,3 +125,20 @@ resources = _together(
     value("--workers N", "Default: every core that fits in memory.", click.IntRange(1)),
     value("--memory SIZE", "Such as 512MB. Default: half of the machine's."),
 )
+
+
+def coreset_or_sources(paths: tuple[str, ...], options: dict[str, Any]) -> Any:
+    """Give the one coreset's path, or a list of the sources' locations."""
+    from lmsstream.coreset.value import is_coreset
+
+    options["allow_repeats"] = options["allow_repeats"] or None  # which a coreset does not take
+    if not any(map(is_coreset, paths)):
+        from lmsstream.sources.listing import locations_of
+
+        return locations_of(paths, bool(options["allow_repeats"]))
+    if len(paths) > 1:
+        name = click.get_current_context().command.name
+        raise click.UsageError(
+            f"{name} takes one coreset, not {' '.join(paths)}. Merge several first."
+        )
+    return paths[0]

@@ -11,6 +11,7 @@ from lmsstream.table.columns import Kind
 Facts = Mapping[str, Any]
 _UNITS_APPLIED = {"%": "%, divided by 100", "‰": "‰, divided by 1,000"}
 _MOST_SOURCES = 10
+_MOST_SCORES = 30
 
 
 def _some(items: list[str], most: int = 30) -> str:
@@ -43,6 +44,7 @@ def coreset_lines(path: str, facts: Facts, names_columns: bool = True) -> Iterat
         plural(len(facts["columns"]), "column"): True,
         plural(facts["folds"], "fold"): facts["folds"],
         f"{plural(facts['n_groups'], 'group')} by {facts['by']}": facts["by"],
+        f"counted by {facts['freq_weights']}": facts["freq_weights"],
         "degree 4": facts["degree"] == 4,
         "a sketch": facts["method"] == "sketch",
     }
@@ -54,7 +56,15 @@ def coreset_lines(path: str, facts: Facts, names_columns: bool = True) -> Iterat
     if gaps := facts["missing_by_column"]:
         counts = [f"{name} {gaps[name]:,}" for name in sorted(gaps, key=lambda name: -gaps[name])]
         rows = plural(facts["n_dropped"] - facts["n_zero_weight"], "incomplete row")
-        yield f"Dropped: {rows}. Missing: {_some(counts)}"
+        if facts["n_incomplete_kept"]:
+            yield f"Set apart: {rows}. Missing: {_some(counts)}"
+            patterns = plural(facts["n_patterns"], "pattern")
+            yield (
+                f"{facts['n_incomplete_kept']:,} of them are kept, in {patterns} of gaps, for "
+                "models without the missing columns."
+            )
+        else:
+            yield f"Dropped: {rows}. Missing: {_some(counts)}"
     if facts["n_zero_weight"]:
         yield f"Dropped: {plural(facts['n_zero_weight'], 'row')} of weight zero"
 
@@ -65,8 +75,27 @@ def moment_lines(path: str, facts: Facts) -> Iterator[str]:
     yield f"From: {_some(facts['sources'], 5)}{cuts}"
     yield ""
     keys = [key for key in ("mean", "std", "skewness", "excess_kurtosis") if key in facts]
-    rows = ((name, *(figure(facts[key][name], 8) for key in keys)) for name in facts["columns"])
+    rows = ((name, *(figure(facts[key][name], 8) for key in keys)) for name in facts["mean"])
     yield from columns([("column", *(key.replace("_", " ") for key in keys)), *rows])
+
+
+def score_lines(facts: Facts) -> Iterator[str]:
+    keys = {"n_rows": "rows", "accuracy": "accuracy", "mse": "MSE", "rmse": "RMSE", "r2": "R²"}
+    keys = {key: heading for key, heading in keys.items() if key in facts}
+    members = {**facts.get("targets", {}), **facts.get("groups", {})}
+    named = [("all", facts), *list(members.items())[:_MOST_SCORES]]
+    rows = [
+        (name, f"{own['n_rows']:,}", *(figure(own[key], 8) for key in list(keys)[1:]))
+        for name, own in named
+    ]
+    yield from columns([("", *keys.values()), *rows])
+    if len(members) > _MOST_SCORES:
+        yield f"The JSON has {len(members) - _MOST_SCORES:,} more."
+    if "weights" in facts:
+        yield f"Weighted by {facts['weights']}"
+    yield from expression_lines({}, facts.get("where"), facts.get("n_filtered"))
+    if facts["n_dropped"]:
+        yield f"Dropped: {plural(facts['n_dropped'], 'row')} with a gap, no weight or no model"
 
 
 def source_lines(facts: Facts) -> Iterator[str]:

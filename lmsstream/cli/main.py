@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 import click
 
-from lmsstream.cli import compress, fit, info, merge, predict, verify
+from lmsstream.cli import compress, fit, info, merge, predict, score, verify
 from lmsstream.cli.keywords import as_flags
 from lmsstream.cli.terminal import say
 from lmsstream.errors import LmsstreamError, UsageError
@@ -32,7 +32,7 @@ def main() -> None:
     """
 
 
-for module in (compress, fit, predict, info, merge, verify):
+for module in (compress, fit, predict, score, info, merge, verify):
     main.add_command(module.command)
 
 

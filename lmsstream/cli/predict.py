@@ -11,6 +11,8 @@ from lmsstream.errors import plural
 @click.argument("model", metavar="MODEL")
 @click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
 @flags.value("--out -o FILE", "The predictions, as .csv or .parquet.", required=True)
+@flags.value("--interval LEVEL", "Add an interval for a new observation, such as 0.95.", float)
+@flags.names("--keep", "Columns of the source to write beside the predictions.")
 @flags.reading
 @flags.overwrite
 @flags.as_json

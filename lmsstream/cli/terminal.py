@@ -3,13 +3,13 @@
 import contextlib
 import json
 import sys
-import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import click
 
 from lmsstream.errors import without_secrets
+from lmsstream.pipeline.progress import Report, bar
 from lmsstream.plain import to_plain
 from lmsstream.report.display import printable
 
@@ -25,28 +25,6 @@ def show(as_json: bool, result: Mapping[str, Any], lines: Iterable[str]) -> None
         click.echo("\n".join(map(printable, lines)))
 
 
-@contextlib.contextmanager
-def progress_bar(verb: str) -> Iterator[Callable[[int, float], None] | None]:
-    """Show the rows, the rate and the time left, on a terminal only."""
-    if not sys.stderr.isatty():
-        yield None
-        return
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
-
-    columns = (verb, BarColumn(), TextColumn("{task.description}"), TimeRemainingColumn(), "left")
-    console = Console(stderr=True)
-    with Progress(*columns, console=console, transient=True, refresh_per_second=4) as bar:
-        task = bar.add_task("starting", total=None)
-        first = None
-
-        def update(rows: int, share: float) -> None:
-            nonlocal first
-            first = first or (rows, time.monotonic())  # a resumed run starts with rows in hand
-            rate = (rows - first[0]) / max(time.monotonic() - first[1], 1e-3)
-            speed = f", {rate:,.0f} rows/s" if rate else ""
-            text = f"{rows:,} rows{speed}"
-            total = 1 if share else None
-            bar.update(task, description=text, completed=share, total=total, refresh=True)
-
-        yield update
+def progress_bar(verb: str) -> contextlib.AbstractContextManager[Report | None]:
+    """A command shows its progress on a terminal only."""
+    return bar(verb) if sys.stderr.isatty() else contextlib.nullcontext()

@@ -4,9 +4,13 @@ import contextlib
 import copy
 import dataclasses
 import enum
+import functools
+
+import numpy as np
 
 from lmsstream.coreset.cells import Survivors, thinned
-from lmsstream.coreset.node import Node, Room
+from lmsstream.coreset.incomplete import Incomplete, is_within_limit
+from lmsstream.coreset.node import Needs, Node, Room
 from lmsstream.coreset.parts import METHODS
 from lmsstream.coreset.reducer import Reducer
 from lmsstream.coreset.summing import StandingSum
@@ -17,7 +21,7 @@ from lmsstream.kernel.selection import NotFiniteError, Selection
 from lmsstream.kernel.sizes import MAX_BOOSTED_WIDTH, feature_count, node_size
 from lmsstream.table.dropped import Dropped
 from lmsstream.table.identity import Trace, checksum_of, opening_of
-from lmsstream.table.limits import AUTO_ROWS_COLUMNS
+from lmsstream.table.limits import AUTO_ROWS_COLUMNS, MAX_GAP_PATTERNS
 from lmsstream.table.marks import extents_of
 from lmsstream.table.prepare import Batch, Position
 from lmsstream.table.spec import WEIGHT_ARGUMENT, Levels, Spec
@@ -74,7 +78,7 @@ class Compressor(Reducer[Node]):
         own.leaf_rows = min(
             self.leaf_rows, max(_SUMMED_LEAF_BYTES // (8 * width), least_rows(width))
         )
-        own._standing = StandingSum()
+        own._standing = StandingSum(spec.freq_weights is not None)
         return own
 
     def finished(self, root: Node) -> Node:
@@ -101,21 +105,55 @@ class Compressor(Reducer[Node]):
         )
 
     def _screened(self, batch: Batch) -> Node:
-        if batch.block.weights is None and not batch.block.labels:
+        block = batch.block
+        if block.weights is None and not block.labels and block.may_be_finite:
             with contextlib.suppress(NotFiniteError):  # clean rows need no pass to look for gaps
                 return self._reduced(dataclasses.replace(batch, is_trusted=True), {}, None)
+        node = self._complete(batch)
+        if not len(batch.patterns):
+            return node
+        return dataclasses.replace(node, incomplete=self._incomplete(batch, node.parts.method))
+
+    def _incomplete(self, batch: Batch, method: str) -> Incomplete | None:
+        """Reduce the rows that have gaps as a table of their own, by the complete rows' method."""
+        spec = self.spec
+        if spec.missing != "keep" or len(batch.patterns) > MAX_GAP_PATTERNS:
+            return None
+        rows, own = batch.incomplete()
+        levels = own.levels()
+        width = spec.width(levels)
+        is_sketch = "sketch" in (method, spec.method_for(width))
+        keys, _, edges = own.split()
+        if not is_within_limit(spec, levels, keys, np.diff(edges), is_sketch):
+            return None
+        kept = width + 1 if is_sketch else node_size(width, spec.degree, len(keys))
+        numbers = int(np.minimum(np.diff(edges), kept).sum()) * (width + 2)
+        self.empty.require_room(Needs(width, 0, len(keys), numbers, len(rows) * (width + 8)))
+        node = (self._as_sketch if is_sketch else self._as_rows)._complete(own)
+        extents = {**node.extents, **own.block.extents}
+        return Incomplete(node.parts.found_at(rows), node.levels, extents, node.weighted)
+
+    @functools.cached_property
+    def _as_sketch(self) -> "Compressor":
+        return Compressor(dataclasses.replace(self.spec, method="sketch"), self._leaves)
+
+    @functools.cached_property
+    def _as_rows(self) -> "Compressor":
+        return Compressor(dataclasses.replace(self.spec, method="rows"), self._leaves)
+
+    def _complete(self, batch: Batch) -> Node:
         batch.check()
         levels = batch.levels()
         self.spec.check_levels(levels)
         width = self.spec.width(levels)
-        self.empty.require_room(width, 0)
+        self.empty.require_room(Needs(width))
         step = rows_per_leaf(self.spec, width, self._leaves)
         survivors = thinned(batch, width, step) if self.spec.categorical else None
         if survivors or len(batch) <= step:
             return self._reduced(batch, levels, survivors)
         tree: Tree[Node] = Tree()  # its indicators would take more memory than a leaf may
         for first in range(0, len(batch), step):
-            tree = tree.push(self._screened(batch[first : first + step]))
+            tree = tree.push(self._complete(batch[first : first + step]))
         return tree.root(self.empty)
 
     def _reduced(self, batch: Batch, levels: Levels, survivors: Survivors | None) -> Node:
@@ -127,7 +165,7 @@ class Compressor(Reducer[Node]):
         keys, rows, edges = batch.split()
         if not keys:
             return dataclasses.replace(node, levels=levels, traces={source: Trace(len(batch))})
-        node.require_room(0, len(keys))
+        node.require_room(Needs(parts=len(keys)))
         width = len(spec.expanded(levels))
         kind = METHODS[spec.method_for(width, len(keys))]
         sizes = spec.degree, node_size(width, spec.degree, len(keys))
@@ -137,7 +175,7 @@ class Compressor(Reducer[Node]):
             _, kept, kept_edges = batch.split(survivors.rows)
             assert kept is not None
             few = Selection(batch.expanded(levels, kept), None, survivors.weights_of(kept))
-            parts = kind.of(keys, few, kept_edges, *sizes, None).standing_for(given, edges, kept)
+            parts = kind.of(keys, few, kept_edges, *sizes, None).found_at(kept)
         elif spec.categorical:
             bounds.include(given)
             parts = kind.of(keys, given._replace(table=batch.expanded(levels)), edges, *sizes, None)
@@ -146,6 +184,8 @@ class Compressor(Reducer[Node]):
             parts = self.empty.parts
         else:
             parts = kind.of(keys, given, edges, *sizes, bounds)
+        if parts and (survivors or spec.freq_weights):
+            parts = parts.standing_for(given, edges, spec.freq_weights is not None)
         extents = extents_of(
             spec.numbers, block.values, used, bounds.low, bounds.high, spec.computed
         )
@@ -160,7 +200,7 @@ class Compressor(Reducer[Node]):
             node,
             parts=parts,
             levels=levels,
-            weighted=weights is not None and bool((weights != 1).any()),
+            weighted=not spec.freq_weights and weights is not None and bool((weights != 1).any()),
             extents=extents,
             float32=block.float32,
             traces={source: Trace(len(batch), checksum_of(block, spec, used, bounds.bits))},

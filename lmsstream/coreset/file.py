@@ -7,8 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from lmsstream.coreset.incomplete import Incomplete
 from lmsstream.coreset.node import Node
-from lmsstream.coreset.packing import pack, public_arrays, read_npz, unpack, write_npz
+from lmsstream.coreset.packing import (
+    incomplete_arrays,
+    pack,
+    public_arrays,
+    read_npz,
+    unpack,
+    write_npz,
+)
 from lmsstream.coreset.parts import Arrays
 from lmsstream.coreset.provenance import Run
 from lmsstream.errors import require
@@ -16,6 +24,7 @@ from lmsstream.files import PathLike, check_version
 from lmsstream.table.columns import texts
 from lmsstream.table.identity import Place, SourceId, Trace
 from lmsstream.table.labels import spellings_to_keep
+from lmsstream.table.limits import MAX_COLUMNS
 from lmsstream.table.marks import Extent
 from lmsstream.table.spec import Spec
 
@@ -27,7 +36,9 @@ def write_coreset(path: PathLike, node: Node, runs: Sequence[Run], selected: boo
     meta, arrays = pack(node)
     sources = [dataclasses.asdict(source) for run in runs for source in run.sources]
     described = {
-        "format_version": max(node.spec.format_version, node.parts.format_version),
+        "format_version": max(
+            node.spec.format_version, node.parts.format_version, 1 if node.parts else 2
+        ),
         **node.spec.to_json(),
         "sources": [{key: source[key] for key in _SOURCE_KEYS} for source in sources],
         "places": [source["place"] for source in sources],
@@ -48,12 +59,18 @@ def read_coreset(path: PathLike) -> tuple[Node, tuple[Run, ...], bool]:
     with read_npz(path) as (meta, arrays):
         check_version(path, meta["format_version"], FORMAT_VERSION)
         _check_arrays(arrays)
+        require(
+            arrays["columns"].shape == arrays["rows"].shape[1:], "its columns do not match its rows"
+        )
+        if "incomplete" in meta:
+            _check_arrays(incomplete_arrays(arrays))
         runs = tuple(_runs(meta))
         spec = Spec.from_json(meta)
         if not any("method" in run.options for run in runs):
             spec = dataclasses.replace(spec, method="auto")  # the file has what it came to
         node = dataclasses.replace(unpack(meta, arrays, spec), is_finished=True)
-        require(spec.width(node.levels) <= len(arrays["columns"]), "its levels are not its columns")
+        most = len(arrays["columns"]) if node.parts else MAX_COLUMNS
+        require(spec.width(node.levels) <= most, "its levels are not its columns")
         _check_node(node, meta, arrays)
         return node if "extents" in meta else _migrated(node), runs, bool(meta["selected"])
 
@@ -62,7 +79,8 @@ def read_runs(path: PathLike) -> list[Run]:
     """Read where a coreset's rows came from, without the memory that the rows would take."""
     with read_npz(path, only_meta=True) as (meta, _):
         check_version(path, meta["format_version"], FORMAT_VERSION)
-        held = {str(part["group"]) for part in meta["parts"]}
+        parts = (*meta["parts"], *meta.get("incomplete", {}).get("parts", ()))
+        held = {str(part["group"]) for part in parts}
         return [run.within(held) if meta["selected"] else run for run in _runs(meta)]
 
 
@@ -108,11 +126,10 @@ def _check_arrays(arrays: Arrays) -> None:
     require(types == (np.float64, np.float64, np.int64), "an array has the wrong type")
     is_aligned = rows.ndim == 2 and {weights.shape, index.shape} == {rows.shape[:1]}
     require(is_aligned, "rows, weights and index differ in length")
-    require(arrays["columns"].shape == rows.shape[1:], "its columns do not match its rows")
     for name, array in arrays.items():
         is_finite = array.dtype.kind != "f" or np.isfinite(array).all()
         require(is_finite, f"{name} holds NaN or infinity")
-    require(len(weights) and weights.min() > 0, "its weights are not all positive")
+    require((weights > 0).all(), "its weights are not all positive")
 
 
 def _check_node(node: Node, meta: Mapping[str, Any], arrays: Arrays) -> None:
@@ -124,11 +141,31 @@ def _check_node(node: Node, meta: Mapping[str, Any], arrays: Arrays) -> None:
             # Another machine rounds a sketch's made-up rows otherwise.
             same = (abs(found - expected) <= 1e-9 * abs(expected).max(axis=0)).all()
         require(same, f"{name} does not match its description")
-    require(node.levels.keys() == set(node.spec.categorical), "it lacks levels")
+    require(node.every_key and meta["n_rows"] == parts.n_rows, "its row counts disagree")
+    require(not any(key.gaps for key in parts), "a complete part has gaps")
+    _check_parts(node, node)
+    if node.incomplete and node.incomplete.parts:
+        _check_parts(node.incomplete, node)
+        _check_incomplete(node.incomplete, node)
+
+
+def _check_parts(kept: Node | Incomplete, node: Node) -> None:
+    parts = kept.parts
+    require(kept.levels.keys() == set(node.spec.categorical), "it lacks levels")
     require(len(set(parts)) == len(parts), "two of its parts have one key")
-    is_counted = meta["n_rows"] == parts.n_rows and parts.n_rows <= node.n_read
-    require(is_counted and parts.counts.min() > 0, "its row counts disagree")
+    is_counted = node.spec.freq_weights or parts.n_rows <= node.n_read
+    require(is_counted and (parts.counts > 0).all(), "its row counts disagree")
     sums = np.add.reduceat(parts.weights, parts.edges[:-1])
-    sums_up = node.weighted or np.allclose(sums, parts.counts, rtol=1e-9, atol=0)
+    sums_up = kept.weighted or np.allclose(sums, parts.counts, rtol=1e-9, atol=0)
     require(sums_up, "its weights do not sum to its row count")
-    require(parts.index.max() < node.n_read, "its index is out of range")
+    require((parts.index < node.n_read).all(), "its index is out of range")
+
+
+def _check_incomplete(kept: Incomplete, node: Node) -> None:
+    spec, parts = node.spec, kept.parts
+    is_narrow = spec.width(kept.levels) <= MAX_COLUMNS
+    is_whole = is_narrow and parts.rows.shape[1] == len(spec.expanded(kept.levels))
+    require(is_whole, "the levels of its incomplete rows are not their columns")
+    has_patterns = all(key.gaps and spec.with_gaps.issuperset(key.gaps) for key in parts)
+    require(has_patterns, "a pattern of gaps is not among its columns")
+    require(parts.n_rows <= node.dropped.incomplete, "its row counts disagree")

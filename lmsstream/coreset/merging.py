@@ -72,9 +72,7 @@ def _reunited(given: Iterable[Coreset | PathLike]) -> Iterator[tuple[str, Corese
         name = f"Coreset {place}" if isinstance(item, Coreset) else str(item)
         for k, (first, held) in enumerate(waiting if coreset.selected else ()):
             if _are_pieces_of_one(held, coreset):
-                parts = held.parts.followed_by(coreset.parts, 0)
-                dropped = held.node.dropped.reunited(coreset.node.dropped)
-                node = dataclasses.replace(held.node, parts=parts, dropped=dropped)
+                node = _with_other_groups(held.node, coreset.node)
                 waiting[k] = first, dataclasses.replace(held, node=node)
                 break
         else:
@@ -85,19 +83,36 @@ def _reunited(given: Iterable[Coreset | PathLike]) -> Iterator[tuple[str, Corese
     yield from waiting
 
 
+def _with_other_groups(first: Node, second: Node) -> Node:
+    incomplete = second.incomplete and first.incomplete
+    if first.incomplete and second.incomplete and second.incomplete.parts:
+        incomplete = second.incomplete
+        if first.incomplete.parts:
+            parts = first.incomplete.parts.followed_by(incomplete.parts, 0)
+            incomplete = dataclasses.replace(incomplete, parts=parts)
+    parts = first.parts.followed_by(second.parts, 0)
+    dropped = first.dropped.reunited(second.dropped)
+    return dataclasses.replace(first, parts=parts, dropped=dropped, incomplete=incomplete)
+
+
 def _are_pieces_of_one(first: Coreset, second: Coreset) -> bool:
     def origin(coreset: Coreset) -> tuple[Any, ...]:
         runs = [(run.sources, run.n_read, run.groups) for run in coreset.runs]
-        spec = dataclasses.replace(coreset.node.spec, keep_values=(), exclude=(), method="auto")
+        unsaved: Any = {"keep_values": (), "exclude": (), "method": "auto", "missing": "keep"}
+        spec = dataclasses.replace(coreset.node.spec, **unsaved)
         return runs, coreset.columns, spec, coreset.method
 
     both = first.selected and second.selected
-    return both and set(first.groups).isdisjoint(second.groups) and origin(first) == origin(second)
+    return (
+        both
+        and set(first.every_group).isdisjoint(second.every_group)
+        and origin(first) == origin(second)
+    )
 
 
 def runs_of(coreset: Coreset) -> list[Run]:
     """In a selection, each run is marked with the groups that are left of it."""
-    held = set(coreset.groups)
+    held = set(coreset.every_group)
     return [run.within(held) if coreset.selected else run for run in coreset.runs]
 
 
@@ -120,7 +135,7 @@ def require_unaffected(node: Node, other: Spec, name: str, among: Spec | None = 
     own = (among or node.spec).na_values
     for token in set(other.na_values) - set(own):
         held = []
-        for column, extent in node.extents.items():
+        for column, extent in node.every_extent.items():
             new = set(numbers_for([token], column)) - set(numbers_for(own, column))
             if any(map(extent.may_hold, new)) and column not in node.spec.computed:
                 held.append(column)

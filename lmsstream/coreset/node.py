@@ -3,20 +3,33 @@
 import dataclasses
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-import numpy as np
-
+from lmsstream.coreset.incomplete import Incomplete
 from lmsstream.coreset.parts import Parts, no_parts
 from lmsstream.errors import DataError
 from lmsstream.frozen import Frozen
 from lmsstream.kernel.sizes import coreset_size, node_size
 from lmsstream.table.dropped import Dropped
 from lmsstream.table.identity import Trace
-from lmsstream.table.labels import Fractions, in_order, joined_fractions, sort_key
+from lmsstream.table.labels import Fractions, in_order, joined_fractions
 from lmsstream.table.marks import Extents, added, require_no_marks
 from lmsstream.table.spec import Levels, Spec
+from lmsstream.table.splitting import PartKey
+from lmsstream.table.terms import joined_levels
 
-Room = Callable[[int, int], None]  # it may refuse a width and a count of parts, for their memory
+
+class Needs(NamedTuple):
+    """The sizes that show themselves only as the rows are read."""
+
+    width: int = 0
+    parts: int = 0
+    incomplete_parts: int = 0
+    incomplete_kept: int = 0  # numbers, in a node
+    incomplete_copied: int = 0  # numbers, from a leaf
+
+
+Room = Callable[[Needs], None]  # it may refuse them, for their memory
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +44,8 @@ class Node(Frozen):
     weighted: bool = False  # some weight was neither zero nor one
     extents: Extents = field(default_factory=dict)
     float32: frozenset[str] = frozenset()  # columns that some source held in that precision
+    incomplete: Incomplete | None = field(default_factory=Incomplete)  # None once given up
+    has_wider_extents: bool = False  # they are of other rows too
     is_finished: bool = False  # it is a coreset's, or was merged from such
     # These last only as long as the pass.
     traces: Mapping[int, Trace] = field(default_factory=dict)  # by the number of the source
@@ -45,6 +60,19 @@ class Node(Frozen):
     @property
     def columns(self) -> tuple[str, ...]:
         return self.spec.expanded(self.levels)
+
+    @property
+    def every_key(self) -> tuple[PartKey, ...]:
+        return (*self.parts, *(self.incomplete.parts if self.incomplete else ()))
+
+    @property
+    def every_level(self) -> Levels:
+        others = self.incomplete.levels if self.incomplete else {}
+        return joined_levels(self.spec.categorical, self.levels, others)
+
+    @property
+    def every_extent(self) -> Extents:
+        return added(self.extents, self.incomplete.extents if self.incomplete else {})
 
     @property
     def fold_labels(self) -> tuple[str, ...]:
@@ -63,23 +91,27 @@ class Node(Frozen):
         if len(labels) == 1:
             raise DataError("There is only one fold, and cross-validation needs two. Give `alpha`.")
 
-    def require_room(self, width: int, parts: int) -> None:
+    def require_room(self, needs: Needs) -> None:
         if self.room:
-            self.room(width, parts)
+            self.room(needs)
 
     def join(self, later: "Node") -> "Node":
         """Give the node of these rows and the ones that follow them."""
-        levels = {
-            name: in_order((*self.levels.get(name, ()), *later.levels.get(name, ())))
-            for name in self.spec.categorical
-        }
+        levels = joined_levels(self.spec.categorical, self.levels, later.levels)
         keys = tuple(dict.fromkeys((*self.parts, *later.parts)))
         spec, is_sketch = self._method_with(later, self.spec.width(levels), len(keys))
         groups, folds = {key.group for key in keys}, {key.fold for key in keys}
         spec.check_levels({spec.by or "": groups, spec.fold_by or "": folds, **levels})
         columns = spec.expanded(levels)
-        self.require_room(len(columns), len(keys))
-        first, second = (side._parts_with(columns, is_sketch) for side in (self, later))
+        self.require_room(Needs(len(columns), len(keys)))
+        first, second = (
+            side.parts.with_names(side.columns, columns, is_sketch) for side in (self, later)
+        )
+        incomplete = None
+        if self.incomplete and later.incomplete:
+            incomplete = self.incomplete.join(later.incomplete, self.n_read, spec, is_sketch)
+        if incomplete and incomplete.parts:
+            self.require_room(needs_of(incomplete.parts, spec.width(incomplete.levels)))
         limit = node_size(len(columns), spec.degree, len(keys) or 1)
         traces = {**self.traces, **later.traces}
         for source in self.traces.keys() & later.traces.keys():
@@ -98,6 +130,8 @@ class Node(Frozen):
             self.weighted or later.weighted,
             added(self.extents, later.extents),
             self.float32 | later.float32,
+            incomplete,
+            self.has_wider_extents or later.has_wider_extents,
             self.is_finished and later.is_finished,
             traces,
             {k: fractions[k] for k in sources[:1] + sources[-1:]},  # the others are complete
@@ -118,30 +152,29 @@ class Node(Frozen):
         sizes = width if has_grown else 0, 0 if self.is_finished and later.is_finished else parts
         return spec, is_sketch or spec.method_for(*sizes) == "sketch"
 
-    def _parts_with(self, columns: tuple[str, ...], is_sketch: bool) -> Parts:
-        """Columns are matched by name. A level that these rows never had is a column of zeros."""
-        parts = self.parts.as_sketches() if is_sketch else self.parts
-        if self.columns == columns:
-            return parts
-        own = {name: j for j, name in enumerate(self.columns)}
-        return parts.with_columns(np.array([own.get(name, -1) for name in columns]))
-
     def finished(self) -> "Node":
         """Put the parts in order, each at its least size."""
         limit = coreset_size(len(self.columns), self.spec.degree)
-        keys = tuple(sorted(self.parts, key=lambda key: tuple(map(sort_key, key))))
-        parts = self.parts.reduced(keys, self.spec.degree, limit)
         return dataclasses.replace(
-            self, parts=parts, is_finished=True, traces={}, fractions={}, room=None
+            self,
+            parts=self.parts.in_order(self.spec.degree, limit),
+            incomplete=self.incomplete and self.incomplete.finished(self.spec),
+            is_finished=True,
+            traces={},
+            fractions={},
+            room=None,
         )
 
     def of_groups(self, groups: Collection[str]) -> "Node":
-        places = sorted(place for group in groups for place in self.parts.by_group[group])
-        dropped = self.dropped.of_groups(groups)
-        return dataclasses.replace(self, parts=self.parts.select(places), dropped=dropped)
+        return dataclasses.replace(
+            self,
+            parts=self.parts.of_groups(groups),
+            incomplete=self.incomplete and self.incomplete.of_groups(groups),
+            dropped=self.dropped.of_groups(groups),
+        )
 
     def require_no_marks(self, advice: str = "") -> None:
-        require_no_marks(self.extents, self.spec.keep_values, advice)
+        require_no_marks(self.every_extent, self.spec.keep_values, advice)
 
     def keeping(self, keep_values: Iterable[str]) -> "Node":
         return dataclasses.replace(self, spec=self.spec.with_tokens(keep_values=keep_values))
@@ -149,7 +182,11 @@ class Node(Frozen):
     def labels_of(self, column: str) -> Collection[str]:
         """Give the levels, groups or folds that came from a column."""
         if column == self.spec.by:
-            return self.parts.by_group.keys()
+            return {key.group for key in self.every_key}
         if column == self.spec.fold_by:
-            return {key.fold for key in self.parts}
-        return self.levels.get(column, ())
+            return {key.fold for key in self.every_key}
+        return self.every_level.get(column, ())
+
+
+def needs_of(incomplete: Parts, width: int) -> Needs:
+    return Needs(width, 0, len(incomplete), int(incomplete.edges[-1]) * (width + 2))

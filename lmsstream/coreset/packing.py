@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from lmsstream.coreset.incomplete import Incomplete
 from lmsstream.coreset.node import Node
-from lmsstream.coreset.parts import METHODS, Arrays
+from lmsstream.coreset.parts import METHODS, Arrays, Parts
 from lmsstream.errors import MALFORMED, DataError, require
 from lmsstream.files import PathLike, is_our_archive, replacing, require_local
 from lmsstream.table.columns import texts
@@ -21,12 +22,14 @@ from lmsstream.table.labels import in_order
 from lmsstream.table.marks import Extent
 from lmsstream.table.spec import Spec
 
+_INCOMPLETE = "incomplete_"  # before the names of those rows' arrays
+
 
 def public_arrays(node: Node) -> Arrays:
     """Give the arrays that any reader of the file sees."""
     parts = node.parts
     sizes = np.diff(parts.edges)
-    arrays: Arrays = {"rows": parts.rows, "weights": parts.weights, "index": parts.index}
+    arrays = _row_arrays(parts)
     arrays["columns"] = np.array(node.columns, str)
     if node.spec.by:
         arrays["group"] = np.repeat(np.array([key.group for key in parts], str), sizes)
@@ -34,6 +37,15 @@ def public_arrays(node: Node) -> Arrays:
         numbers = _fold_numbers(in_order(key.fold for key in parts))
         arrays["fold"] = np.repeat(np.array([numbers[key.fold] for key in parts], np.int64), sizes)
     return arrays
+
+
+def incomplete_rows(node: Node) -> Arrays:
+    parts = node.incomplete and node.incomplete.parts
+    return {_INCOMPLETE + name: own for name, own in _row_arrays(parts).items()} if parts else {}
+
+
+def _row_arrays(parts: Parts) -> Arrays:
+    return {"rows": parts.rows, "weights": parts.weights, "index": parts.index}
 
 
 def _fold_numbers(labels: Sequence[str]) -> dict[str, int]:
@@ -44,33 +56,59 @@ def _fold_numbers(labels: Sequence[str]) -> dict[str, int]:
 
 def pack(node: Node) -> tuple[dict[str, Any], Arrays]:
     """Give JSON and arrays that, with the specification, restore the node bit for bit."""
-    entries, arrays = node.parts.pack()
-    meta = {
-        "method": node.parts.method,
-        "n_rows": node.parts.n_rows,
-        "n_read": node.n_read,
-        **node.dropped.to_json(),
-        "weighted": node.weighted,
-        "levels": node.levels,
-        "parts": entries,
-        "extents": {name: extent.to_json() for name, extent in node.extents.items()},
-        "float32": sorted(node.float32),
-    }
+    meta, arrays = _pack_rows(node)
+    meta |= {"n_rows": node.parts.n_rows, "n_read": node.n_read, **node.dropped.to_json()}
+    meta["float32"] = sorted(node.float32)
+    if node.has_wider_extents:
+        meta["has_wider_extents"] = True
+    if node.incomplete and node.dropped.incomplete:
+        meta["incomplete"], own = _pack_rows(node.incomplete)
+        own |= _row_arrays(node.incomplete.parts)
+        arrays |= {_INCOMPLETE + name: array for name, array in own.items()}
     return meta, public_arrays(node) | arrays
 
 
+def _pack_rows(kept: Node | Incomplete) -> tuple[dict[str, Any], Arrays]:
+    entries, arrays = kept.parts.pack()
+    meta = {
+        "method": kept.parts.method,
+        "weighted": kept.weighted,
+        "levels": kept.levels,
+        "parts": entries,
+        "extents": {name: extent.to_json() for name, extent in kept.extents.items()},
+    }
+    return meta, arrays
+
+
 def unpack(meta: Mapping[str, Any], arrays: Arrays, spec: Spec) -> Node:
-    require(meta["method"] in METHODS, "its method is unknown")
+    dropped = Dropped.from_json(meta)
+    incomplete = None if dropped.incomplete else Incomplete()
+    if "incomplete" in meta:
+        incomplete = Incomplete(**_unpack_rows(meta["incomplete"], incomplete_arrays(arrays)))
     return Node(
         spec,
-        METHODS[meta["method"]].unpack(meta["parts"], arrays),
-        int(meta["n_read"]),
-        {name: texts(found) for name, found in meta["levels"].items()},
-        Dropped.from_json(meta),
-        bool(meta["weighted"]),
-        {name: Extent.from_json(*entry) for name, entry in meta.get("extents", {}).items()},
-        frozenset(texts(meta.get("float32", []))),
+        **_unpack_rows(meta, arrays),
+        n_read=int(meta["n_read"]),
+        dropped=dropped,
+        float32=frozenset(texts(meta.get("float32", []))),
+        incomplete=incomplete,
+        has_wider_extents=bool(meta.get("has_wider_extents")),
     )
+
+
+def incomplete_arrays(arrays: Arrays) -> Arrays:
+    own = (name for name in arrays if name.startswith(_INCOMPLETE))
+    return {name.removeprefix(_INCOMPLETE): arrays[name] for name in own}
+
+
+def _unpack_rows(meta: Mapping[str, Any], arrays: Arrays) -> dict[str, Any]:
+    require(meta["method"] in METHODS, "its method is unknown")
+    return {
+        "parts": METHODS[meta["method"]].unpack(meta["parts"], arrays),
+        "levels": {name: texts(found) for name, found in meta["levels"].items()},
+        "weighted": bool(meta["weighted"]),
+        "extents": {name: Extent.from_json(*own) for name, own in meta.get("extents", {}).items()},
+    }
 
 
 def write_npz(path: PathLike, meta: Mapping[str, Any], arrays: Arrays) -> None:

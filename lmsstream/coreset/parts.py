@@ -7,20 +7,21 @@ import dataclasses
 import functools
 import itertools
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from lmsstream.arrays import Floats, Ints
-from lmsstream.errors import require
+from lmsstream.errors import DataError, require
 from lmsstream.frozen import Frozen, frozen
 from lmsstream.kernel.bounds import Bounds
 from lmsstream.kernel.factor import Factor, require_faithful
 from lmsstream.kernel.factors import Factors
 from lmsstream.kernel.reduction import reduce_segments
 from lmsstream.kernel.selection import Selection, edges_of, places_within
+from lmsstream.table.columns import texts
 from lmsstream.table.splitting import PartKey, places_by_group
 
 Keys = tuple[PartKey, ...]
@@ -76,6 +77,8 @@ class Parts(Frozen, Mapping[PartKey, "Parts"]):
 
     def _counted_with(self, later: "Parts") -> tuple[Keys, Ints, Floats]:
         counts = np.concatenate([self.counts, later.counts])
+        if counts.sum(dtype=float) > 2**62:
+            raise DataError("The counts in `freq_weights` add up to more than 2⁶².")
         log_weights = np.concatenate([self.log_weights, later.log_weights])
         return self.order + later.order, counts, log_weights
 
@@ -109,11 +112,34 @@ class Parts(Frozen, Mapping[PartKey, "Parts"]):
         """Make one part, of at most `limit` rows, from all that have each of the `keys`."""
 
     @abstractmethod
-    def standing_for(self, rows: Selection, edges: Ints, positions: Ints) -> Self:
-        """These parts were made from a coreset of `rows`, whose own lay at the `positions`."""
-
-    @abstractmethod
     def as_sketches(self) -> "Sketches": ...
+
+    def found_at(self, positions: Ints) -> Self:
+        """These parts were made from some of the rows, which lay at the `positions`."""
+        return self
+
+    def standing_for(self, rows: Selection, edges: Ints, are_counts: bool) -> Self:
+        """Count the input rows in each segment, whose weights may be counts of them."""
+        counts, log_weights = counts_in(rows, edges, are_counts)
+        return self.changed(counts=counts, log_weights=log_weights)
+
+    def changed(self, **fields: Any) -> Self:
+        return dataclasses.replace(self, **fields)  # type: ignore[type-var]
+
+    def with_names(self, names: Sequence[str], wanted: Sequence[str], is_sketch: bool) -> "Parts":
+        """Match its columns' `names`. A level that these rows never had is a column of zeros."""
+        parts: Parts = self
+        if names != wanted:
+            own = {name: j for j, name in enumerate(names)}
+            parts = self.with_columns(np.array([own.get(name, -1) for name in wanted], np.int64))
+        return parts.as_sketches() if is_sketch else parts
+
+    def in_order(self, degree: int, limit: int) -> Self:
+        """Make one part for each key, of at most `limit` rows, and sort them."""
+        return self.reduced(tuple(sorted(set(self), key=lambda key: key.rank)), degree, limit)
+
+    def of_groups(self, groups: Iterable[str]) -> Self:
+        return self.select(sorted(k for group in groups for k in self.by_group.get(group, ())))
 
     def require_exact_rows(self, columns: Sequence[int]) -> None:
         """Refuse where a solver could not take `rows` for the table."""
@@ -126,7 +152,7 @@ class Parts(Frozen, Mapping[PartKey, "Parts"]):
         """Give each part's entry in a file, and the arrays that go beside the public ones."""
         columns = self.counts.tolist(), self.log_weights.tolist(), np.diff(self.edges).tolist()
         entries = [
-            {**key._asdict(), "n_rows": count, "log_weight_sum": log_weight, "size": size}
+            {**_labels(key), "n_rows": count, "log_weight_sum": log_weight, "size": size}
             for key, count, log_weight, size in zip(self.order, *columns, strict=True)
         ]
         return entries, {}
@@ -156,7 +182,7 @@ class RealRows(Parts):
     ) -> Self:
         kept, kept_edges = reduce_segments(rows, edges, degree, limit, seen)
         index, weights = kept.explicit()
-        counts, log_weights = _counts_of(rows, edges)
+        counts, log_weights = counts_in(rows, edges)
         own = rows.table[index], weights.copy(), index.copy()
         return cls(keys, counts, log_weights, *own, kept_edges)
 
@@ -165,10 +191,8 @@ class RealRows(Parts):
         spans = itertools.starmap(slice, itertools.pairwise(self.edges.tolist()))
         return tuple(Factor.of(Selection(self.rows[own], None, self.weights[own])) for own in spans)
 
-    def standing_for(self, rows: Selection, edges: Ints, positions: Ints) -> Self:
-        counts, log_weights = _counts_of(rows, edges)
-        index = positions[self.index]
-        return dataclasses.replace(self, counts=counts, log_weights=log_weights, index=index)
+    def found_at(self, positions: Ints) -> Self:
+        return self.changed(index=positions[self.index])
 
     def as_sketches(self) -> "Sketches":
         stack = Factors.of(Selection(self.rows, None, self.weights), self.edges)
@@ -231,7 +255,7 @@ class Sketches(Parts):
     def of(
         cls, keys: Keys, rows: Selection, edges: Ints, degree: int, limit: int, seen: Bounds | None
     ) -> Self:
-        return cls(keys, *_counts_of(rows, edges), Factors.of(rows, edges, seen))
+        return cls(keys, *counts_in(rows, edges), Factors.of(rows, edges, seen))
 
     @property
     def factors(self) -> tuple[Factor, ...]:  # type: ignore[override]
@@ -276,9 +300,6 @@ class Sketches(Parts):
         numbers = self._numbered(keys)
         return type(self)(keys, *self._totals(numbers), self.stack.merged(numbers))
 
-    def standing_for(self, rows: Selection, edges: Ints, positions: Ints) -> Self:
-        return type(self)(self.order, *_counts_of(rows, edges), self.stack)
-
     def as_sketches(self) -> "Sketches":
         return self
 
@@ -289,7 +310,7 @@ class Sketches(Parts):
 
     @property
     def format_version(self) -> int:
-        return 2 if self._sizes.min() <= self.stack.width else 1
+        return 2 if (self._sizes <= self.stack.width).any() else 1
 
     def pack(self) -> tuple[list[dict[str, Any]], Arrays]:
         entries, _ = super().pack()
@@ -324,9 +345,12 @@ def no_parts(method: str, width: int) -> Parts:
     return parts if method == parts.method else parts.as_sketches()
 
 
-def _counts_of(rows: Selection, edges: Ints) -> tuple[Ints, Floats]:
+def counts_in(rows: Selection, edges: Ints, are_counts: bool = False) -> tuple[Ints, Floats]:
+    """Give each segment's count of input rows, and the sum of the logarithms of their weights."""
     if rows.weights is None:
         return np.diff(edges), np.zeros(len(edges) - 1)
+    if are_counts:
+        return np.add.reduceat(rows.weights.astype(np.int64), edges[:-1]), np.zeros(len(edges) - 1)
     return np.diff(edges), np.add.reduceat(np.log(rows.weights), edges[:-1])
 
 
@@ -340,7 +364,14 @@ def _column(entries: Sequence[Mapping[str, Any]], key: str, dtype: Any) -> Any:
     return np.array([dtype(entry[key]) for entry in entries], dtype).reshape(len(entries))
 
 
+def _labels(key: PartKey) -> dict[str, Any]:
+    return {"group": key.group, "fold": key.fold} | ({"gaps": key.gaps} if key.gaps else {})
+
+
 def _unpacked_counts(entries: Sequence[Mapping[str, Any]]) -> tuple[Keys, Ints, Floats]:
-    keys = tuple(PartKey(*(str(entry[axis]) for axis in PartKey._fields)) for entry in entries)
+    keys = tuple(
+        PartKey(str(entry["group"]), str(entry["fold"]), texts(entry.get("gaps", [])))
+        for entry in entries
+    )
     counts = _column(entries, "n_rows", np.int64)
     return keys, counts, _column(entries, "log_weight_sum", np.float64)

@@ -1,5 +1,7 @@
 """What a model is to be fitted on, whether a formula says it or a target and features do."""
 
+import dataclasses
+import itertools
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -18,33 +20,68 @@ class Request(NamedTuple):
     target: Names
     features: Names | None  # None for every other column
     formula: Formula | None = None
+    endog: tuple[str, ...] = ()  # features that the instruments stand in for
+    instruments: tuple[str, ...] = ()
+    classifies: bool = False  # the target is a category
 
 
-def request_for(
-    spec: Spec, target: Names | None, features: Names | None, formula: str | None = None
-) -> Request:
+class Naming(NamedTuple):
+    """A model's columns, as the caller names them."""
+
+    target: Names | None = None
+    features: Names | None = None
+    formula: str | None = None
+    endog: Names | None = None
+    instruments: Names | None = None
+
+    def check(self) -> None:
+        require_text("formula", self.formula)
+        if self.formula is not None and (self.target is not None or self.features is not None):
+            raise UsageError("Give `formula`, or `target` and `features`, not both.")
+        has_endog, has_instruments = (bool(names_in(own)) for own in self[3:])
+        if self.formula is not None and (has_endog or has_instruments):
+            raise UsageError("In a `formula`, write the instruments as in 'y ~ x + [a ~ z1 + z2]'.")
+        if has_endog != has_instruments:
+            raise UsageError("Give `endog` and `instruments` together.")
+
+
+def names_in(given: Names | None) -> tuple[str, ...]:
+    return () if given is None else as_names(given)
+
+
+def request_for(spec: Spec, naming: Naming) -> Request:
     """What is not given is taken from the formula that the coreset was made with, if it has one."""
-    require_one_way(formula, target, features)
+    naming.check()
+    target, features, formula, *others = naming
     vectors = spec.kept_vectors
     if target is not None and vectors.keys() & as_names(target):
         target = in_full(as_names(target), vectors)
+    endog, instruments = (in_full(names_in(own), vectors, names_in(target)) for own in others)
     if features is not None:
-        features = in_full(as_names(features), vectors, () if target is None else as_names(target))
+        features = in_full(as_names(features), vectors, (*names_in(target), *instruments))
     model = spec.model if formula is None else _among_kept(spec, formula)
     if model is None:
-        return Request(() if target is None else target, features)
+        return Request(() if target is None else target, features, None, endog, instruments)
     is_same = target is None or not model.targets or set(as_names(target)) == set(model.targets)
     if target is None:
         target = model.targets[0] if len(model.targets) == 1 else model.targets
     if features is not None or not is_same:
-        return Request(target, features)
-    return Request(target, [":".join(term) for term in model.terms], model)
+        return Request(target, features, None, endog, instruments)
+    terms, *own = (tuple(map(":".join, terms)) for terms in model.sides)
+    if endog:  # the formula then gives only the features
+        features = [name for name in (*terms, *own[0]) if name not in instruments]
+        return Request(target, features, dataclasses.replace(model, text=""), endog, instruments)
+    return Request(target, terms, model, own[0], own[1])
 
 
-def require_one_way(formula: Any, target: Names | None, features: Names | None) -> None:
-    require_text("formula", formula)
-    if formula is not None and (target is not None or features is not None):
-        raise UsageError("Give `formula`, or `target` and `features`, not both.")
+def plain_request(spec: Spec, target: Names | None, features: Names | None) -> Request:
+    """Give that of a solver which knows nothing of instruments."""
+    request = request_for(spec, Naming(target, features))
+    if request.instruments:
+        raise UsageError(
+            "The coreset's formula has instruments. Use lmsstream.fit, or name the `features`."
+        )
+    return request
 
 
 def _among_kept(spec: Spec, text: str) -> Formula:
@@ -68,13 +105,14 @@ def _among_kept(spec: Spec, text: str) -> Formula:
         names[factor] = name
     model = written.named(names)
     kept = {frozenset(own): own for own in map(spec.terms.factors, spec.columns)}
-    for term in (*model.terms, *((name,) for name in model.targets)):
+    for term in (*itertools.chain(*model.sides), *((name,) for name in model.targets)):
         if frozenset(term) not in kept:
             raise NotExactError(f"The coreset does not keep {':'.join(term)}. {advice}")
-    terms = [kept[frozenset(term)] for term in model.terms]
-    if written.has_dot:  # a derived target may be kept under another name than it is written
-        terms = [term for term in terms if ":".join(term) not in model.targets]
-    return Formula(model.text, model.targets, tuple(terms), model.intercept)
+    terms, endog, instruments = (tuple(kept[frozenset(t)] for t in own) for own in model.sides)
+    if written.has_dot:  # a derived column may be kept under another name than it is written
+        taken = {*model.targets, *map(":".join, (*endog, *instruments))}
+        terms = tuple(term for term in terms if ":".join(term) not in taken)
+    return dataclasses.replace(model, terms=terms, endog=endog, instruments=instruments)
 
 
 def _kept_as(spec: Spec, factor: Factor, known: set[str]) -> str | None:

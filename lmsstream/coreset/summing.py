@@ -6,16 +6,17 @@ memory. So short leaves are added to a standing Gram matrix, each while its rows
 
 import numpy as np
 
-from lmsstream.coreset.parts import Keys, Sketches
+from lmsstream.coreset.parts import Keys, Sketches, counts_in
 from lmsstream.kernel.bounds import Bounds
 from lmsstream.kernel.cholesky import GramSum
 from lmsstream.kernel.factor import Factor
 from lmsstream.kernel.factors import Factors
-from lmsstream.kernel.selection import Selection
+from lmsstream.kernel.selection import Selection, edges_of
 
 
 class StandingSum:
-    def __init__(self) -> None:
+    def __init__(self, are_counts: bool) -> None:
+        self._are_counts = are_counts  # the weights are
         self._sum: GramSum | None = None
         self._earlier: list[Factor] = []  # of the rows that it could not hold together
         self._count = 0
@@ -31,8 +32,9 @@ class StandingSum:
             elif self._sum:
                 self._set_aside(self._sum.factor())
         self._sum = grown or self._sum
-        self._count += rows.size
-        self._log_weights += 0.0 if rows.weights is None else float(np.log(rows.weights).sum())
+        counts, log_weights = counts_in(rows, edges_of([rows.size]), self._are_counts)
+        self._count += int(counts[0])
+        self._log_weights += float(log_weights[0])
 
     def _set_aside(self, factor: Factor) -> None:
         self._earlier = [Factor.merged([*self._earlier, factor])]

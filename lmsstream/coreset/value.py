@@ -1,28 +1,34 @@
 """`Coreset`: the immutable result."""
 
+import dataclasses
 import functools
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lmsstream import markup
 from lmsstream.arrays import Floats, Ints
 from lmsstream.coreset import file
 from lmsstream.coreset.node import Node
-from lmsstream.coreset.packing import looks_like_coreset, public_arrays
+from lmsstream.coreset.own_rows import complete_in, no_rows, own_rows
+from lmsstream.coreset.packing import incomplete_rows, looks_like_coreset, public_arrays
 from lmsstream.coreset.parts import Parts
 from lmsstream.coreset.provenance import Run
-from lmsstream.coreset.request import request_for
-from lmsstream.coreset.variables import choose_variables
-from lmsstream.errors import DataError, UsageError, keyword, listed, unknown
+from lmsstream.coreset.request import Request, plain_request
+from lmsstream.coreset.variables import choose_variables, terms_asked
+from lmsstream.errors import UsageError, listed, unknown
 from lmsstream.files import PathLike, shown
 from lmsstream.frozen import frozen
 from lmsstream.kernel.factor import Factor
-from lmsstream.table.columns import Names, as_names, check_unique
-from lmsstream.table.labels import label_text
+from lmsstream.table.columns import Names, as_names, check_unique, in_full
+from lmsstream.table.labels import in_order, label_text
+
+if TYPE_CHECKING:
+    import pandas
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,9 +45,9 @@ class Coreset:
 
     @classmethod
     def of(cls, node: Node, runs: Iterable[Run], selected: bool = False) -> "Coreset":
-        if not node.parts:
-            raise DataError(_why_no_rows(node))
-        check_unique(node.columns)
+        if not node.every_key:
+            raise no_rows(node)
+        check_unique(node.spec.expanded(node.every_level))
         return cls(node.finished(), tuple(runs), selected)
 
     @property
@@ -54,7 +60,7 @@ class Coreset:
 
     @property
     def rows(self) -> Floats:
-        """The input's rows (k, d), unchanged; in a sketch, made-up rows."""
+        """Complete rows (k, d) of the input, unchanged; in a sketch, made-up rows."""
         return self._arrays["rows"]
 
     @property
@@ -102,27 +108,50 @@ class Coreset:
 
     @property
     def groups(self) -> tuple[str, ...]:
+        """The groups that have a complete row."""
         return tuple(filter(None, self.parts.by_group))
+
+    @functools.cached_property
+    def every_group(self) -> Mapping[str, None]:
+        """These are in order, and include those whose rows all have gaps."""
+        groups = (key.group for key in self.node.every_key if key.group)
+        return frozen(dict.fromkeys(in_order(groups)))
 
     @property
     def factor(self) -> Factor:
+        if not self.parts:
+            raise no_rows(self.node)
         return self.parts.factor
 
     def select(self, groups: Any) -> "Coreset":
         """Give the coreset of one group, or of several."""
         if not self.node.spec.by:
             raise UsageError("The coreset has no groups. Compress with `by=COLUMN`.")
-        known = self.parts.by_group
+        known = self.every_group
         wanted = dict.fromkeys(g if g in known else label_text(g) for g in as_names(groups))
         for group in wanted:
             if group not in known:
-                raise unknown("group", group, self.groups)
+                raise unknown("group", group, known)
         if not wanted:
             raise UsageError("Select at least one group.")
         return Coreset(self.node.of_groups(wanted), self.runs, selected=True)
 
     def by_group(self) -> dict[str, "Coreset"]:
-        return {group: self.select(group) for group in self.groups}
+        return {group: self.select(group) for group in self.every_group}
+
+    def complete_in(self, columns: Names) -> "Coreset":
+        """Give the coreset of these columns alone, over every row that has them all."""
+        request = Request((), in_full(as_names(columns), self.node.spec.kept_vectors))
+        if not request.features:
+            raise UsageError("Name at least one column.")
+        return dataclasses.replace(
+            self, node=complete_in(self.node, terms_asked(self.node, request))
+        )
+
+    def serving(self, request: Request, complete_cases: bool) -> "Coreset":
+        """Give the coreset whose `parts` a model is fitted on."""
+        node = own_rows(self.node, terms_asked(self.node, request), complete_cases)
+        return self if node is self.node else dataclasses.replace(self, node=node)
 
     def xy(
         self,
@@ -134,18 +163,38 @@ class Coreset:
         """Give X (k, features), y (k,) or (k, targets), and weights (k,) for any weighted solver.
 
         `features` defaults to every other column, and both default to those of the coreset's
-        formula. A category stands for all its indicators.
+        formula. A category stands for all its indicators. The rows stand for all that are complete
+        in these columns, or with `complete_cases` in every column.
         """
-        request = request_for(self.node.spec, target, features)
+        request = plain_request(self.node.spec, target, features)
         if target is None and not len(request.target):
             raise UsageError("Name the column to predict as the target.")
-        target = request.target
-        chosen = choose_variables(self.node, target, request.features, complete_cases)
-        self.parts.require_exact_rows(chosen.places)
-        values = self.rows[:, chosen.places]
+        own = self.serving(request, complete_cases)
+        chosen = choose_variables(own.node, request)
+        own.parts.require_exact_rows(chosen.places)
+        values = own.rows[:, chosen.places]
         count = len(chosen.features)
-        y = values[:, count] if isinstance(target, str) else values[:, count:]
-        return values[:, :count], y, self.weights.copy()
+        y = values[:, count] if isinstance(request.target, str) else values[:, count:]
+        return values[:, :count], y, own.weights.copy()
+
+    def to_frame(self) -> "pandas.DataFrame":
+        """Give the rows under their positions, each with its weight and any group and fold."""
+        import pandas
+
+        frame = pandas.DataFrame(
+            self.rows, pandas.Index(self.index, name="row"), self.columns, copy=True
+        )
+        beside = {"weight": self.weights, self.node.spec.by: self.group, "fold": self.fold}
+        for name, values in beside.items():
+            while name and name in frame:  # a column of the table keeps its own name
+                name += "_"
+            if values is not None:
+                frame[name] = values
+        return frame
+
+    def _repr_html_(self) -> str:
+        table = self.to_frame().to_html(max_rows=12, max_cols=20, border=0)
+        return markup.page([markup.paragraph(repr(self)[1:-1]), table])
 
     def save(self, path: PathLike) -> None:
         """Write a plain `.npz`, aside and then renamed."""
@@ -158,7 +207,7 @@ class Coreset:
         """Coresets are equal in their rows and weights, bit for bit, whatever their sources."""
         if not isinstance(other, Coreset):
             return NotImplemented
-        mine, theirs = self._arrays, other._arrays
+        mine, theirs = ({**own._arrays, **incomplete_rows(own.node)} for own in (self, other))
         same_shape = mine.keys() == theirs.keys() and self.n_rows == other.n_rows
         return same_shape and all(np.array_equal(mine[key], theirs[key]) for key in mine)
 
@@ -169,9 +218,10 @@ class Coreset:
         return Coreset, (self.node, self.runs, self.selected)  # without what is cached
 
     def __repr__(self) -> str:
-        return (
-            f"<Coreset: {len(self):,} rows for {self.n_rows:,}; columns {listed(self.columns, 8)}>"
-        )
+        kept = self.node.incomplete
+        gaps = f", and {kept.parts.n_rows:,} with gaps" if kept and kept.parts else ""
+        columns = listed(self.columns, 8)
+        return f"<Coreset: {len(self):,} rows for {self.n_rows:,}{gaps}; columns {columns}>"
 
 
 def load(path: PathLike) -> Coreset:
@@ -192,23 +242,3 @@ def as_coreset(given: Coreset | PathLike) -> Coreset:
         kind = type(given).__name__
         raise UsageError(f"That is a {kind}, not a coreset. Make one with compress or a stream.")
     return given if isinstance(given, Coreset) else load(given)
-
-
-def _why_no_rows(node: Node) -> str:
-    gaps = node.dropped
-    if not node.n_read:
-        return "There are no rows in the input."
-    passed = node.n_read - gaps.filtered
-    if not passed:
-        where = node.spec.expressions.where
-        return (
-            f"There are no rows left: none of the {node.n_read:,} meets {keyword('where', where)}"
-        )
-    if not gaps.incomplete:
-        return f"There are no rows left: all {passed:,} have a weight of zero."
-    worst = sorted(gaps.by_column.items(), key=lambda item: -item[1])
-    counts = ", ".join(f"{name!r} {count:,}" for name, count in worst[:5])
-    return (
-        f"There are no rows left: {gaps.incomplete:,} of {passed:,} have missing values "
-        f"({counts}). Leave out the emptiest columns with `exclude`."
-    )

@@ -1,16 +1,23 @@
 """The columns that a model uses, and the reasons for which a coreset cannot serve them."""
 
+import itertools
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from lmsstream.coreset.node import Node
+from lmsstream.coreset.parts import Parts
+from lmsstream.coreset.request import Request
 from lmsstream.errors import DataError, NotExactError, UsageError, listed, unknown
-from lmsstream.table.columns import ON_REQUEST, Kind, Names, as_names, indicator_name
+from lmsstream.frozen import frozen
+from lmsstream.table.columns import ON_REQUEST, Kind, as_names, indicator_name
+from lmsstream.table.expressions.syntax import quoted
 from lmsstream.table.spec import Spec
 from lmsstream.table.terms import Levels, codings
+
+Indicators = Mapping[str, tuple[str, ...]]
 
 
 class Contrasts(NamedTuple):
@@ -21,55 +28,109 @@ class Contrasts(NamedTuple):
 
 
 class Variables(NamedTuple):
-    features: tuple[str, ...]
+    features: tuple[str, ...]  # the endogenous ones last
     targets: tuple[str, ...]
-    places: list[int]  # of the features and then the targets, among the coreset's columns
+    places: list[int]  # of the features, instruments and targets, among the coreset's columns
     indicators: dict[str, tuple[str, ...]]  # the term and the levels behind those that have levels
     levels: Levels  # that the rows have, of each category behind the features
-    terms: tuple[str, ...]  # behind the features and the targets
+    terms: tuple[str, ...]  # behind all the columns
+    endogenous: tuple[str, ...] = ()
+    instruments: tuple[str, ...] = ()
+    every_level: Levels = frozen({})  # with those behind the instruments
 
 
-def choose_variables(
-    node: Node,
-    target: Names,
-    features: Names | None,
-    complete_cases: bool,
-    contrasts: Contrasts | None = None,
-) -> Variables:
+class _Asked(NamedTuple):
+    """Each name is a term or one of its columns."""
+
+    targets: tuple[str, ...]
+    exogenous: tuple[str, ...]
+    endogenous: tuple[str, ...]
+    instruments: tuple[str, ...]
+
+
+def _asked(spec: Spec, indicators: Indicators, request: Request) -> _Asked:
+    targets = as_names(request.target)
+    features = None if request.features is None else as_names(request.features)
+    named = (*targets, *(features or ()), *request.endog, *request.instruments)
+    require_kept(spec, [name for name in named if name not in indicators])
+    require_target(spec, targets, request.classifies)
+    if features is None:
+        taken = {_origin(name, indicators) for name in named}
+        if set(spec.targets) & {_origin(name, indicators) for name in targets}:
+            taken.update(spec.targets)  # one column of Y is no feature for another
+        features = tuple(name for name in spec.columns if name not in taken)
+    exogenous = tuple(name for name in features if name not in request.endog)
+    return _Asked(targets, exogenous, request.endog, request.instruments)
+
+
+def _origin(name: str, indicators: Indicators) -> str:
+    return indicators[name][0] if name in indicators else name
+
+
+def terms_asked(node: Node, request: Request) -> list[str]:
+    """Give the terms in which a row must be complete to serve the request."""
+    indicators = node.spec.terms.indicators(node.every_level)
+    names = itertools.chain(*_asked(node.spec, indicators, request))
+    return [_origin(name, indicators) for name in names]
+
+
+def choose_variables(node: Node, request: Request, contrasts: Contrasts | None = None) -> Variables:
     """A term that is named whole has all its levels, but for those that the `contrasts` omit."""
     spec = node.spec
     places = {name: j for j, name in enumerate(node.columns)}
     indicators = spec.terms.indicators(node.levels)
+    targets, exogenous, *others = asked = _asked(spec, indicators, request)
 
-    def origin(name: str) -> str:
-        return indicators[name][0] if name in indicators else name
+    def levels_behind(names: Iterable[str]) -> Levels:
+        behind = {c for name in names for c in spec.terms.categories(_origin(name, indicators))}
+        categories = [name for name in spec.categorical if name in behind]
+        if categories and spec.by:  # a selection has a column for every level, but not a row
+            return levels_in(node.parts, spec, node.levels, categories)
+        return {name: node.levels[name] for name in categories}
 
-    targets = as_names(target)
-    asked = as_names(features) if features is not None else None
-    require_kept(spec, [name for name in (*targets, *(asked or ())) if name not in places])
-    for name in set(targets) - places.keys():
-        first = next(iter(spec.terms.columns(name, node.levels)))
-        raise UsageError(f"{name!r} is a category. Name one indicator, such as {first!r}.")
-    require_observed_once(spec, targets)
-    if asked is None:
-        taken = set(map(origin, targets))
-        if taken.intersection(spec.targets):  # one column of Y is no feature for another
-            taken.update(spec.targets)
-        asked = tuple(name for name in spec.columns if name not in taken)
-    categories = {own for name in asked for own in spec.terms.categories(origin(name))}
-    levels = _present_levels(node, indicators, [c for c in spec.categorical if c in categories])
-    chosen = _columns_of(spec, asked, levels, contrasts) if levels else asked
-    names = (*chosen, *targets)
+    if request.classifies:
+        targets = tuple(spec.terms.columns(targets[0], levels_behind(targets)))
+    levels = levels_behind(itertools.chain(exogenous, *others))
+    endogenous, instruments = (
+        _columns_of(spec, own, levels, contrasts, exogenous) for own in others
+    )
+    if asked.instruments and not (endogenous and instruments):
+        lacking = asked.instruments if endogenous else asked.endogenous
+        raise DataError(f"{listed(lacking)} has one level, or adds nothing to the other features.")
+    features = (*_columns_of(spec, exogenous, levels, contrasts), *endogenous)
+    names = (*features, *instruments, *targets)
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise UsageError(f"{listed(repeated)} is named twice among the features and the target.")
-    terms = tuple(dict.fromkeys(map(origin, (*asked, *names))))
-    if not complete_cases:
-        _require_all_rows(node, terms)
+        among = "features, the instruments" if instruments else "features"
+        raise UsageError(f"{listed(repeated)} is named twice among the {among} and the target.")
+    everything = itertools.chain(exogenous, *others, names, asked.targets)
+    terms = tuple(dict.fromkeys(_origin(name, indicators) for name in everything))
     used = {name: indicators[name] for name in names if name in indicators}
-    return Variables(chosen, targets, [places[name] for name in names], used, levels, terms)
+    own = [places[name] for name in names]
+    seen = levels_behind((*exogenous, *asked.endogenous)) if instruments else levels
+    return Variables(features, targets, own, used, seen, terms, endogenous, instruments, levels)
+
+
+def require_target(spec: Spec, targets: Sequence[str], classifies: bool) -> None:
+    """A classifier's is one category, and any other model's are numbers."""
+    if classifies and len(targets) > 1:
+        raise UsageError("A classifier has one target, the column of its labels.")
+    for name in targets:
+        if classifies and name not in spec.categorical:
+            raise UsageError(
+                f"A classifier's target is a category, and {name!r} is kept as a number. Compress "
+                "with it in `categorical`, or within C() in a formula."
+            )
+        if not classifies and name in spec.columns and spec.terms.categories(name):
+            raise UsageError(
+                f"{name!r} is a category. A target is a number, such as I({quoted(name)} == 'a') "
+                f"in a formula, or one indicator, such as '{name}=a'. To predict the labels, pass "
+                "`model='classifier'`."
+            )
+    require_observed_once(spec, targets)
 
 
 def require_kept(spec: Spec, terms: Sequence[str]) -> None:
+    kept = set(spec.columns)
     for name in terms:
         if name in spec.left_out:
             why = spec.left_out[name]
@@ -77,7 +138,7 @@ def require_kept(spec: Spec, terms: Sequence[str]) -> None:
                 " To read it, name it in `columns`." if why in (Kind.VECTOR, *ON_REQUEST) else ""
             )
             raise UsageError(f"Column {name!r} was left out, as {why}.{advice}")
-        if name not in spec.columns:
+        if name not in kept:
             raise unknown("column", name, spec.columns)
 
 
@@ -95,24 +156,27 @@ def require_observed_once(spec: Spec, targets: Sequence[str]) -> None:
             )
 
 
-def _present_levels(
-    node: Node, indicators: Mapping[str, tuple[str, ...]], categories: Sequence[str]
-) -> Levels:
-    """A selection of groups has a column for every level, but may have no row of some."""
-    if not categories:
-        return {}
-    terms = node.spec.terms
+def levels_in(parts: Parts, spec: Spec, levels: Levels, categories: Sequence[str]) -> Levels:
+    """Give those of the `levels`, for which the parts have columns, that some row has."""
+    indicators = spec.terms.indicators(levels)
     seen: set[tuple[str, str]] = set()
-    for name, is_seen in zip(node.columns, np.any(node.parts.rows, axis=0), strict=True):
-        if name in indicators and (is_seen or not node.spec.by):
+    for name, is_seen in zip(spec.expanded(levels), np.any(parts.rows, axis=0), strict=True):
+        if is_seen and name in indicators:
             term, *own = indicators[name]
-            seen.update(zip(terms.categories(term), own, strict=True))
-    return {c: tuple(own for own in node.levels[c] if (c, own) in seen) for c in categories}
+            seen.update(zip(spec.terms.categories(term), own, strict=True))
+    return {c: tuple(own for own in levels[c] if (c, own) in seen) for c in categories}
 
 
 def _columns_of(
-    spec: Spec, asked: Sequence[str], levels: Levels, contrasts: Contrasts | None
+    spec: Spec,
+    asked: Sequence[str],
+    levels: Levels,
+    contrasts: Contrasts | None,
+    earlier: Sequence[str] = (),
 ) -> tuple[str, ...]:
+    """The terms are coded for what they add to the `earlier` ones."""
+    if not (levels and asked):
+        return tuple(asked)
     terms = spec.terms
     if contrasts is None:
         return tuple(column for name in asked for column in terms.columns(name, levels))
@@ -122,8 +186,8 @@ def _columns_of(
         if own and omitted not in own:
             raise DataError(f"No row has the reference level {indicator_name(name, omitted)!r}.")
         fewer[name] = tuple(level for level in own if level != omitted)
-    in_order = sorted(map(terms.factors, dict.fromkeys(asked)), key=len)
-    coded = codings(in_order, levels, contrasts.intercept)
+    in_turn = (sorted(map(terms.factors, own), key=len) for own in (earlier, asked))
+    coded = codings(dict.fromkeys(itertools.chain(*in_turn)), levels, contrasts.intercept)
     kept = {frozenset(terms.factors(name)): name for name in (*spec.columns, *asked)}
     columns: list[str] = []
     for name in asked:
@@ -136,16 +200,3 @@ def _columns_of(
             own_levels = {c: fewer[c] if coding.get(c) else levels[c] for c in levels}
             columns += terms.columns(kept[frozenset(coding)], own_levels)
     return tuple(columns)
-
-
-def _require_all_rows(node: Node, terms: Sequence[str]) -> None:
-    spec = node.spec
-    used = {own for name in terms for own in (spec.terms.number(name), *spec.terms.factors(name))}
-    lost, columns = node.dropped.lost_to_others({*used, *spec.roles.values()})
-    if columns:
-        rows = "Rows may have been" if lost is None else f"{lost:,} rows were"
-        raise NotExactError(
-            f"{rows} dropped only for gaps in {listed(columns)}, which this model does not use. "
-            "Compress again without those columns (`columns` or `exclude`), or accept the loss "
-            "with `complete_cases=True`."
-        )

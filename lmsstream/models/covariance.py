@@ -11,13 +11,14 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from lmsstream.arrays import Floats
 from lmsstream.coreset.parts import Parts
 from lmsstream.kernel.factor import column_norms, triangle
 from lmsstream.kernel.selection import edges_of
-from lmsstream.models.least_squares import Projection
-from lmsstream.models.results import Covariance
+from lmsstream.models.least_squares import Projection, Solver, norm
+from lmsstream.models.results import Covariance, Root
 
 
 class Scores(NamedTuple):
@@ -28,7 +29,8 @@ class Scores(NamedTuple):
 
 
 class Sandwich:
-    def __init__(self, fit: Projection) -> None:
+    def __init__(self, fit: Projection, precision: float) -> None:
+        """`precision` is that of the table's values, by which a new row may miss a dependency."""
         problem, solver = fit.problem, fit.solver
         mean, weight = problem.total.mean[: len(problem.terms)], problem.total.weight
         self._freedom = fit.freedom
@@ -39,20 +41,63 @@ class Sandwich:
         is_tied = solver.null.size and solver.involves_constant(mean, weight).any()
         has_intercept = problem.has_one_intercept and not is_tied
         self._is_determined = np.append(has_intercept, solver.determined) & (fit.freedom > 0)
-        self._norms, self._root = self._errors_and_root(self.loadings)
+        self._norms = self._errors(self.loadings)
+        self._root = _about_origin(fit, self.loadings, precision)
 
-    def _errors_and_root(self, root: Floats) -> tuple[Floats, Floats]:
-        norms = column_norms(root)
-        return np.where(self._is_determined, norms, np.nan), root / np.where(norms, norms, 1.0)
+    def _errors(self, root: Floats) -> Floats:
+        return np.where(self._is_determined, column_norms(root), np.nan)
 
     def classical(self, sigma: float) -> Covariance:
-        return Covariance("classical", self._freedom, sigma * self._norms, self._root)
+        return Covariance("classical", self._freedom, sigma * self._norms, self._root, float(sigma))
 
     def of_scores(self, scores: Scores) -> Covariance:
-        errors, root = self._errors_and_root(triangle(scores.rows) @ self.loadings)
+        upper = triangle(scores.rows)
+        errors = self._errors(upper @ self.loadings)
         is_blind = column_norms(scores.blind @ self.loadings) > 1e-6 * column_norms(self.loadings)
         errors[is_blind | (scores.freedom <= 0)] = np.nan
+        root = Root(upper @ self._root.rows, self._root.origin, self._root.undetermined)
         return Covariance(scores.kind, scores.freedom, errors, root)
+
+
+def _about_origin(fit: Projection, loadings: Floats, precision: float) -> Root:
+    """Give L for the fit's value at the origin, in place of the intercept."""
+    problem, solver = fit.problem, fit.solver
+    k = len(problem.terms)
+    origin = problem.term_origin if problem.intercept else np.zeros(k)
+    factors = problem.by_intercept.values()
+    offsets = np.array([(own.origin[:k] - origin) + own.remainder[:k] for own in factors])
+    rows = loadings.copy()
+    rows[1:, 0] = -offsets[0] @ solver.whitener
+    rows[:, 0] *= problem.has_one_intercept
+    undetermined = np.zeros((0, 1 + k))
+    if solver.null.size:
+        total = problem.total
+        spreads = column_norms(problem.X) / math.sqrt(total.weight)
+        slack = (1e-6 * spreads + precision * np.abs(total.mean[:k])) @ np.abs(solver.null)
+        null = solver.null / np.maximum(slack, 1e-150)
+        undetermined = np.vstack([-offsets[0] @ null * problem.has_one_intercept, null]).T
+    if not problem.fixed_effects:
+        return Root(rows, origin, undetermined)
+    return Root(rows, origin, undetermined, offsets, np.array([own.weight for own in factors]))
+
+
+def wald_f(effects: Floats, scores: Scores, tested: Floats) -> float:
+    """Test that the `effects` (rank,) are zero along the orthonormal `tested` (rank, q).
+
+    It is NaN where the scores do not span those directions.
+    """
+    count = tested.shape[1]
+    is_blind = np.abs(scores.blind[:, 1:] @ tested).max(initial=0.0) > 1e-6
+    if is_blind or not (np.isfinite(scores.rows).all() and scores.freedom > 0 and count):
+        return math.nan
+    spread = Solver.of(scores.rows[:, 1:] @ tested)
+    return (
+        norm(effects @ tested @ spread.whitener) ** 2 / count if spread.rank == count else math.nan
+    )
+
+
+def chi_squared(statistic: float, freedom: int) -> dict[str, float]:
+    return {"statistic": statistic, "df": freedom, "p_value": special.chdtrc(freedom, statistic)}
 
 
 class Clusters:
@@ -90,7 +135,7 @@ class Clusters:
         self._starts = edges_of([len(design) for design in designs[1:]])[:-1]
         count = len(groups)
         n = sum(sizes[group] for group in groups)
-        freedom = n - solver.rank - problem.intercept
+        freedom = n - solver.rank - bool(problem.intercept)
         is_enough = count > 1 and freedom > 0
         self._scale = count / (count - 1) * (n - 1) / freedom if is_enough else math.nan
 

@@ -64,25 +64,32 @@ class Solver:
 class Projection:
     """A problem's targets, all projected on its features at once."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, solver: Solver | None = None) -> None:
         self.problem = problem
-        self.solver = Solver.of(problem.X)
+        self.solver = solver or Solver.of(problem.X)
+        self.plain = self.solver  # of the features as they are
         self.slopes = self.solver.solve(problem.Y)  # (terms, targets)
         self.effects = self.solver.left.T @ problem.Y  # (solver's rank, targets)
         self.rank = self.solver.rank + problem.n_intercepts
         self.freedom = problem.n_rows - self.rank
-        rest = column_norms(problem.Y - self.solver.left @ self.effects)
+        rest = column_norms(self.misses())
         self.residuals = rest if self.freedom > 0 else np.zeros(len(rest))  # each target's norm
 
+    def misses(self) -> Floats:
+        """Give the residuals (any, targets) in the rows of the problem's matrix."""
+        return self.problem.Y - self.solver.left @ self.effects
+
     def residuals_of(self, deviations: Floats, target: int) -> Floats:
-        """`deviations` (n, terms + targets) are measured from the point that the fit passes."""
-        k = len(self.slopes)
-        return deviations[:, k + target] - deviations[:, :k] @ self.slopes[:, target]
+        """`deviations` (n, columns) are measured from the point that the fit passes."""
+        fitted = deviations[:, : len(self.slopes)] @ self.slopes[:, target]
+        return deviations[:, self.problem.first_target + target] - fitted
+
+    def whitened(self, deviations: Floats) -> Floats:
+        return deviations[:, : len(self.slopes)] @ self.solver.whitener
 
     def in_basis(self, deviations: Floats, constant: float) -> Floats:
         """Give those rows (n, 1 + rank) where the design is orthonormal, the `constant` first."""
-        slopes = deviations[:, : len(self.slopes)] @ self.solver.whitener
-        return np.column_stack([np.full(len(slopes), constant), slopes])
+        return np.column_stack([np.full(len(deviations), constant), self.whitened(deviations)])
 
 
 def _dependencies(basis: Floats, scales: Floats, noise: float) -> Floats:

@@ -15,8 +15,8 @@ def lines_of(heading: Result, problem: Problem, slopes: Floats) -> list[Regressi
     """Give a line for each column of `slopes` (terms, targets)."""
     if not np.isfinite(slopes).all():
         raise NumericalError("The coefficients overflow float64. Rescale the columns.")
-    k = len(problem.terms)
-    spread = problem.total.centred[:, k:] if problem.has_constant else problem.Y
+    k, first = len(problem.terms), problem.first_target
+    spread = problem.total.centred[:, first:] if problem.has_constant else problem.Y
     residuals = column_norms(problem.Y - problem.X @ slopes)
     r2 = _explained(residuals, spread)
     r2_within = _explained(residuals, problem.Y) if problem.fixed_effects else r2
@@ -26,8 +26,8 @@ def lines_of(heading: Result, problem: Problem, slopes: Floats) -> list[Regressi
     if problem.intercept:
         means = np.array([factor.mean for factor in factors])
         offsets = [(own.origin[:k] - problem.term_origin) + own.remainder[:k] for own in factors]
-        intercepts = means[:, k:] - means[:, :k] @ slopes
-        values = means[:, k:] - np.array(offsets) @ slopes
+        intercepts = means[:, first:] - means[:, :k] @ slopes
+        values = means[:, first:] - np.array(offsets) @ slopes
     groups = tuple(problem.by_intercept)
     return [
         Regression(

@@ -1,7 +1,10 @@
-"""Ordinary least squares and its table. With weights it is statsmodels' WLS."""
+"""Ordinary least squares and its table. With weights it is statsmodels' WLS.
+
+With instruments it is two-stage least squares, which differs only in its `Projection`.
+"""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy import special
@@ -9,12 +12,13 @@ from scipy import special
 from lmsstream.arrays import Floats
 from lmsstream.coreset.value import Coreset
 from lmsstream.kernel.factor import column_norms
-from lmsstream.models.covariance import Clusters, Sandwich, Scores
-from lmsstream.models.least_squares import Projection, Solver, norm
+from lmsstream.models.covariance import Clusters, Sandwich, Scores, wald_f
+from lmsstream.models.instruments import TwoStage, stages_of
+from lmsstream.models.least_squares import Projection
 from lmsstream.models.lines import lines_of
 from lmsstream.models.problem import Problem
 from lmsstream.models.residuals import Residuals
-from lmsstream.models.results import Dependency, Ols, Result
+from lmsstream.models.results import Dependency, Ols, Result, Stages
 from lmsstream.models.settings import Settings
 
 
@@ -22,8 +26,16 @@ def fit_ols(
     heading: Result, problem: Problem, settings: Settings, coreset: Coreset, places: Sequence[int]
 ) -> list[Ols]:
     """The features are factored once for all targets. `places` are in the coreset's columns."""
-    fit = Projection(problem)
-    sandwich = Sandwich(fit)
+
+    def scores_of(fit: Projection) -> Callable[[int], Scores | None]:
+        if settings.cluster:
+            return Clusters(fit, coreset.parts).scores
+        if settings.robust:
+            return lambda target: Residuals(fit, target, coreset.parts, places).hc1_scores()
+        return lambda target: None
+
+    fit = TwoStage(problem) if problem.instruments else Projection(problem)
+    sandwich = Sandwich(fit, 1e-6 if coreset.node.float32 else 1e-14)
     n = problem.n_rows
     freedom = fit.freedom
     sigmas = fit.residuals / (math.sqrt(freedom) if freedom > 0 else math.nan)
@@ -31,17 +43,20 @@ def fit_ols(
     with np.errstate(divide="ignore"):
         likelihoods = -n * np.log(fit.residuals) - n / 2 * (1 + math.log(2 * math.pi / n))
     likelihoods += coreset.parts.log_weights.sum() / 2
-    count, classical = _classical_f(fit, sigmas)
-    clusters = Clusters(fit, coreset.parts) if settings.cluster else None
     has_residuals = settings.why_no_residual_moments(coreset.degree, coreset.node.weighted) is None
-    condition = _condition(fit, sandwich.loadings)
+    stages: Sequence[Stages | None] = [None] * len(problem.targets)
+    if isinstance(
+        fit, TwoStage
+    ):  # which has no likelihood, and other residuals than the tests take
+        stages, likelihoods[:], has_residuals = stages_of(fit, scores_of), math.nan, False
+    count, classical = _classical_f(fit, sigmas)
+    scores_for = scores_of(fit)
+    condition = math.nan if problem.instruments else _condition(fit, sandwich.loadings)
     dependencies = _dependencies(fit)
+    vif = _variance_inflation(fit)
     results = []
     for j, line in enumerate(lines_of(heading, problem, fit.slopes)):
-        residuals = Residuals(fit, j, coreset.parts, places) if has_residuals else None
-        scores = clusters.scores(j) if clusters else None
-        if settings.robust and residuals:
-            scores = residuals.hc1_scores()
+        scores = scores_for(j)
         covariance = sandwich.of_scores(scores) if scores else sandwich.classical(sigmas[j])
         statistic = _wald_f(fit, j, scores) if scores else float(classical[j])
         likelihood = float(likelihoods[j])
@@ -60,10 +75,22 @@ def fit_ols(
             condition_number=condition,
             scaled_condition_number=fit.solver.condition or math.nan,
             dependencies=dependencies,
-            residual_tests=residuals.tests() if residuals else {},
+            residual_tests=Residuals(fit, j, coreset.parts, places).tests()
+            if has_residuals
+            else {},
+            vif=vif,
+            stages=stages[j],
         )
         results.append(result)
     return results
+
+
+def _variance_inflation(fit: Projection) -> Floats:
+    """Give 1/(1 - R²) of each term on the others and any intercepts, or infinity."""
+    problem = fit.problem
+    spreads = problem.total.norms()[: len(problem.terms)] if problem.intercept else fit.plain.scales
+    ratios = (spreads * column_norms(fit.plain.whitener.T)) ** 2
+    return np.where(fit.plain.determined, ratios, np.inf)
 
 
 def _classical_f(fit: Projection, sigmas: Floats) -> tuple[int, Floats]:
@@ -79,16 +106,10 @@ def _classical_f(fit: Projection, sigmas: Floats) -> tuple[int, Floats]:
 
 def _wald_f(fit: Projection, target: int, scores: Scores) -> float:
     """Give Wald's form of that test, or NaN where the scores do not span the slopes."""
-    problem = fit.problem
-    count = fit.solver.rank
-    hides_constant = problem.has_constant and not problem.intercept
-    is_sound = np.isfinite(scores.rows).all() and scores.freedom > 0 and not scores.blind.size
-    if hides_constant or not (is_sound and count and fit.residuals[target] > 0):
+    hides_constant = fit.problem.has_constant and not fit.problem.intercept
+    if hides_constant or scores.blind.size or not fit.residuals[target] > 0:
         return math.nan
-    spread = Solver.of(scores.rows[:, 1:])
-    if spread.rank < count:
-        return math.nan
-    return norm(fit.effects[:, target] @ spread.whitener) ** 2 / count
+    return wald_f(fit.effects[:, target], scores, np.eye(fit.solver.rank))
 
 
 def _condition(fit: Projection, loadings: Floats) -> float:

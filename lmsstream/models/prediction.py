@@ -2,94 +2,122 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from lmsstream.arrays import Floats, Ints
+from lmsstream.arrays import Floats
 from lmsstream.coreset.reducer import Reducer
-from lmsstream.errors import RowError, UsageError, listed
-from lmsstream.kernel.bounds import Bounds
-from lmsstream.kernel.selection import Selection
-from lmsstream.models.results import ByGroup, Pca, Regression, Result
-from lmsstream.models.surface import surface_of
+from lmsstream.errors import DataError, UsageError, listed
+from lmsstream.models.applying import (
+    Applier,
+    Members,
+    Rows,
+    can_compute,
+    spec_of,
+    with_usable_filter,
+)
+from lmsstream.models.results import Pca, Result, classes_of
 from lmsstream.pipeline.executors import InOrder
 from lmsstream.pipeline.inputs import Inputs
-from lmsstream.pipeline.scan import Progress, scan
-from lmsstream.table.columns import as_names, default_names
+from lmsstream.pipeline.progress import Progress
+from lmsstream.pipeline.scan import scan
+from lmsstream.table.columns import Kinds, as_names, default_names, merged_kinds
 from lmsstream.table.frames import is_sparse
-from lmsstream.table.labels import spellings_to_keep
-from lmsstream.table.marks import Extent, Extents, added, extents_of, require_no_marks
+from lmsstream.table.labels import typed_labels
+from lmsstream.table.marks import Extents, added
 from lmsstream.table.options import Options
 from lmsstream.table.prepare import Batch
 from lmsstream.table.spec import Spec
 from lmsstream.table.tokens import require_known_columns
 
 Keywords = Mapping[str, Any]
-Emit = Callable[[Floats], object]  # it is given predictions (n, outputs), in the order of the rows
-_LEAF_NUMBERS = 1 << 20
-_FEWEST_JUDGED = 30  # among fewer rows, a positive number that stands apart proves nothing
+# It is given the outputs (n, any) and the kept columns, in the order of the rows. A classifier's
+# one output is the number of the class.
+Emit = Callable[[Floats, Mapping[str, Any]], object]
 
 
-def output_names(result: Result) -> list[str]:
+class Wishes(NamedTuple):
+    """What goes beside the predictions."""
+
+    interval: float | None = None
+    keep: tuple[str, ...] = ()
+    has_types: bool = True  # the output has, unlike CSV
+
+
+def output_names(result: Result, interval: float | None = None) -> list[str]:
+    if interval is not None:
+        from lmsstream.models.intervals import require_intervals
+
+        require_intervals(result, interval)
     if result.model != "pca":
-        return [f"predicted_{name}" for name in as_names(result.target)]
+        kinds = ("predicted", "lower", "upper")[: 1 if interval is None else 3]
+        return [f"{kind}_{name}" for name in as_names(result.target) for kind in kinds]
     counts = [len(own.components) for own in result.singles() if isinstance(own, Pca)]
     return [f"pc{k + 1}" for k in range(max(counts, default=0))]
 
 
-def spec_of(result: Result) -> Spec:
-    """A label that the model holds as it was written, such as `7.00`, is read so again."""
-    design = result.design
-    labels = {**design.levels, **({result.by: _groups_of(result)} if result.by else {})}
-    spellings = [token for name, own in labels.items() for token in spellings_to_keep(name, own)]
-    return design.spec(result.by).with_tokens(keep_values=spellings)
+def array_names(spec: Spec, width: int) -> list[str] | None:
+    """An array's columns are those of the specification in order, or else x0, x1, ..."""
+    if not spec.expressions and width == len(spec.needed):
+        return [*spec.columns, *spec.roles.values()]
+    if spec.expressions and not set(spec.needed) <= set(default_names(width)):
+        raise UsageError(
+            f"The model computes its features from {listed(spec.needed)}. Pass a frame, or say "
+            "which column of the array is which with `names`."
+        )
+    return None
 
 
-def _groups_of(result: Result) -> tuple[str, ...]:
-    first = next(result.singles())
-    if isinstance(result, ByGroup):
-        return tuple(result.members)
-    return first.groups if isinstance(first, Regression) else ()
-
-
-def predict_array(result: Result, data: Any, options: Keywords) -> Floats:
+def predict_array(
+    result: Result, data: Any, interval: float | None, progress: Progress, options: Keywords
+) -> Any:
     spec = spec_of(result).without_filter()
     if isinstance(data, list) and data and isinstance(data[0], list | tuple):
         data = np.array(data, object if spec.read_as_text else None)
     is_array = isinstance(data, np.ndarray) or is_sparse(data)
     if is_array and data.ndim == 2 and not options.get("names"):
-        if not spec.expressions and data.shape[1] == len(spec.needed):
-            options = {**options, "names": [*spec.columns, *spec.roles.values()]}
-        elif spec.expressions and not set(spec.needed) <= set(default_names(data.shape[1])):
-            raise UsageError(
-                f"The model computes its features from {listed(spec.needed)}. Pass a frame, or say "
-                "which column of the array is which with `names`."
-            )
-    found = [np.empty((0, len(output_names(result))))]
-    predict_each(result, data, options, found.append)
+        options = {**options, "names": array_names(spec, data.shape[1])}
+    found = [np.empty((0, len(output_names(result, interval))))]
+    predict_each(
+        result, data, options, lambda own, _: found.append(own), Wishes(interval), progress
+    )
     values = np.concatenate(found)
-    return values[:, 0] if isinstance(result.target, str) and result.model != "pca" else values
+    if result.model == "classifier":
+        labels = np.array(typed_labels(classes_of(result)))
+        has_gaps = np.isnan(values).any()
+        labels = np.append(labels.astype(object), [None]) if has_gaps else labels  # type: ignore[list-item]
+        return labels[np.nan_to_num(values[:, 0], nan=-1).astype(int)]
+    return values[:, 0] if values.shape[1] == 1 and result.model != "pca" else values
 
 
 def predict_each(
-    result: Result, source: Any, given: Keywords, emit: Emit, progress: Progress | None = None
+    result: Result, source: Any, given: Keywords, emit: Emit, wishes: Wishes, progress: Progress
 ) -> int:
     """Emit a row of predictions for each row of the source, and count them."""
-    if not output_names(result):
-        raise UsageError("No group of this model was fitted.")
+    weights = None if wishes.interval is None else result.design.weights
+
+    def adapted(spec: Spec, kinds: Kinds) -> Spec:
+        if weights and not can_compute(spec, [weights], kinds):
+            raise DataError(
+                f"The model was fitted with the weights {weights!r}, so a new row's interval "
+                "depends on its own weight. Give the source that column."
+            )
+        return with_usable_filter(spec, kinds)
+
     options = dataclasses.replace(Options.of(given), every_row=True)
     targets = result.design.expressions.reached_from(as_names(result.target or ()))
-    inputs = Inputs.replaying(spec_of(result), source, options, targets)
+    spec = dataclasses.replace(spec_of(result, weights=weights), carried=wishes.keep)
+    inputs = Inputs.replaying(spec, source, options, targets, adapted)
     tokens = (*options.spec.na_values, *options.spec.keep_values)
     require_known_columns(tokens, {*inputs.sources[0].kinds, *inputs.sources[0].vectors})
     if not inputs.spec.needed:
         raise UsageError("The model has no features: its prediction is its intercept.")
-    predictor = Predictor(result, inputs.spec, emit)
+    predictor = Predictor(result, inputs, emit, wishes)
     seen = scan(inputs, predictor, InOrder(), progress)
-    predictor.require_measurements(seen)
+    predictor.applier.require_measurements(seen.extents, seen.n_read)
     return seen.n_read
 
 
@@ -108,79 +136,49 @@ class Predictor(Reducer[Seen]):
     empty = Seen(0, {})
     partition_rows = 1 << 18
 
-    def __init__(self, result: Result, spec: Spec, emit: Emit) -> None:
-        self.spec = spec
+    def __init__(self, result: Result, inputs: Inputs, emit: Emit, wishes: Wishes) -> None:
+        self.spec = inputs.spec
         self._emit = emit
-        self._groups = set(_groups_of(result))
-        self._members = result.members if isinstance(result, ByGroup) else {"": result}
-        self._surfaces = {group: surface_of(own) for group, own in self._members.items()}
-        self._levels = result.design.used_levels
-        self._watched = spec.without_filter().watched
-        self._places = {name: j for j, name in enumerate(spec.expanded(self._levels))}
-        self._outputs = len(output_names(result))
-        self.leaf_rows = max(_LEAF_NUMBERS // (len(self._places) + self._outputs), 1)
+        self._interval = wishes.interval
+        self._outputs = len(output_names(result, wishes.interval))
+        is_classifier = result.model == "classifier"
+        self._classes = {name: k for k, name in enumerate(classes_of(result)) if is_classifier}
+        self.applier = Applier(
+            Members(result), result.design, self.spec, self._outputs + len(self._classes)
+        )
+        self.leaf_rows = self.applier.leaf_rows
+        self._carry = None
+        if wishes.keep:
+            from lmsstream.table.carrying import Carrier
+
+            kinds = merged_kinds(source.kinds for source in inputs.sources)
+            self._carry = Carrier(self.spec, kinds, wishes.has_types)
 
     def working(self) -> contextlib.AbstractContextManager[None]:
         return contextlib.nullcontext()
 
     def leaf(self, batch: Batch) -> Seen:
-        members = batch.split().members()
-        unmet = np.zeros(len(batch), bool) if batch.block.unmet is None else batch.block.unmet
-        is_unseen = np.zeros(len(batch), bool)
-        faults = []
-        for key, rows in members:
-            for column, unseen in self._unseen(batch, key.group, rows):
-                is_unseen[unseen] = True
-                refused = unseen[~unmet[unseen]]  # a row that fails the filter gets a gap
-                faults += [self._refusal(batch, column, int(row)) for row in refused[:1]]
-        if faults:
-            raise min(faults, key=lambda fault: fault.row)
-        table = batch.expanded(self._levels)
+        weights = batch.block.weights
+        if weights is not None:  # a row without a weight lacks only its interval
+            batch = dataclasses.replace(batch, block=dataclasses.replace(batch.block, weights=None))
         values = np.full((len(batch), self._outputs), np.nan)
-        for key, rows in members:
-            name = key.group if key.group in self._members else ""
-            if not is_unseen[rows].all() and (surface := self._surfaces[name]):
-                columns = [self._places[own] for own in self._members[name].design.features]
-                predicted = surface(table[rows][:, columns], key.group)
-                values[rows, : predicted.shape[1]] = predicted
-        values[is_unseen] = np.nan
-        self._emit(values)
-        numbers = batch.block.values
-        bounds = Bounds(numbers.shape[1])
-        bounds.include(Selection(numbers, batch.used))
-        spec = self.spec
-        extents = extents_of(
-            spec.numbers, numbers, batch.used, bounds.low, bounds.high, spec.computed
-        )
-        return Seen(
-            len(batch), extents | {name: batch.block.extents[name] for name in self._watched}
-        )
+        for rows in self.applier.rows(batch):
+            found = self._outputs_of(rows, None if weights is None else weights[rows.places])
+            values[rows.places, : found.shape[1]] = found
+        self._emit(values, self._carry(batch.chunk) if self._carry and batch.chunk else {})
+        return Seen(len(batch), self.applier.extents(batch))
 
-    def _unseen(self, batch: Batch, group: str, rows: Ints) -> Iterator[tuple[str, Ints]]:
-        """Yield each column of labels, with the rows in which it has one that the model lacks."""
-        if self.spec.by and group not in self._groups:
-            yield self.spec.by, rows
-            return
-        member = self._members[group if group in self._members else ""]
-        for name, known in member.design.levels.items():
-            codes, levels = batch.block.labels[name]
-            yield name, rows[np.isin(levels, known, invert=True)[codes[rows]]]
+    def _outputs_of(self, rows: Rows, weights: Floats | None) -> Floats:
+        result, surface = rows.member
+        features = self.applier.columns(rows, result.design.features)
+        predicted = surface(features, rows.group)
+        if self._classes:
+            numbers = np.array([self._classes[name] for name in result.members], float)
+            return numbers[predicted.argmax(axis=1), None]
+        if self._interval is None:
+            return predicted
+        from lmsstream.models.intervals import reaches
 
-    def _refusal(self, batch: Batch, column: str, row: int) -> RowError:
-        codes, levels = batch.block.labels[column]
-        kind = "group" if column == self.spec.by else "level"
-        return RowError(row, column, f"the model has not seen the {kind} {levels[codes[row]]!r}.")
-
-    def require_measurements(self, seen: Seen) -> None:
-        """A column that holds nothing but a negative mark is judged against the model's rows."""
-        group, surface = next((item for item in self._surfaces.items() if item[1]), ("", None))
-        features = self._members[group].design.features if surface else ()
-        centre = dict(zip(features, surface.origin.tolist(), strict=True)) if surface else {}
-        judged = {}
-        for name, extent in seen.extents.items():
-            is_negative = min(extent.marks, default=0) < 0
-            if is_negative and extent.low > extent.high and name in centre:
-                extent += Extent(centre[name], centre[name])
-            if is_negative or seen.n_read >= _FEWEST_JUDGED:
-                judged[name] = extent
-        require_no_marks(judged, self.spec.keep_values)
+        reach = reaches(rows.member, features, rows.group, weights, self._interval)
+        ends = predicted, predicted - reach, predicted + reach
+        return np.stack(ends, axis=2).reshape(len(predicted), -1)

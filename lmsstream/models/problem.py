@@ -19,7 +19,7 @@ from lmsstream.table.splitting import PartKey
 
 @dataclass(frozen=True)
 class Problem:
-    """The factors' columns are the terms, and then the targets."""
+    """The factors' columns are the terms, any instruments, and then the targets."""
 
     terms: tuple[str, ...]
     targets: tuple[str, ...]
@@ -29,13 +29,17 @@ class Problem:
     term_origin: Floats  # the terms there
     intercept: bool = True
     fixed_effects: bool = False
+    instruments: tuple[str, ...] = ()
+    n_endogenous: int = 0  # the last of the terms
 
     @classmethod
     def of(cls, coreset: Coreset, variables: Variables, settings: Settings) -> "Problem":
         count = len(variables.features)
         places = variables.places
         total = coreset.factor.select(places)
-        rounding = Rounding.of(coreset, places, total, count, settings)
+        rounding = Rounding.of(
+            coreset, places, total, len(places) - len(variables.targets), settings
+        )
         if settings.poly == 2:
             terms, factors, origin, there = quadratic_terms(coreset, variables, rounding, settings)
         else:
@@ -46,15 +50,39 @@ class Problem:
                 own = total if factor is coreset.factor else factor.select(places)
                 factors[key] = rounding.factor(own, key.group) if rounding else own
         intercepts = settings.intercept, settings.fixed_effects
-        problem = cls(terms, variables.targets, factors, coreset.n_rows, origin, there, *intercepts)
+        stages = variables.instruments, len(variables.endogenous)
+        sizes = coreset.n_rows, origin, there
+        problem = cls(terms, variables.targets, factors, *sizes, *intercepts, *stages)
         if settings.poly == 1 and not rounding:
             vars(problem)["total"] = total  # the coreset has merged its parts already
         return problem
 
+    @property
+    def first_target(self) -> int:
+        return len(self.terms) + len(self.instruments)
+
+    @property
+    def exogenous(self) -> list[int]:
+        """These are the places of the terms that are their own instruments, and of the others."""
+        count = len(self.terms)
+        return [*range(count - self.n_endogenous), *range(count, self.first_target)]
+
     def for_target(self, number: int) -> "Problem":
-        columns = [*range(len(self.terms)), len(self.terms) + number]
+        columns = [*range(self.first_target), self.first_target + number]
         factors = {key: factor.select(columns) for key, factor in self.factors.items()}
         return dataclasses.replace(self, targets=(self.targets[number],), factors=factors)
+
+    def with_signed_targets(self) -> "Problem":
+        """Turn targets of 0 and 1 to -1 and 1."""
+        shift = (np.arange(len(self.total.origin)) >= self.first_target).astype(float)
+        scale = 1 + shift
+        factors = {
+            key: Factor(
+                own.weight, own.origin * scale - shift, own.remainder * scale, own.centred * scale
+            )
+            for key, own in self.factors.items()
+        }
+        return dataclasses.replace(self, factors=factors)
 
     def where(self, keep: Callable[[PartKey], bool]) -> "Problem":
         factors = {key: factor for key, factor in self.factors.items() if keep(key)}
@@ -96,7 +124,7 @@ class Problem:
 
     @property
     def Y(self) -> Floats:
-        return self.matrix[:, len(self.terms) :]
+        return self.matrix[:, self.first_target :]
 
     @functools.cached_property
     def has_constant(self) -> bool:

@@ -5,13 +5,12 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import special
 
 from lmsstream.arrays import Floats
 from lmsstream.coreset.parts import Parts
 from lmsstream.kernel.factor import DEPENDENT, Factor
 from lmsstream.kernel.selection import Selection
-from lmsstream.models.covariance import Scores
+from lmsstream.models.covariance import Scores, chi_squared
 from lmsstream.models.least_squares import Projection, norm
 
 
@@ -62,16 +61,12 @@ class Residuals:
         explained = (norm(auxiliary.effects[:, 0]) / spread) ** 2
         if problem.fixed_effects:  # which explain what does not lie within the groups
             explained += 1 - (norm(problem.Y[:, 0]) / spread) ** 2
-        return _chi_squared(problem.n_rows * explained, freedom)
+        return chi_squared(problem.n_rows * explained, freedom)
 
     def _jarque_bera(self) -> dict[str, float]:
         skewness, kurtosis = shape_of(self._values, self._parts.weights)
         statistic = self._fit.problem.n_rows / 6 * (skewness**2 + kurtosis**2 / 4)
-        return _chi_squared(statistic, 2) | {"skewness": skewness, "excess_kurtosis": kurtosis}
-
-
-def _chi_squared(statistic: float, freedom: int) -> dict[str, float]:
-    return {"statistic": statistic, "df": freedom, "p_value": special.chdtrc(freedom, statistic)}
+        return chi_squared(statistic, 2) | {"skewness": skewness, "excess_kurtosis": kurtosis}
 
 
 def shape_of(values: Floats, weights: Floats) -> tuple[float, float]:

@@ -5,14 +5,15 @@ In the shapes, k counts a model's terms, without its intercept.
 
 import functools
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from lmsstream.arrays import Floats
-from lmsstream.frozen import Frozen
+from lmsstream.frozen import Frozen, frozen
+from lmsstream.kernel.factor import column_norms, triangle
 from lmsstream.kernel.polynomial import quadratic_names
 from lmsstream.table.columns import element_names
 from lmsstream.table.expressions.plan import Expressions
@@ -39,6 +40,11 @@ class Design(Frozen):
     expressions: Expressions = field(default_factory=Expressions)
     formula: str | None = None  # as it was written
     vectors: Mapping[str, int] = field(default_factory=dict)  # the length of each that it reads
+    weights: str | None = None  # the column, where it was fitted with any
+    freq_weights: str | None = None
+    outcomes: Mapping[str, tuple[str, ...]] = field(
+        default_factory=dict
+    )  # as `indicators`, among targets
 
     @functools.cached_property
     def every_term(self) -> tuple[str, ...]:
@@ -55,7 +61,20 @@ class Design(Frozen):
                 used[name][level] = None
         return {name: tuple(own) for name, own in used.items()}
 
-    def spec(self, by: str | None) -> Spec:
+    def with_targets(self, targets: Sequence[str]) -> "Design":
+        """Give the design that takes these from a row too."""
+        indicators = {**self.indicators, **self.outcomes}
+        categories = (
+            name
+            for column, (term, *_) in self.outcomes.items()
+            for name in self.expressions.factors(term)
+            if f":{name}=" in f":{column}"
+        )
+        levels = {**dict.fromkeys(categories, ()), **self.levels}
+        features = (*self.features, *targets)
+        return replace(self, features=features, indicators=indicators, levels=levels)
+
+    def spec(self, by: str | None, weights: str | None = None) -> Spec:
         """Give the specification under which new rows are read as the model's own were."""
         origins = (self.indicators.get(name, (name,))[0] for name in self.features)
         columns = tuple(dict.fromkeys((*origins, *self.levels)))
@@ -63,10 +82,11 @@ class Design(Frozen):
             columns=columns,
             categorical=tuple(self.levels),
             by=by,
+            weights=weights,
             na_values=self.na_values,
             keep_values=self.keep_values or (),
             units=stored_units(self.units, self.format_version),
-            expressions=self.expressions.only_for({*columns, by or ""}),
+            expressions=self.expressions.only_for({*columns, by or "", weights or ""}),
             vectors={name: element_names(name, length) for name, length in self.vectors.items()},
             filters=False,  # a filter chooses the rows to learn from, and any row has a prediction
         ).with_used_vectors()
@@ -117,19 +137,60 @@ class Regression(Result):
 
 
 @dataclass(frozen=True, eq=False)
-class Covariance(Frozen):
-    """It is kept as errors and a root of the correlations, which cannot overflow as it could."""
+class Root(Frozen):
+    """A root of the covariance of the fit's value at `origin` and of its slopes.
 
+    About the intercept it would lose its digits to any large offset, and squared it would lose
+    half of them, or overflow.
+    """
+
+    rows: Floats  # (any, 1 + k). Targets with classical errors share them
+    origin: Floats  # (k,): the terms at the model's origin
+    # (any, 1 + k): where terms less the origin have a product of over 1 with one of these, the
+    # rows have left the fit undetermined.
+    undetermined: Floats
+    group_offsets: Floats | None = None  # (groups, k): their means less the origin
+    group_weights: Floats | None = None  # (groups,). Both are for fixed effects
+
+    @functools.cached_property
+    def upper(self) -> Floats:
+        """These are the rows as a file has them, in half the numbers."""
+        is_upper = len(self.rows) <= self.rows.shape[1] and not np.tril(self.rows, -1).any()
+        return frozen(self.rows if is_upper else triangle(self.rows))
+
+
+@dataclass(frozen=True, eq=False)
+class Covariance(Frozen):
     kind: str  # classical, HC1 or clustered
     freedom: int  # of the tests
     errors: Floats  # (1 + k,), with the intercept first; NaN where undetermined
-    root: Floats | None = None  # (any, 1 + k), with columns of unit length. A file does not keep it
+    root: Root | None = None  # a file of release 0.1 has none
+    scale: float = 1.0  # by which the root is multiplied
 
     @property
     def matrix(self) -> Floats | None:
         if self.root is None:
             return None
-        return self.root.T @ self.root * np.outer(self.errors, self.errors)
+        rows = self.root.upper.copy()
+        rows[:, 0] -= rows[:, 1:] @ self.root.origin
+        norms = column_norms(rows)
+        rows /= np.where(norms, norms, 1.0)
+        with np.errstate(over="ignore", invalid="ignore"):
+            return rows.T @ rows * np.outer(self.errors, self.errors)
+
+
+@dataclass(frozen=True)
+class WaldTest:
+    """A linear hypothesis. Its `statistic` is F(`df`, `df_denominator`)."""
+
+    hypothesis: str
+    statistic: float = math.nan
+    p_value: float = math.nan
+    df: int = 0
+    df_denominator: int = 0
+    estimate: float = math.nan  # of a single restriction: its left side less its right
+    std_error: float = math.nan
+    problem: str | None = None  # why one of several groups could not be tested
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,6 +215,20 @@ class Dependency(NamedTuple):
     intercept: bool  # it takes part too
 
 
+Figures = Mapping[str, float]  # of a test, by name
+
+
+@dataclass(frozen=True, eq=False)
+class Stages(Frozen):
+    """What two-stage least squares adds to a table."""
+
+    instruments: tuple[str, ...]
+    first_stage: Mapping[str, Figures]  # for each endogenous term
+    cragg_donald: float
+    sargan: Figures | None  # these need more instruments than endogenous terms
+    basmann: Figures | None
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Ols(Regression):
     covariance: Covariance
@@ -169,8 +244,17 @@ class Ols(Regression):
     condition_number: float
     scaled_condition_number: float
     dependencies: tuple[Dependency, ...]
-    residual_tests: Mapping[str, Mapping[str, float] | None]  # at degree 4, each one's figures
+    residual_tests: Mapping[str, Figures | None]  # at degree 4
+    vif: Floats | None = None  # (k,). A file of release 0.1 has none
+    tests: tuple[WaldTest, ...] = ()
+    stages: Stages | None = None  # with instruments
     stored_inference: Inference | None = None  # as a file has it
+
+    @property
+    def covariance_matrix(self) -> Floats | None:
+        """It is in the order of the terms, after the intercept where there is just one."""
+        matrix = self.covariance.matrix
+        return matrix if matrix is None or self.has_one_intercept else matrix[1:, 1:]
 
     @functools.cached_property
     def inference(self) -> Inference:
@@ -180,18 +264,23 @@ class Ols(Regression):
 @dataclass(frozen=True, eq=False)
 class Path(Frozen):
     alphas: Floats  # (a,), descending
-    coefficients: Floats  # (a, k)
     scores: Floats  # (a,)
+    coefficients: Floats | None = None  # (a, k). A classifier keeps none
     fold_errors: Floats | None = None  # (a, folds)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Penalised(Regression):
+class WithPenalty(Result):
     standardize: bool
     alpha: float
-    l1_ratio: float | None  # of an elastic net
+    l1_ratio: float | None = None  # of an elastic net
     alpha_chosen_by: str | None = None  # cv, gcv or aic
     path: Path | None = None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Penalised(Regression, WithPenalty):
+    pass
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -216,5 +305,17 @@ class ByTarget(Result):
     """Its `members` are a regression for each target."""
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Classifier(ByTarget, WithPenalty):
+    """Its `members` are a ridge for each class, of 1 in that class and -1 in the others."""
+
+
 class ByGroup(Result):
     """Its `members` are a result for each group."""
+
+
+def classes_of(result: Result) -> list[str]:
+    """Give a classifier's labels, or those of all its groups together."""
+    if isinstance(result, Classifier):
+        return list(result.members)
+    return [level for _, level in result.design.outcomes.values()]

@@ -51,7 +51,8 @@ class Rounding:
             """Real rows keep a rare value, if there is one. For a sketch the ranges do."""
             if parts.has_real_rows:
                 return [(key.group, part.rows[:, places]) for key, part in parts.items()]
-            if settings.fixed_effects or coreset.selected or not settings.intercept:
+            is_of_others = coreset.selected or coreset.node.has_wider_extents
+            if settings.fixed_effects or is_of_others or not settings.intercept:
                 return []
             ends = np.array([(own.low, own.high) for own in _extents(coreset, places)]).T
             return [("", np.where(np.isfinite(ends), ends, total.mean))]

@@ -16,10 +16,12 @@ MODELS = {
     "lasso": "Lasso",
     "elasticnet": "Elastic net",
     "pca": "PCA",
+    "classifier": "Ridge classifier",
 }
+TITLES = MODELS | {"iv": "2SLS"}  # OLS with instruments is a model of its own once it is fitted
 CRITERIA = {"cv": "cross-validation", "gcv": "generalised cross-validation (GCV)", "aic": "AIC"}
 NO_TARGET = "Name the column to predict with `target`, or give a `formula`."
-_PENALISED = ["ridge", "lasso", "elasticnet"]
+_PENALISED = ["ridge", "lasso", "elasticnet", "classifier"]
 _REGRESSIONS = ["ols", *_PENALISED]
 
 
@@ -36,6 +38,7 @@ class Settings:
     pooled: bool
     fixed_effects: bool
     cluster: bool
+    tests: tuple[str, ...] = ()  # hypotheses
 
     def __post_init__(self) -> None:
         if str(self.model) not in MODELS:
@@ -54,6 +57,7 @@ class Settings:
             ("components", self.components is not None, ["pca"]),
             ("robust", self.robust, ["ols"]),
             ("cluster", self.cluster, ["ols"]),
+            ("test", self.tests, ["ols"]),
             ("intercept=False", not self.intercept, _REGRESSIONS),
             ("fixed_effects", self.fixed_effects, _REGRESSIONS),
         ):
@@ -82,6 +86,14 @@ class Settings:
         return self.pooled or self.fixed_effects
 
     @property
+    def classifies(self) -> bool:
+        return self.model == "classifier"
+
+    @property
+    def is_ridge(self) -> bool:
+        return self.model in ("ridge", "classifier")
+
+    @property
     def l1_share(self) -> float:
         if self.model == "elasticnet":
             return 0.5 if self.l1_ratio is None else self.l1_ratio
@@ -104,6 +116,15 @@ class Settings:
             raise NotExactError("A quadratic model needs fourth moments. Compress with `degree=4`.")
         if self.is_joint and not has_groups:
             raise UsageError("The coreset has no groups to pool. Compress with `by=COLUMN`.")
+
+    def require_fit_for_instruments(self) -> None:
+        if self.model != "ols":
+            raise UsageError(f"Instruments go with `model` ols, not {self.model}.")
+        if self.poly == 2:
+            raise UsageError(
+                "With instruments, write the squares and products in `formula`, so as to say which "
+                "of them are endogenous."
+            )
 
     def require_served_by(self, coreset: Coreset) -> None:
         self.require_possible(coreset.degree, coreset.node.weighted, bool(coreset.groups))

@@ -22,8 +22,17 @@ class Surface(NamedTuple):
 
     def __call__(self, features: Floats, group: str) -> Floats:
         """Map features (n, features) to predictions (n, outputs)."""
+        return self.about(features - self.origin, group, 0.0)
+
+    def about(self, deviations: Floats, group: str, centre: Floats | float) -> Floats:
+        """Give predictions less the `centre`, from features less the origin."""
         value = self.values["" if "" in self.values else group]
-        return _terms(features - self.origin, self.poly) @ self.slopes + value
+        return _terms(deviations, self.poly) @ self.slopes + (value - centre)
+
+    def moved_terms(self, features: Floats) -> Floats:
+        """Give every term (n, any) less its value at the origin."""
+        terms = _terms(features - self.origin, self.poly)
+        return terms @ shift_matrix(self.origin) if self.poly == 2 else terms
 
 
 def surface_of(result: Result) -> Surface | None:

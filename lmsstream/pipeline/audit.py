@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from lmsstream.arrays import Floats
+from lmsstream.arrays import Floats, Ints
 from lmsstream.coreset.compressor import rows_per_leaf
+from lmsstream.coreset.incomplete import Incomplete
 from lmsstream.coreset.node import Node
 from lmsstream.coreset.parts import Parts
 from lmsstream.coreset.reducer import Reducer
@@ -61,29 +62,46 @@ class Auditor(Reducer[Audit]):
     def __init__(self, node: Node, spec: Spec, offset: int) -> None:
         self.spec = spec
         self.partition_rows = rows_per_leaf(spec, len(spec.columns))
-        width = feature_count(len(node.columns), spec.degree) + 1
+        width = feature_count(spec.width(node.every_level), spec.degree) + 1
         self.leaf_rows = max(_LEAF_NUMBERS // width, 4 * width)
-        self._levels = node.levels
         self._offset = offset
-        terms = spec.terms
-        computed = (terms.number(name) in spec.computed for name in spec.columns)
-        widths = [len(terms.columns(name, node.levels)) for name in spec.columns]
-        self._slack = _LAST_BITS * np.repeat(list(computed), widths)
-        self._parts = dict(node.parts)
-        self._scalings = {key: Scaling.of(part, spec.degree) for key, part in self._parts.items()}
+        self._complete = _Kept(node, spec)
+        self._incomplete = node.incomplete and _Kept(node.incomplete, spec)
 
     def leaf(self, batch: Batch) -> Audit:
+        start = self._offset + batch.position.row
+        audit = self._complete.audit(batch, start + np.arange(len(batch)))
+        if self._incomplete and len(batch.patterns):
+            rows, own = batch.incomplete()
+            audit = audit.join(self._incomplete.audit(own, start + rows))
+        return dataclasses.replace(audit, n_read=len(batch))
+
+
+class _Kept:
+    """A coreset's complete rows, or its incomplete ones, to hold the sources' against."""
+
+    def __init__(self, kept: Node | Incomplete, spec: Spec) -> None:
+        self._levels = {name: kept.levels.get(name, ()) for name in spec.categorical}
+        terms = spec.terms
+        computed = (terms.number(name) in spec.computed for name in spec.columns)
+        widths = [len(terms.columns(name, kept.levels)) for name in spec.columns]
+        self._slack = _LAST_BITS * np.repeat(list(computed), widths)
+        self._parts = dict(kept.parts)
+        self._scalings = {key: Scaling.of(part, spec.degree) for key, part in self._parts.items()}
+
+    def audit(self, batch: Batch, positions: Ints) -> Audit:
+        """`positions` are those of the batch's rows in the coreset's input."""
         table = batch.expanded(self._levels)
         counts, triangles = {}, {}
         matched = 0
         for key, rows in batch.split().members():
-            counts[key] = len(rows)
+            weights = batch.weights(rows)
+            counts[key] = batch.count(rows)
             if part := self._parts.get(key):
                 with np.errstate(all="ignore"):
-                    triangles[key] = self._scalings[key].triangle(table[rows], batch.weights(rows))
-                places = part.index - self._offset - batch.position.row
-                here = (places >= 0) & (places < len(batch))
-                here[here] = np.isin(places[here], rows)
+                    triangles[key] = self._scalings[key].triangle(table[rows], weights)
+                places = rows.take(np.searchsorted(positions[rows], part.index), mode="clip")
+                here = positions[places] == part.index
                 slack = self._slack * np.abs(part.rows).max(axis=0)
                 is_same = np.abs(table[places[here]] - part.rows[here]) <= slack
                 matched += int(is_same.all(axis=1).sum())
@@ -92,7 +110,7 @@ class Auditor(Reducer[Audit]):
             for name, found in batch.levels().items()
             for level in set(found) - set(self._levels[name])
         )
-        return Audit(len(batch), counts, triangles, matched, strange)
+        return Audit(0, counts, triangles, matched, strange)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """`compress`: one pass over the sources, to a coreset."""
 
 import dataclasses
+import logging
 import os
 import threading
 from collections.abc import Callable, Iterator
@@ -18,12 +19,18 @@ from lmsstream.pipeline.keeping import Publisher, Saver
 from lmsstream.pipeline.memory import Workload, require_room_to_load
 from lmsstream.pipeline.output import Output, open_output
 from lmsstream.pipeline.preview import say_sketch
+from lmsstream.pipeline.progress import Progress
 from lmsstream.pipeline.replacing import Reach
-from lmsstream.pipeline.scan import Progress, scan
+from lmsstream.pipeline.scan import scan
 from lmsstream.pipeline.scheduler import open_executor
 from lmsstream.sources.listing import locations_of
 from lmsstream.table.options import Options
 from lmsstream.table.spec import Spec
+
+_GIVEN_UP = (
+    "The incomplete rows are dropped: they have too many patterns of gaps, or the earlier ones "
+    "were not kept. A model on fewer columns needs `fit SOURCE`, or `complete_cases=True`."
+)
 
 
 def compress(
@@ -37,7 +44,7 @@ def compress(
     append: bool = False,
     overwrite: bool = False,
     allow_repeats: bool = False,
-    progress: Progress | None = None,
+    progress: Progress = None,
     stop: threading.Event | None = None,
     **options: Any,
 ) -> Coreset:
@@ -88,6 +95,8 @@ def compress(
             sweep(out)
     if chosen.spec.method == "auto" and coreset.method == "sketch":
         say_sketch(len(coreset.columns), len(coreset.parts))
+    if chosen.spec.missing == "keep" and coreset.node.incomplete is None:
+        logging.getLogger("lmsstream").warning(_GIVEN_UP)
     return coreset
 
 
@@ -98,7 +107,7 @@ def compress_in_memory(
     workers: int | None = None,
     memory: str | int | None = None,
     scheduler: Any = None,
-    progress: Progress | None = None,
+    progress: Progress = None,
     allow_repeats: bool = False,
 ) -> Coreset:
     """Make a coreset that is never saved. `narrowed` has the last word on what is read."""

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +12,7 @@ from lmsstream.errors import DataError, UsageError, keyword, listed
 from lmsstream.sources.opening import open_sources
 from lmsstream.sources.protocol import Partition, Source
 from lmsstream.table.choosing import choose_columns, common_kinds
-from lmsstream.table.columns import Kind, Vectors
+from lmsstream.table.columns import Kind, Kinds, Vectors, merged_kinds
 from lmsstream.table.date_orders import Evidence, with_date_orders
 from lmsstream.table.identity import SourceId, Trace
 from lmsstream.table.options import Options
@@ -52,18 +52,28 @@ class Inputs:
 
     @classmethod
     def replaying(
-        cls, spec: Spec, given: Any, options: Options, targets: Iterable[str] = ()
+        cls,
+        spec: Spec,
+        given: Any,
+        options: Options,
+        targets: Iterable[str] = (),
+        adapted: Callable[[Spec, Kinds], Spec] | None = None,
     ) -> "Inputs":
-        """Open the sources for a stored specification. The options may add tokens to it."""
+        """Open the sources for a stored specification. The options may add tokens to it.
+
+        Where it is to be `adapted` to the columns that they all have, that is done first.
+        """
         spec = spec.with_tokens(options.spec.na_values, options.spec.keep_values)
         asked = options.spec.with_tokens(spec.na_values, spec.keep_values)
         for name in filter(lambda name: getattr(asked, name), STATED):
             raise UsageError(f"The stored expressions are used, so give no `{name}`.")
         wanted = Wanted.by_stored(spec, targets)
         sources = open_sources(given, dataclasses.replace(options, spec=asked, wanted=wanted))
-        tested = set(spec.expressions.tested) - spec.computed
-        if not spec.filters and any(not tested <= source.kinds.keys() for source in sources):
-            spec = spec.without_filter()  # which may test the target
+        if adapted:
+            read = _to_be_read(sources)
+            kinds = merged_kinds(source.kinds for source in read)
+            common = (name for name in kinds if all(name in source.kinds for source in read))
+            spec = adapted(spec, {name: kinds[name] for name in common})
         found = _vectors_of(sources)
         named = {name: own for name, own in found.items() if name not in spec.needed}
         spec = dataclasses.replace(spec.with_vectors(named), vectors={**found, **spec.vectors})

@@ -81,7 +81,7 @@ class Publisher(Saver):
     def keep(self, tree: Tree[Node], wave: Wave) -> None:
         self.tree = tree
         self._provisional = None if wave.error else wave.provisional
-        extents: Extents = functools.reduce(added, (node.extents for node in tree.nodes), {})
+        extents: Extents = functools.reduce(added, (node.every_extent for node in tree.nodes), {})
         was_marked = self._is_marked
         self._is_marked = any(standing_apart(extents, self._compressor.spec.keep_values))
         if not self._is_marked:
@@ -119,7 +119,7 @@ class Publisher(Saver):
             tree = tree.push(outcome.node)
             if fault := outcome.error:
                 break
-        if tree.n_read > self._published_rows and any(node.parts for node in tree.nodes):
+        if tree.n_read > self._published_rows and any(node.every_key for node in tree.nodes):
             self._publish(tree.root(reducer.empty))
             self._published_rows = tree.n_read
         return fault

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lmsstream.coreset.compressor import Leaves, rows_per_leaf
+from lmsstream.coreset.node import Needs
 from lmsstream.coreset.reducer import EXPRESSION_BYTES
 from lmsstream.errors import RunError, UsageError
 from lmsstream.forks import Lock
@@ -33,6 +34,8 @@ class Workload:
     rows: int = 1 << 60  # in the input, at most
     in_place: bool = False  # the leaves are the caller's memory
     kind: Leaves = Leaves.READ
+    incomplete_kept: int = 0  # bytes in a node, for the rows that have gaps
+    incomplete_copied: int = 0  # and for their copy from a leaf
 
     @classmethod
     def of(cls, inputs: Inputs, kind: Leaves = Leaves.READ, earlier_rows: int = 0) -> "Workload":
@@ -50,9 +53,15 @@ class Workload:
         sizes = width, leaf_rows, reading, spec.folds or 1, leaves, rows + earlier_rows
         return cls(spec, *sizes, inputs.is_in_place, kind)
 
-    def grown(self, width: int, parts: int) -> "Workload":
-        """Give the workload once levels have made it so wide, and groups have made such parts."""
-        work = dataclasses.replace(self, parts=max(self.parts, parts))
+    def grown(self, needs: Needs) -> "Workload":
+        """Give the workload once its levels, groups and gaps have shown themselves."""
+        width = needs.width
+        work = dataclasses.replace(
+            self,
+            parts=max(self.parts, needs.parts),
+            incomplete_kept=8 * needs.incomplete_kept + _PART_BYTES * needs.incomplete_parts,
+            incomplete_copied=8 * needs.incomplete_copied,
+        )
         if width <= self.width:
             return work
         rows = min(self.leaf_rows, rows_per_leaf(self.spec, width, self.kind))
@@ -88,25 +97,27 @@ class Workload:
             if spec.degree == 4:
                 leaf += self.leaf_rows * 8 * (features + 3 * width)
         row_bytes = 8 * (width + 2)
-        node = kept * row_bytes + _PART_BYTES * parts
+        node = kept * row_bytes + _PART_BYTES * parts + self.incomplete_kept
         workers = min(workers, self.leaves)
         # The nodes of the tree share no row, so together they are no larger than the table.
         table = rows * row_bytes + (_PART_BYTES + 2 * row_bytes) * min(parts * self.leaves, rows)
+        table += self.incomplete_kept
         nodes = min((self.leaves.bit_length() + 3 * workers) * node, 2 * table)
         each = (
             self.reading_bytes + leaf + scratch + (2 * EXPRESSION_BYTES if spec.expressions else 0)
         )
-        return PROCESS_BYTES + workers * each + nodes + _COPIES * node
+        return PROCESS_BYTES + workers * (each + self.incomplete_copied) + nodes + _COPIES * node
 
     def workers_that_fit(self, most: int, budget: int) -> int:
         for workers in range(most, 0, -1):
             if self.peak_bytes(workers) <= budget:
                 return workers
+        gaps = " With `missing='drop'`, rows that have gaps take none."
         raise RunError(
             f"This needs about {format_size(self.peak_bytes(1))} of memory with one worker, and "
             f"more if further groups or levels appear, but the limit is {format_size(budget)}. "
             "Raise `memory`; or use fewer columns, levels, groups or folds; or store the data in "
-            "chunks of fewer rows."
+            f"chunks of fewer rows.{gaps if self.incomplete_kept else ''}"
         )
 
 
@@ -137,24 +148,23 @@ class CrowdedError(Exception):
 class Budget:
     """A memory limit, held as levels and groups show themselves.
 
-    A leaf or a join calls it with its width and its count of parts, before it takes their memory.
+    A leaf or a join calls it with its sizes, before it takes their memory.
     """
 
     def __init__(self, work: Workload, workers: int, limit: int) -> None:
         self._work = work
         self._limit = limit
         self._lock = Lock()
-        self._width = self._parts = 0
+        self._needs = Needs()
         self.workers = work.workers_that_fit(workers, limit)
         self.running = 0  # workers that are at work now
 
-    def __call__(self, width: int, parts: int) -> None:
+    def __call__(self, needs: Needs) -> None:
         with self._lock.held:
-            if width > self._width or parts > self._parts:
-                width, parts = max(width, self._width), max(parts, self._parts)
-                work = self._work.grown(width, parts)
-                self.workers = work.workers_that_fit(self.workers, self._limit)
-                self._width, self._parts = width, parts
+            needs = Needs(*map(max, needs, self._needs))
+            if needs != self._needs:
+                self.workers = self._work.grown(needs).workers_that_fit(self.workers, self._limit)
+                self._needs = needs
             if self.running > self.workers:
                 raise CrowdedError
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from lmsstream.coreset import merging
 from lmsstream.coreset.merging import runs_of, sources_of
-from lmsstream.coreset.node import Node
+from lmsstream.coreset.node import Needs, Node, needs_of
 from lmsstream.coreset.repeats import Ledger, require_distinct
 from lmsstream.coreset.value import Coreset, load
 from lmsstream.errors import DataError, UsageError
@@ -91,7 +91,9 @@ class Output:
         if self.base is not None:
             old = self.base.node
             levels = {name: {*own, *node.levels.get(name, ())} for name, own in old.levels.items()}
-            node.require_room(old.spec.width(levels), len({*old.parts, *node.parts}))
+            node.require_room(Needs(old.spec.width(levels), len({*old.parts, *node.parts})))
+            if old.incomplete:
+                node.require_room(needs_of(old.incomplete.parts, old.spec.width(old.every_level)))
 
     def require_compatible(self, spec: Spec, sources: Sequence[SourceId]) -> None:
         """Refuse what can be refused before the rows are read."""

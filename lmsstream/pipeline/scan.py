@@ -9,7 +9,7 @@ import functools
 import itertools
 import logging
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple
 
@@ -18,10 +18,10 @@ from lmsstream.coreset.tree import N, Tree
 from lmsstream.errors import DataError, LmsstreamError, RowError, keyword
 from lmsstream.pipeline.executors import Executor, Task
 from lmsstream.pipeline.inputs import Inputs
+from lmsstream.pipeline.progress import Progress, Report, showing
 from lmsstream.sources.protocol import Partition, TableBreakError
 from lmsstream.table.prepare import Position
 
-Progress = Callable[[int, float], None]  # rows read, and their share of the input (0 if unknown)
 WAVE_SECONDS = 2.0
 _TASKS_PER_WORKER = 8
 _MOST_LEAVES_PER_WORKER = 256
@@ -73,10 +73,24 @@ def scan(
     inputs: Inputs,
     reducer: Reducer[N],
     executor: Executor,
-    progress: Progress | None = None,
+    progress: Progress = None,
     keeper: Keeper[N] | None = None,
 ) -> N:
-    keeper = keeper or Keeper()
+    with showing(progress) as report:
+        tree = _scan(inputs, reducer, executor, report, keeper or Keeper())
+    if tree.n_read == inputs.max_rows:
+        notice = "Only the first %s rows were read, as `max_rows` asks."
+        logging.getLogger("lmsstream").warning(notice, f"{tree.n_read:,}")
+    return tree.root(reducer.empty)
+
+
+def _scan(
+    inputs: Inputs,
+    reducer: Reducer[N],
+    executor: Executor,
+    progress: Report | None,
+    keeper: Keeper[N],
+) -> Tree[N]:
     total = _count_rows(inputs, reducer, executor) if reducer.spec.fold_rule == "blocks" else None
     partitions = inputs.partitions(reducer.partition_rows)
     tree = keeper.tree
@@ -100,10 +114,7 @@ def scan(
         if progress:
             progress(tree.n_read, share)
         del wave  # any rows that it carries go before the next are gathered
-    if tree.n_read == inputs.max_rows:
-        notice = "Only the first %s rows were read, as `max_rows` asks."
-        logging.getLogger("lmsstream").warning(notice, f"{tree.n_read:,}")
-    return tree.root(reducer.empty)
+    return tree
 
 
 def reduce_partition(

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from lmsstream.coreset.merging import runs_of
+from lmsstream.coreset.node import Needs
 from lmsstream.coreset.value import Coreset, as_coreset
 from lmsstream.errors import UsageError, listed
 from lmsstream.files import PathLike
@@ -14,7 +15,8 @@ from lmsstream.kernel.factor import distortion_bound
 from lmsstream.pipeline.audit import Audit, Auditor, Scaling, distortion
 from lmsstream.pipeline.inputs import Inputs
 from lmsstream.pipeline.memory import Workload
-from lmsstream.pipeline.scan import Progress, scan
+from lmsstream.pipeline.progress import Progress, showing
+from lmsstream.pipeline.scan import scan
 from lmsstream.pipeline.scheduler import open_executor
 from lmsstream.sources.listing import locations_of
 from lmsstream.table.options import Options
@@ -43,7 +45,7 @@ def verify(
     workers: int | None = None,
     memory: str | int | None = None,
     scheduler: Any = None,
-    progress: Progress | None = None,
+    progress: Progress = None,
     **options: Any,
 ) -> Verdict:
     """Check the kept rows, the row counts and the distortion of every part.
@@ -55,16 +57,17 @@ def verify(
     spec = _spec_to_replay(coreset)
     overrides = {name: value for name, value in options.items() if value is not None}
     audit = Audit()
+    needs = Needs(spec.width(coreset.node.every_level), len(coreset.node.every_key))
 
     def report(rows: int, share: float) -> None:
-        if progress:
-            progress(audit.n_read + rows, share)
+        if shown:
+            shown(audit.n_read + rows, share)
 
-    with open_executor(workers, memory, scheduler) as executor:
+    with open_executor(workers, memory, scheduler) as executor, showing(progress) as shown:
         shares = _shares(coreset, source)
         for run, share in zip(runs_of(coreset), shares, strict=False):
             inputs = Inputs.replaying(spec, share, Options.of({**run.options, **overrides}))
-            work = Workload.of(inputs).grown(len(coreset.columns), len(coreset.parts))
+            work = Workload.of(inputs).grown(needs)
             as_sketch = dataclasses.replace(spec, method="sketch")  # an audit holds QR factors too
             executor.limit_to(dataclasses.replace(work, spec=as_sketch))
             found = scan(inputs, Auditor(coreset.node, inputs.spec, audit.n_read), executor, report)
@@ -102,20 +105,29 @@ def _shares(coreset: Coreset, source: Any) -> list[Any]:
 
 
 def _judge(coreset: Coreset, audit: Audit) -> Verdict:
-    parts = coreset.parts
+    incomplete = coreset.node.incomplete
+    parts = {**coreset.parts, **(incomplete.parts if incomplete else {})}
     problems = []
-    counts = audit.of_groups(set(coreset.groups)).counts if coreset.selected else audit.counts
-    n_rows = sum(counts.values())
+    counts = audit.of_groups(set(coreset.every_group)).counts if coreset.selected else audit.counts
+    n_rows = sum(count for key, count in counts.items() if not key.gaps)
+    n_others, n_held = sum(counts.values()) - n_rows, incomplete.parts.n_rows if incomplete else 0
     if n_rows != coreset.n_rows:
         problems.append(
             f"The sources give {n_rows:,} rows, but the coreset stands for {coreset.n_rows:,}."
         )
-    elif counts != dict(zip(parts, parts.counts.tolist(), strict=True)):
-        problems.append("The rows are divided otherwise among the folds or groups.")
-    if unmatched := int((coreset.index >= 0).sum()) - audit.matched:
+    elif n_others != n_held:
         problems.append(
-            f"{unmatched:,} of the {len(coreset):,} kept rows differ from the sources' rows at "
-            "their positions."
+            f"The sources give {n_others:,} rows with gaps, but the coreset stands for {n_held:,}."
+        )
+    elif counts != {key: part.n_rows for key, part in parts.items()}:
+        problems.append(
+            "The rows are divided otherwise among the folds, groups or patterns of gaps."
+        )
+    real = sum(len(part.index) for part in parts.values() if part.has_real_rows)
+    if unmatched := real - audit.matched:
+        problems.append(
+            f"{unmatched:,} of the {real:,} kept rows differ from the sources' rows at their "
+            "positions."
         )
     if audit.strange:
         problems.append(
@@ -125,7 +137,7 @@ def _judge(coreset: Coreset, audit: Audit) -> Verdict:
     with np.errstate(all="ignore"):
         for key in filter(audit.triangles.__contains__, parts):
             kept = Scaling.of(parts[key], coreset.degree).kept(parts[key])
-            figures.append(distortion(audit.triangles[key], kept, len(coreset.columns)))
+            figures.append(distortion(audit.triangles[key], kept, parts[key].rows.shape[1]))
     worst, condition = max(figures, key=lambda pair: pair[0] / distortion_bound(pair[1]))
     bound = distortion_bound(condition)
     if worst > bound:

@@ -9,8 +9,18 @@ import numpy as np
 
 from lmsstream.errors import UsageError
 from lmsstream.files import PathLike, replacing
-from lmsstream.models.results import ByGroup, ByTarget, Ols, Pca, Penalised, Regression, Result
-from lmsstream.models.settings import MODELS
+from lmsstream.models.results import (
+    ByGroup,
+    ByTarget,
+    Classifier,
+    Ols,
+    Pca,
+    Penalised,
+    Regression,
+    Result,
+    WithPenalty,
+)
+from lmsstream.models.settings import TITLES
 from lmsstream.report.display import figure, printable
 
 _FORMATS = {"png": "Software", "svg": "Creator", "pdf": "Creator"}  # with where each is signed
@@ -25,11 +35,16 @@ def require_drawable(path: PathLike) -> str:
     form = os.path.splitext(path)[1].lower().lstrip(".")
     if form not in _FORMATS:
         raise UsageError(f"Name the plot .png, .svg or .pdf, not {os.fspath(path)}.")
+    _matplotlib()
+    return form
+
+
+def _matplotlib() -> Any:
     try:
-        import matplotlib  # noqa: F401
+        import matplotlib
     except ImportError:
         raise UsageError("Plots need Matplotlib: pip install matplotlib") from None
-    return form
+    return matplotlib
 
 
 def is_plot(path: Path) -> bool:
@@ -38,20 +53,21 @@ def is_plot(path: Path) -> bool:
     return False
 
 
-def plot(result: Result, path: PathLike) -> None:
-    form = require_drawable(path)
-    import matplotlib
-    from matplotlib.figure import Figure
-
+def plot(result: Result, path: PathLike | None) -> Any:
+    """Give the figure, and save it if there is a path."""
+    form = "" if path is None else require_drawable(path)
     off = ("text.parse_math", "text.usetex", "axes.spines.top", "axes.spines.right")
-    style: Any = dict.fromkeys(off, False)
-    with matplotlib.rc_context(style):
-        canvas: Any = Figure(layout="constrained")
-        shown = list(result.singles())[:_MOST_PANELS] if isinstance(result, ByTarget) else [result]
+    with _matplotlib().rc_context(dict.fromkeys(off, False)):
+        from lmsstream.report.canvas import Canvas
+
+        canvas: Any = Canvas(layout="constrained")
+        shown = list(result.singles())[:_MOST_PANELS] if type(result) is ByTarget else [result]
         heights = list(map(_draw, np.ravel(canvas.subfigures(len(shown))), shown))
         canvas.set_size_inches(10, len(heights) * max(heights))
-        with replacing(path) as file:
-            canvas.savefig(file, format=form, dpi=130, metadata={_FORMATS[form]: _SIGNATURE})
+        if path is not None:
+            with replacing(path) as file:
+                canvas.savefig(file, format=form, dpi=130, metadata={_FORMATS[form]: _SIGNATURE})
+    return canvas
 
 
 def _label(name: object) -> str:
@@ -63,11 +79,13 @@ def _draw(panel: Any, result: Result) -> float:
     """Draw in the panel, and give the height that it needs, in inches."""
     target = list(result.target) if isinstance(result.target, tuple) else result.target
     of = f" of {_label(target)}" if target and result.model != "pca" else ""
-    panel.suptitle(f"{MODELS[result.model]}{of} on {result.n_rows:,} rows")
+    panel.suptitle(f"{TITLES[result.model]}{of} on {result.n_rows:,} rows")
     if isinstance(result, ByGroup):
         return _groups(panel, result)
     if isinstance(result, Pca):
         return _variance(panel.subplots(), result)
+    if isinstance(result, Classifier):
+        return _classes(panel, result)
     if isinstance(result, Penalised) and result.path:
         return _path(panel, result)
     if not isinstance(result, Regression):
@@ -81,14 +99,40 @@ def _log_axis(axes: Any) -> None:
     axes.xaxis.set_minor_formatter(lambda value, _: "")
 
 
-def _path(panel: Any, result: Penalised) -> float:
+def _alpha_axis(axes: Any, result: WithPenalty) -> None:
+    _log_axis(axes)
+    axes.axvline(result.alpha, color="0.3", linestyle="--", linewidth=1)
+    axes.set_xlabel(f"alpha (chosen: {figure(result.alpha, 4)})")
+
+
+def _search(axes: Any, result: WithPenalty) -> None:
     assert result.path
+    if result.path.fold_errors is not None:
+        axes.plot(result.path.alphas, result.path.fold_errors, color="0.8", linewidth=0.8)
+    axes.plot(result.path.alphas, result.path.scores, color="C0", linewidth=2)
+    axes.set_ylabel(_SCORES[str(result.alpha_chosen_by)])
+    _alpha_axis(axes, result)
+
+
+def _classes(panel: Any, result: Classifier) -> float:
+    """Draw any search for alpha, and how well each class is told from the others."""
+    *left, right = np.ravel(panel.subplots(1, 2 if result.path else 1))
+    for axes in left:
+        _search(axes, result)
+    shares = {name: own.r2 for name, own in result.members.items() if isinstance(own, Regression)}
+    shown = sorted(shares, key=shares.__getitem__)[:_MOST_TERMS]
+    right.barh(range(len(shown)), [shares[name] for name in shown])
+    right.set_yticks(range(len(shown)), list(map(_label, shown)))
+    some = f"; the hardest {len(shown)} of {len(shares):,}" if len(shown) < len(shares) else ""
+    right.set_xlabel(f"R² of each class against the others{some}")
+    return max(4.2, 1.6 + 0.2 * len(shown))
+
+
+def _path(panel: Any, result: Penalised) -> float:
+    assert result.path and result.path.coefficients is not None
     left, right = panel.subplots(1, 2)
     alphas, slopes = result.path.alphas, result.path.coefficients
-    if result.path.fold_errors is not None:
-        left.plot(alphas, result.path.fold_errors, color="0.8", linewidth=0.8)
-    left.plot(alphas, result.path.scores, color="C0", linewidth=2)
-    left.set_ylabel(_SCORES[str(result.alpha_chosen_by)])
+    _search(left, result)
     order = np.argsort(-np.abs(slopes).max(axis=0))
     if len(order) > _MOST_LINES:
         right.plot(alphas, slopes[:, order[_MOST_LINES:]], color="0.8", linewidth=0.6)
@@ -98,10 +142,7 @@ def _path(panel: Any, result: Penalised) -> float:
     right.legend(lines, names, fontsize="small", frameon=False, **beside)
     right.set_ylabel("coefficient")
     _spread_out(right, "y", np.abs(slopes).max(axis=0))
-    for axes in (left, right):
-        _log_axis(axes)
-        axes.axvline(result.alpha, color="0.3", linestyle="--", linewidth=1)
-        axes.set_xlabel(f"alpha (chosen: {figure(result.alpha, 4)})")
+    _alpha_axis(right, result)
     return 4.2
 
 

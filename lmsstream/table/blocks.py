@@ -18,6 +18,7 @@ from lmsstream.table.spec import Spec
 from lmsstream.table.tokens import numbers_for
 
 Codebooks = Mapping[str, Codebook]
+_GLANCE = 256
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Block:
     labels: Mapping[str, Labels] = field(default_factory=dict)
     float32: frozenset[str] = frozenset()  # the columns that came in that precision
     codebooks: Codebooks = field(default_factory=dict)  # of the whole chunk, so a slice has none
-    is_finite: bool = False  # its values are known to be
+    is_finite: bool | None = None  # whether its values are, where they have been looked at
     kept: Mask | None = None  # the rows that pass the filter. The others have no gap and no label
     unmet: Mask | None = None  # the rows that fail a filter which leaves out none
     # Columns that only expressions read may hold gap marks too. A slice has neither of these.
@@ -38,6 +39,13 @@ class Block:
     def fractions(self) -> Fractions:
         books = self.codebooks.values()
         return {level: text for book in books for level, text in book.fractions.items()}
+
+    @property
+    def may_be_finite(self) -> bool:
+        """A glance at a few rows spares a table with many gaps a pass that would fail."""
+        if self.is_finite is None:
+            return are_finite(self.values[:: len(self) // _GLANCE + 1])
+        return self.is_finite
 
     def __len__(self) -> int:
         return len(self.values)

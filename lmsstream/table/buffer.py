@@ -87,7 +87,7 @@ class Buffer:
             self._codes[name][rows] = labels.codes
         self.filled = rows.stop
         self._float32 |= block.float32
-        self._is_finite &= block.is_finite
+        self._is_finite &= bool(block.is_finite)
 
     def _with(self, held: Any, rows: slice, given: Any) -> Any:
         """Write the next rows' weights or truths, where None stands for ones."""

@@ -9,13 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from lmsstream.arrays import Ints, Mask
+from lmsstream.arrays import Floats, Ints
 from lmsstream.frozen import Frozen
 from lmsstream.table.columns import texts
+from lmsstream.table.gaps import Gaps
 from lmsstream.table.limits import MAX_GAP_PATTERNS
-from lmsstream.table.splitting import PartKey, Split, places_by_group
-
-Pattern = tuple[str, ...]  # the sorted names of the columns in which a row has gaps
+from lmsstream.table.splitting import PartKey, Pattern, Split, places_by_group
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,12 +30,25 @@ class Dropped(Frozen):
     filtered: int = 0  # rows that `where` left out, which are in no part and no other count
 
     @classmethod
-    def of(cls, split: Split, weightless: Mask, gaps: Mapping[str, Mask]) -> "Dropped":
-        """The masks (n,) are of the dropped rows, in the split's order. No weight hides any gap."""
-        columns = tuple(sorted(gaps))
-        marks = np.array([~weightless, weightless, *(gaps[name] & ~weightless for name in columns)])
-        counts = np.add.reduceat(marks, split.edges[:-1], axis=1, dtype=np.int64).T
-        return cls(split.keys, columns, counts, _patterns(marks[2:, ~weightless], columns))
+    def of(cls, split: Split, gaps: Gaps, repeats: Floats | None, filtered: int) -> "Dropped":
+        """`split` is of the rows in `gaps`. Each counts so many `repeats`, and at least once."""
+        order = slice(None) if split.rows is None else split.rows
+        parts, patterns = len(split.keys), len(gaps.lacks)
+        # A cell is the rows of one part with one pattern.
+        cells = np.repeat(np.arange(parts) * patterns, np.diff(split.edges)) + gaps.codes[order]
+        met = np.arange(parts * patterns)
+        if len(met) > len(cells):
+            met, cells = np.unique(cells, return_inverse=True)
+        sizes = _totals(cells, None if repeats is None else np.fmax(repeats[order], 1), len(met))
+        part, code = np.divmod(met, patterns)
+        has_gaps = np.asarray(gaps.lacks.any(axis=1))
+        kinds = has_gaps, ~has_gaps, *gaps.lacks.T
+        counts = np.column_stack([_totals(part, sizes * own[code], parts) for own in kinds])
+        by_pattern = None
+        if has_gaps.sum() <= MAX_GAP_PATTERNS:
+            totals = _totals(code, sizes, patterns).tolist()
+            by_pattern = {gaps.pattern(k): totals[k] for k in np.flatnonzero(has_gaps).tolist()}
+        return cls(split.keys, gaps.columns, counts, by_pattern, filtered)
 
     @property
     def incomplete(self) -> int:
@@ -86,6 +98,19 @@ class Dropped(Frozen):
         keys = tuple(self.keys[k] for k in places)
         return Dropped(keys, self.columns, self.counts[places], self.patterns, self.filtered)
 
+    def within(self, columns: Collection[str], regained: Mapping[PartKey, int]) -> "Dropped":
+        """Count the gaps in these `columns` alone. So many of each part's rows have none there."""
+        places = [j for j, name in enumerate(self.columns) if name in columns]
+        counts = self.counts[:, [0, 1, *(2 + j for j in places)]]
+        counts[:, 0] -= np.array([regained.get(key, 0) for key in self.keys], np.int64)
+        patterns: Counter[Pattern] = Counter()
+        for gaps, count in (self.patterns or {}).items():
+            patterns[tuple(name for name in gaps if name in columns)] += count
+        del patterns[()]
+        known = None if self.patterns is None else dict(patterns)
+        names = tuple(self.columns[j] for j in places)
+        return Dropped(self.keys, names, counts, known, self.filtered)
+
     def lost_to_others(self, used: Collection[str]) -> tuple[int | None, list[str]]:
         """Count the rows dropped only for gaps outside `used` (None if unknown), and name those."""
         unused = self.by_column.keys() - used
@@ -97,7 +122,8 @@ class Dropped(Frozen):
         return sum(lost.values()) if is_exact else None, blamed
 
     def to_json(self) -> dict[str, Any]:
-        by_part = {"keys": self.keys, "columns": self.columns, "counts": self.counts.tolist()}
+        keys = [(key.group, key.fold) for key in self.keys]
+        by_part = {"keys": keys, "columns": self.columns, "counts": self.counts.tolist()}
         return {
             "n_incomplete": self.incomplete,
             "n_zero_weight": self.zero_weight,
@@ -112,8 +138,10 @@ class Dropped(Frozen):
         """Release 0.1 kept totals alone, which are rows of no known group."""
         by_column = dict(sorted(meta["missing_by_column"].items()))
         totals = [meta["n_incomplete"], meta["n_zero_weight"], *by_column.values()]
-        stored = meta.get("dropped", {"keys": [[]], "columns": list(by_column), "counts": [totals]})
-        keys = tuple(PartKey(*texts(key)) for key in stored["keys"])
+        stored = meta.get(
+            "dropped", {"keys": [["", ""]], "columns": list(by_column), "counts": [totals]}
+        )
+        keys = tuple(PartKey(group, fold) for group, fold in map(texts, stored["keys"]))
         columns = texts(stored["columns"])
         counts = np.array(stored["counts"], np.int64).reshape(len(keys), 2 + len(columns))
         patterns = meta["missing_patterns"]
@@ -122,16 +150,5 @@ class Dropped(Frozen):
         return cls(keys, columns, counts, patterns, int(meta.get("n_filtered", 0)))
 
 
-def _patterns(marks: Mask, names: tuple[str, ...]) -> dict[Pattern, int] | None:
-    """Count the distinct columns of `marks` (names, rows)."""
-    if not marks.size:
-        return {}
-    packed = np.ascontiguousarray(np.packbits(marks, axis=0).T)
-    keys = packed.view(f"u{packed.shape[1]}" if packed.shape[1] <= 2 else f"V{packed.shape[1]}")
-    _, firsts, counts = np.unique(keys.ravel(), return_index=True, return_counts=True)
-    if len(firsts) > MAX_GAP_PATTERNS:
-        return None
-    return {
-        tuple(names[j] for j in np.flatnonzero(marks[:, first])): int(count)
-        for first, count in zip(firsts, counts, strict=True)
-    }
+def _totals(numbers: Ints, values: Any, count: int) -> Ints:
+    return np.bincount(numbers, values, count).astype(np.int64)

@@ -1,8 +1,9 @@
 """Columns whose values are names: categories, groups and folds."""
 
+import contextlib
 import dataclasses
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -71,6 +72,18 @@ def sort_key(label: str) -> tuple[bool, Decimal, str]:
     """Numbers sort by value, and words after them."""
     numeric = _NUMBER.fullmatch(label) is not None
     return not numeric, Decimal(label if numeric else 0), label
+
+
+def typed_labels(labels: Sequence[str]) -> list[Any]:
+    """Give labels as booleans, integers or floats, where all of them are such and lose nothing."""
+    if set(labels) <= {"False", "True"}:
+        return [label == "True" for label in labels]
+    for kind in (int, float) if all(map(_NUMBER.fullmatch, labels)) else ():
+        with contextlib.suppress(ValueError):
+            values = list(map(kind, labels))
+            if list(map(label_text, values)) == list(labels) and max(map(abs, values)) < 2**63:
+                return values
+    return list(labels)
 
 
 def in_order(labels: Iterable[str]) -> tuple[str, ...]:

@@ -141,14 +141,15 @@ def extents_of(
     some = values[::step] if used is None else values[used[::step]]
     some = np.vstack([some, low, high])
     extents = {}
-    are_whole = (some == np.round(some)).all(axis=0).tolist()
+    are_whole = ((some == np.round(some)) | np.isnan(some)).all(axis=0).tolist()
     for j, (name, least, most) in enumerate(zip(names, low.tolist(), high.tolist(), strict=True)):
         extents[name] = Extent(least, most, is_whole=are_whole[j])
         suspects = [end for end in (least, most) if end in _SUSPECTS]
         if suspects and name not in computed:
             glance = values[:_GLANCE, j] if used is None else values[used[:_GLANCE], j]
             if not all(_has_neighbour(glance, mark) for mark in suspects):
-                found = _examined(values[:, j].copy() if used is None else values[used, j])
+                own = values[:, j] if used is None else values[used, j]
+                found = _examined(own[~np.isnan(own)])
                 extents[name] = dataclasses.replace(found, is_whole=are_whole[j])
     return extents
 

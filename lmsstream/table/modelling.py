@@ -1,6 +1,7 @@
 """Settling `derive`, `where` and `formula` against a source's columns."""
 
 import dataclasses
+import itertools
 from collections.abc import Collection, Sequence
 
 from lmsstream.errors import UsageError, unknown
@@ -55,12 +56,6 @@ def with_formula(spec: Spec, kinds: Kinds, coded: Collection[str]) -> Spec:
     labelled = {*spec.categorical, *(name for name in kinds if kinds[name] in LABELLED)}
     recast = {name: None for own, name in names.items() if own.is_category and name not in labelled}
     categorical = {*labelled, *recast}
-    for factor, name in names.items():
-        if name in categorical and factor in written.targets:
-            cause = (
-                f"{name!r} is a category. A target is a number, such as I({quoted(name)} == 'a')."
-            )
-            raise mistake(written.text, factor.span, cause)
     model = dataclasses.replace(written.named(names), recast=tuple(recast))
     beside = [(name,) for name in spec.columns if name not in taken]
     terms = _needed(model, beside, categorical)
@@ -115,8 +110,8 @@ def _with_factors(
 
 def _needed(model: Formula, beside: Sequence[Term], categorical: set[str]) -> list[Term]:
     """`a:b` of two categories is fitted with the levels of `b` too, unless it has no intercept."""
-    terms = [*((name,) for name in model.targets), *model.terms]
-    for intercept in (model.intercept, False):
-        for own in codings(model.terms, categorical, intercept).values():
+    terms = [*((name,) for name in model.targets), *itertools.chain(*model.sides)]
+    for intercept, last in itertools.product((model.intercept, False), model.sides[1:]):
+        for own in codings((*model.terms, *last), categorical, intercept).values():
             terms += [tuple(coding) for coding in own]
     return distinct(filter(None, (*terms, *beside)))

@@ -42,9 +42,11 @@ class Options:
         for name in given.keys() - _DEFAULTS.keys():
             raise unknown("option", name, _DEFAULTS)
         values = {name: _tidied(name, value) for name, value in given.items() if value is not None}
+        if "freq_weights" in values:
+            values.setdefault("weights", values["freq_weights"])
         spec = Spec(**{name: value for name, value in values.items() if name in _KEEPING})
         spec.check()
-        return cls(spec, **{name: value for name, value in values.items() if name in _READING})
+        return cls(spec, **{name: value for name, value in values.items() if name in READING})
 
     def __post_init__(self) -> None:
         require_choice("decimal", self.decimal, (None, ".", ","))
@@ -63,7 +65,7 @@ class Options:
 
     def changed(self) -> dict[str, Any]:
         """Give the keyword arguments that are not at their defaults, and not stored elsewhere."""
-        values = {name: vars(self if name in _READING else self.spec)[name] for name in _DEFAULTS}
+        values = {name: vars(self if name in READING else self.spec)[name] for name in _DEFAULTS}
         changed = (name for name in values if values[name] != _DEFAULTS[name])
         return {name: values[name] for name in changed if name not in STATED}
 
@@ -72,9 +74,9 @@ def _keywords(kind: type, others: tuple[str, ...]) -> dict[str, Any]:
     return {own.name: own.default for own in dataclasses.fields(kind) if own.name not in others}
 
 
-_READING = _keywords(Options, ("spec", "every_row", "wanted"))
+READING = _keywords(Options, ("spec", "every_row", "wanted"))
 _KEEPING = _keywords(Spec, FOUND)
-_DEFAULTS = _READING | _KEEPING
+_DEFAULTS = READING | _KEEPING
 
 
 def _tidied(name: str, value: Any) -> Any:

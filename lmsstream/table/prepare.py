@@ -3,24 +3,24 @@
 import dataclasses
 import functools
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from lmsstream.arrays import Floats, Ints, Mask
-from lmsstream.errors import RowError
+from lmsstream.arrays import Floats, Ints
 from lmsstream.kernel.counting import counts_of
+from lmsstream.kernel.gaps import filled_rows
 from lmsstream.table import splitting
 from lmsstream.table.blocks import Block, Codebooks, to_block
 from lmsstream.table.chunks import Chunk
 from lmsstream.table.dropped import Dropped
-from lmsstream.table.expressions.evaluation import INFINITE
+from lmsstream.table.gaps import Gaps, gaps_of, marks_of
 from lmsstream.table.labels import Labels, in_order
+from lmsstream.table.marks import extents_of
 from lmsstream.table.spec import Levels, Spec
 from lmsstream.table.splitting import Split
-
-_LARGEST_WEIGHT = 1e295
 
 
 class Position(NamedTuple):
@@ -42,7 +42,8 @@ def prepare(
     into: Floats | None = None,
     codebooks: Codebooks | None = None,
 ) -> "Batch":
-    return Batch(to_block(chunk, spec, into, codebooks), spec, position)
+    block = to_block(chunk, spec, into, codebooks)
+    return Batch(block, spec, position, chunk=chunk if spec.carried else None)
 
 
 @dataclass(frozen=True)
@@ -53,86 +54,100 @@ class Batch:
     spec: Spec
     position: Position
     is_trusted: bool = False  # its values are not screened, as the reducer will find any NaN
+    given_axes: Mapping[str, Labels] | None = None  # where the block does not tell the parts
+    chunk: Chunk | None = None  # where the specification carries some of its columns
 
     def __len__(self) -> int:
         return len(self.block)
 
     def __getitem__(self, rows: slice) -> "Batch":
         position = self.position.after(rows.start)
-        return dataclasses.replace(self, block=self.block[rows], position=position)
+        axes = self.given_axes and {
+            axis: own._replace(codes=own.codes[rows]) for axis, own in self.given_axes.items()
+        }
+        return dataclasses.replace(self, block=self.block[rows], position=position, given_axes=axes)
 
     def check(self) -> None:
         """Raise `RowError` for a value that no row may hold."""
-        _ = self._gaps
+        _ = self._marks
 
     @functools.cached_property
-    def _gaps(self) -> dict[str, Mask]:
-        """Each column that has gaps gives where they are (n,)."""
-        block = self.block
-        numbers = self.spec.numbers
-        gaps: dict[str, Mask] = {}
-        is_finite = self.is_trusted or block.is_finite
-        if not is_finite and not math.isfinite(np.vdot(block.values, block.values)):
-            odd = ~np.isfinite(block.values)
-            for j in np.flatnonzero(odd.any(axis=0)):
-                _refuse(np.isinf(block.values[:, j]), numbers[j], INFINITE)
-                gaps[numbers[j]] = odd[:, j]
-        weights = block.weights
-        name = str(self.spec.weights)
-        if weights is not None and not (weights.min() >= 0 and weights.max() < _LARGEST_WEIGHT):
-            _refuse(weights < 0, name, "the weight is negative.")
-            cause = "the weight is infinite, or too large to add up."
-            _refuse(weights >= _LARGEST_WEIGHT, name, cause)
-            gaps[name] = np.isnan(weights)
-        for name, (codes, _) in block.labels.items():
-            if codes.min() < 0:
-                missing = codes < 0 if block.kept is None else (codes < 0) & block.kept
-                gaps |= {name: missing} if missing.any() else {}
-        if self.spec.missing == "error":
-            cause = "the value is missing. To drop such rows, pass `missing='drop'`."
-            for name, missing in gaps.items():
-                _refuse(missing, name, cause)
-        return gaps
+    def _marks(self) -> Ints | None:
+        return marks_of(self.block, self.spec, self.is_trusted)
 
     @functools.cached_property
-    def _is_dropped(self) -> Mask | None:
-        masks = list(self._gaps.values())
-        if self.block.weights is not None and not self.block.weights.all():
-            masks.append(self.block.weights == 0)
-        return np.logical_or.reduce(masks) if masks else None
+    def _gaps(self) -> Gaps | None:
+        return None if self._marks is None else gaps_of(self._marks, self.block, self.spec)
 
     @functools.cached_property
     def used(self) -> Ints | None:
         """These rows pass the filter, are complete and carry weight. None stands for all."""
         is_used = self.block.kept
-        if self._is_dropped is not None:
-            is_used = ~self._is_dropped if is_used is None else is_used & ~self._is_dropped
+        if self._gaps:
+            is_used = self._gaps.is_usable if is_used is None else is_used & self._gaps.is_usable
         return None if is_used is None else np.flatnonzero(is_used)
 
     def dropped(self) -> Dropped:
-        """Count the other rows."""
+        """Count the other rows, in the parts that they would have gone to."""
         kept = self.block.kept
         filtered = 0 if kept is None else len(kept) - int(np.count_nonzero(kept))
-        return dataclasses.replace(self._unusable(), filtered=filtered)
+        if not self._gaps:
+            return Dropped(filtered=filtered)
+        rows = self._gaps.rows
+        axes = {axis: _with_blank(own, rows) for axis, own in self._axes.items()}
+        counts = self.weights(rows) if self.spec.freq_weights else None
+        return Dropped.of(splitting.split(axes, None, len(rows)), self._gaps, counts, filtered)
 
-    def _unusable(self) -> Dropped:
-        """Count rows with a gap or no weight, in the parts that they would have gone to."""
-        if self._is_dropped is None:
-            return Dropped()
-        rows = np.flatnonzero(self._is_dropped)
-        axes = {
-            axis: Labels(codes[rows] + 1, ("", *levels))  # a gap is the label ""
-            for axis, (codes, levels) in self._axes.items()
-        }
-        split = splitting.split(axes, None, len(rows))
-        rows = rows if split.rows is None else rows[split.rows]
-        weights = self.weights(rows)
-        weightless = np.zeros(len(rows), bool) if weights is None else weights == 0
-        return Dropped.of(split, weightless, {name: own[rows] for name, own in self._gaps.items()})
+    @functools.cached_property
+    def patterns(self) -> Ints:
+        """Number the patterns of gaps whose rows some model could use.
+
+        Those have their weight, group and fold, and some of the columns.
+        """
+        if not self._gaps:
+            return np.empty(0, np.int64)
+        spec, columns, lacks = self.spec, self._gaps.columns, self._gaps.lacks
+        lacks_role = lacks[:, np.isin(columns, list(spec.roles.values()))].any(axis=1)
+        sizes = lacks.sum(axis=1)
+        return np.flatnonzero(~lacks_role & (sizes > 0) & (sizes < len(spec.with_gaps)))
+
+    def incomplete(self) -> tuple[Ints, "Batch"]:
+        """Give the places of those rows, and them as a batch with a part for each pattern.
+
+        There a number that is missing is zero, and a category that is missing has no level. The
+        block's extents are those of the numbers that are not missing.
+        """
+        gaps, block = self._gaps, self.block
+        assert gaps
+        rows, codes = gaps.rows, gaps.codes
+        if len(self.patterns) < len(gaps.lacks):
+            numbers = np.full(len(gaps.lacks), -1, np.int32)
+            numbers[self.patterns] = range(len(self.patterns))
+            codes = numbers[codes]
+            rows, codes = rows[codes >= 0], codes[codes >= 0]
+        values, low, high = filled_rows(block.values, rows)
+        extents = extents_of(self.spec.numbers, block.values, rows, low, high, self.spec.computed)
+        axes = {axis: own._replace(codes=own.codes[rows]) for axis, own in self._axes.items()}
+        patterns: Any = tuple(map(gaps.pattern, self.patterns))
+        axes["gaps"] = Labels(codes, patterns)
+        labels = {name: _with_blank(block.labels[name], rows) for name in self.spec.categorical}
+        own = Block(
+            values, self.weights(rows), labels, block.float32, is_finite=True, extents=extents
+        )
+        return rows, Batch(own, self.spec, Position(), given_axes=axes)
 
     def weights(self, rows: Ints | None) -> Floats | None:
         weights = self.block.weights
         return weights if weights is None or rows is None else weights[rows]
+
+    def count(self, rows: Ints | None) -> int:
+        """Count the observations in those rows, or in all."""
+        weights = self.weights(rows) if self.spec.freq_weights else None
+        return (
+            len(self if rows is None else rows)
+            if weights is None
+            else int(weights.astype(np.int64).sum())
+        )
 
     def levels(self) -> Levels:
         """Give the levels that each category has among the used rows."""
@@ -140,7 +155,7 @@ class Batch:
         for name in self.spec.categorical:
             codes, levels = self.block.labels[name]
             counts = counts_of(codes if self.used is None else codes[self.used], len(levels))
-            found[name] = in_order(levels[code] for code in np.flatnonzero(counts))
+            found[name] = in_order(filter(None, (levels[code] for code in np.flatnonzero(counts))))
         return found
 
     def expanded(self, levels: Levels, chosen: Ints | slice = slice(None)) -> Floats:
@@ -173,7 +188,11 @@ class Batch:
 
     def split(self, among: Ints | None = None) -> Split:
         """Sort the used rows, or those `among` them, into their parts."""
-        return splitting.split(self._axes, self.used if among is None else among, len(self))
+        return self._split if among is None else splitting.split(self._axes, among, len(self))
+
+    @functools.cached_property
+    def _split(self) -> Split:
+        return splitting.split(self._axes, self.used, len(self))
 
     def cells(self) -> tuple[Ints, Ints] | None:
         """Sort the used rows by part and by every category's level; give them and their edges.
@@ -187,7 +206,9 @@ class Batch:
         return splitting.sorted_by(axes, self.used)
 
     @functools.cached_property
-    def _axes(self) -> dict[str, Labels]:
+    def _axes(self) -> Mapping[str, Labels]:
+        if self.given_axes:
+            return self.given_axes
         spec = self.spec
         labels = self.block.labels
         axes = {"group": labels[spec.by]} if spec.by else {}
@@ -200,6 +221,6 @@ class Batch:
         return axes
 
 
-def _refuse(faults: Mask, column: str, cause: str) -> None:
-    if faults.any():
-        raise RowError(int(faults.argmax()), column, cause)
+def _with_blank(labels: Labels, rows: Ints) -> Labels:
+    """Take those rows, with the label "" for a gap."""
+    return Labels(labels.codes[rows] + 1, ("", *labels.levels))

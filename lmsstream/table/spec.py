@@ -33,16 +33,25 @@ from lmsstream.table.units import require_same_units, stored_units
 
 WEIGHT_ARGUMENT, FOLD_ARGUMENT = "<sample_weight>", "<fold>"  # passed beside a chunk, not in it
 ROLES = ("weights", "by", "fold_by")  # each names a column that is not among the coreset's
-FOUND = ("left_out", "units", "targets", "vectors", "repeated", "expressions", "model", "filters")
+FOUND: tuple[str, ...] = (
+    "left_out",
+    "units",
+    "targets",
+    "vectors",
+    "repeated",
+    "expressions",
+    "model",
+)
+FOUND += ("filters", "carried")
 STATED = ("derive", "where", "formula")  # once settled, they are `expressions` and `model`
 _CHOICES: dict[str, tuple[object, ...]] = {
-    "missing": ("drop", "error"),
+    "missing": ("keep", "drop", "error"),
     "fold_rule": ("interleave", "blocks"),
     "method": ("auto", "rows", "sketch"),
     "degree": (2, 4),
 }
 _SAME = "Compress with the same options."
-_ALIKE = ("degree", "folds", "fold_rule", "fold_by", "by", "weights", "categorical")
+_ALIKE = ("degree", "folds", "fold_rule", "fold_by", "by", "freq_weights", "weights", "categorical")
 # A reader of format 1 refuses a new key within "schema", but passes over one beside it.
 _IN_SCHEMA = ("columns", "categorical", *ROLES, "na_values", "left_out", "units")
 _NAMED_LISTS = ("vectors", "repeated")  # beside it too, where they have any
@@ -57,7 +66,8 @@ class Spec(Frozen):
     exclude: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
     weights: str | None = None
-    missing: str = "drop"
+    freq_weights: str | None = None  # it is `weights` too, whose values are then counts of rows
+    missing: str = "keep"
     folds: int | None = None
     fold_rule: str = "interleave"
     fold_by: str | None = None
@@ -79,16 +89,19 @@ class Spec(Frozen):
     expressions: Expressions = field(default_factory=Expressions)
     model: Formula | None = None
     filters: bool = True  # else a row that fails `where` is kept, and its faults are gaps
+    carried: tuple[str, ...] = ()  # the source's columns that go with its rows, unconverted
 
     def check(self) -> None:
         for name, choices in _CHOICES.items():
             require_choice(name, getattr(self, name), choices)
-        for role in ROLES:
+        for role in ("freq_weights", *ROLES):
             if not isinstance(getattr(self, role), str | None):
                 raise UsageError(
                     f"`{role}` takes a column's name. Arrays of weights or folds go to "
                     "StreamingCoreset.update."
                 )
+        if self.freq_weights not in (None, self.weights):
+            raise UsageError("Give `weights` or `freq_weights`, not both.")
         require_text("where", self.where)
         require_text("formula", self.formula)
         definitions(self.derive)
@@ -122,6 +135,11 @@ class Spec(Frozen):
         """These are a block's columns of numbers, read or computed."""
         return tuple(self.terms.numbers)
 
+    @functools.cached_property
+    def with_gaps(self) -> frozenset[str]:
+        """A row is complete in the columns if it has all of these."""
+        return frozenset((*self.numbers, *self.categorical))
+
     @property
     def taken_as_numbers(self) -> tuple[str, ...]:
         """These are the factors of its `numbers`, and the weights."""
@@ -143,8 +161,8 @@ class Spec(Frozen):
 
     @functools.cached_property
     def read_as_text(self) -> tuple[str, ...]:
-        """These are the source's columns that give labels, text or dates."""
-        return self._read(self.labels, Type.TEXT, Type.DATE)
+        """These are the source's columns that give labels, text or dates, or are carried."""
+        return tuple(dict.fromkeys((*self._read(self.labels, Type.TEXT, Type.DATE), *self.carried)))
 
     def _read(self, names: Iterable[str | None], *types: Type) -> tuple[str, ...]:
         own = (name for name in names if name and name not in self.computed)
@@ -324,7 +342,7 @@ class Spec(Frozen):
     def format_version(self) -> int:
         """It is 1 where a reader of format 1 would read the sources as this specification does."""
         is_new = any(map(names_a_column, self.na_values)) or "‰" in self.units.values()
-        is_new = is_new or bool(self.expressions or self.model)
+        is_new = is_new or bool(self.expressions or self.model or self.freq_weights)
         return 2 if is_new or not all(map(only_settles_a_mark, self.keep_values)) else 1
 
     def stated(self) -> dict[str, Any]:
@@ -343,13 +361,18 @@ class Spec(Frozen):
 
     def to_json(self) -> dict[str, Any]:
         schema = {key: getattr(self, key) for key in _IN_SCHEMA}
-        stated = self.expressions.to_json() | ({"formula": vars(self.model)} if self.model else {})
-        stated |= {key: getattr(self, key) for key in _NAMED_LISTS if getattr(self, key)}
+        stated = self.expressions.to_json() | (
+            {"formula": self.model.to_json()} if self.model else {}
+        )
+        optional = (*_NAMED_LISTS, "freq_weights")
+        stated |= {key: getattr(self, key) for key in optional if getattr(self, key)}
+        if self.missing == "keep":  # which format 1 lacks. It is shown by what was kept
+            stated["missing"] = "drop"
         return {key: getattr(self, key) for key in _BESIDE_SCHEMA} | {"schema": schema} | stated
 
     @classmethod
     def from_json(cls, meta: Mapping[str, Any]) -> "Spec":
-        stored = {key: meta[key] for key in _BESIDE_SCHEMA if key in meta}
+        stored = {key: meta[key] for key in (*_BESIDE_SCHEMA, "freq_weights") if key in meta}
         stored |= {key: meta["schema"][key] for key in _IN_SCHEMA}
         for key, value in stored.items():
             if getattr(cls(), key) == ():

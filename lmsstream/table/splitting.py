@@ -9,17 +9,26 @@ from numpy.typing import NDArray
 
 from lmsstream.arrays import Ints
 from lmsstream.kernel.counting import order_of
-from lmsstream.table.labels import Labels
+from lmsstream.table.labels import Labels, sort_key
 
 _GOLDEN = 0x9E3779B97F4A7C15  # 2⁶⁴ / φ
 _CACHED = 1 << 15
 
 
+Pattern = tuple[str, ...]  # the sorted names of the columns in which a row has gaps
+
+
 class PartKey(NamedTuple):
-    """A part's label on each axis. It is "" on an axis that the coreset does not have."""
+    """A part's label on each axis. It is empty on an axis that the coreset does not have."""
 
     group: str = ""
     fold: str = ""
+    gaps: Pattern = ()
+
+    @property
+    def rank(self) -> tuple[Any, ...]:
+        """A coreset's parts are sorted by this."""
+        return sort_key(self.group), sort_key(self.fold), self.gaps
 
 
 class Split(NamedTuple):
@@ -40,7 +49,7 @@ def split(axes: Mapping[str, Labels], used: Ints | None, length: int) -> Split:
     if not axes:
         return Split((PartKey(),), used, np.array([0, count]))
     rows, edges = sorted_by(list(axes.values()), used)
-    labels = dict.fromkeys(PartKey._fields, [""] * (len(edges) - 1))
+    labels = {name: [none] * (len(edges) - 1) for name, none in PartKey._field_defaults.items()}
     for name, (codes, levels) in axes.items():
         labels[name] = [levels[code] for code in codes[rows[edges[:-1]]].tolist()]
     return Split(tuple(map(PartKey, *labels.values())), rows, edges)
@@ -48,10 +57,11 @@ def split(axes: Mapping[str, Labels], used: Ints | None, length: int) -> Split:
 
 def sorted_by(axes: Sequence[Labels], used: Ints | None) -> tuple[Ints, Ints]:
     """Give the rows in the order of their labels, and the edges between runs of equal ones."""
+    possible = math.prod(len(axis.levels) for axis in axes)
+    whole = np.int32 if possible < 2**31 else np.int64
     codes: Any = axes[0].codes
     for axis in axes[1:]:
-        codes = codes * np.int32(len(axis.levels)) + axis.codes
-    possible = math.prod(len(axis.levels) for axis in axes)
+        codes = codes * whole(len(axis.levels)) + axis.codes
     order, edges = order_of(codes if used is None else codes[used], possible)
     return order if used is None else used[order], edges
 

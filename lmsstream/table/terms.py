@@ -13,6 +13,7 @@ from dataclasses import dataclass
 
 from lmsstream.frozen import frozen
 from lmsstream.table.columns import indicator_name
+from lmsstream.table.labels import in_order
 
 Levels = Mapping[str, tuple[str, ...]]  # of each category, in order
 Term = tuple[str, ...]  # the names of its factors
@@ -79,6 +80,10 @@ class Terms:
             return len(self.names)
         counts = {name: len(levels.get(name, ())) or 1 for name in self.categorical}
         return sum(math.prod(map(counts.__getitem__, self.categories(own))) for own in self.names)
+
+
+def joined_levels(categories: Iterable[str], first: Levels, second: Levels) -> Levels:
+    return {name: in_order((*first.get(name, ()), *second.get(name, ()))) for name in categories}
 
 
 def distinct(terms: Iterable[Term]) -> list[Term]:

@@ -34,7 +34,7 @@ def editable(value, path="coreset"):
     """Yield the path of whatever within the value could be changed in place."""
     if isinstance(value, list | dict | set) or getattr(getattr(value, "flags", 0), "writeable", 0):
         yield path
-    if dataclasses.is_dataclass(value):
+    if dataclasses.is_dataclass(value) and value:  # no parts have no factor
         if not value.__dataclass_params__.frozen:
             yield path
         for name in dir(value):

@@ -51,7 +51,7 @@ def test_what_is_undetermined_has_no_covariance():
     close(model.covariance[:3, :3], truth.iloc[:3, :3])
     assert np.isnan(model.covariance[3:]).all() and np.isnan(model.covariance[:, 3:]).all()
     model.save("m.json")
-    assert load_model("m.json").covariance is None
+    np.testing.assert_array_equal(load_model("m.json").covariance, model.covariance)
 
 
 def many_targets(scales):

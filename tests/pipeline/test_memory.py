@@ -13,6 +13,7 @@ from support import COMMAND
 
 import lmsstream
 from lmsstream import compress, load
+from lmsstream.coreset.node import Needs
 from lmsstream.pipeline import memory
 from lmsstream.pipeline.executors import Executor, Task
 from lmsstream.pipeline.inputs import Inputs
@@ -74,7 +75,7 @@ def test_the_peak_is_under_the_projection_and_a_lower_limit_is_refused_in_time(n
     assert status == 0, said
     coreset, inputs = load("c.npz"), Inputs.open("t.parquet", Options.of(options))
     start = memory.Workload.of(inputs)
-    work = start.grown(len(coreset.columns), len(coreset.parts))
+    work = start.grown(Needs(len(coreset.columns), len(coreset.parts)))
     print(f"{name}: peak {peak / 1e6:.0f} MB, projected {work.peak_bytes(2) / 1e6:.0f} MB")
     assert peak <= work.peak_bytes(2) <= 4 * peak
     assert all(len(part.weights) <= part.n_rows for part in coreset.parts.values())
@@ -95,18 +96,18 @@ def test_an_append_counts_the_coreset_that_it_adds_to():
 
 def test_tasks_that_outgrow_two_workers_are_run_again_on_one():
     work = memory.Workload(Spec(), width=9, leaf_rows=10**6, reading_bytes=0)
-    executor = Executor(2, work.grown(9, 5000).peak_bytes(1))
+    executor = Executor(2, work.grown(Needs(9, 5000)).peak_bytes(1))
     room = executor.limit_to(work)
     seen = []
 
     def task():
         seen.append(executor.workers)
-        room(9, 5000)
+        room(Needs(9, 5000))
         return executor.workers
 
     assert executor.compute([Task(task), Task(task)]) == [1, 1] and seen[0] == 2
     with pytest.raises(lmsstream.RunError, match="the limit is"):
-        room(9, 6000)
+        room(Needs(9, 6000))
 
 
 def test_the_projection_sets_the_workers():

@@ -40,7 +40,11 @@ class Lister(Reducer):
         if self.refused in range(start, start + len(batch)):
             raise RowError(self.refused - start, "a", "it is refused.")
         members = batch.split().members()
-        rows = [(start + row, *key, values[row, 0]) for key, own in members for row in own]
+        rows = [
+            (start + row, key.group, key.fold, values[row, 0])
+            for key, own in members
+            for row in own
+        ]
         return Listed(len(batch), tuple(sorted(rows)))
 
 

@@ -14,7 +14,7 @@ FRAME = sample()
 
 def test_rows_are_not_quietly_lost_to_a_column_that_the_model_does_not_use():
     frame = FRAME.assign(c=FRAME.c.mask(FRAME.a > 1))
-    compress(frame).save("c.npz")
+    compress(frame, missing="drop").save("c.npz")
     coreset = load("c.npz")
     assert_holds_frame(coreset, frame)
     for attempt in (
@@ -23,7 +23,7 @@ def test_rows_are_not_quietly_lost_to_a_column_that_the_model_does_not_use():
         lambda *a, **k: fit_estimator(Ridge(), *a, **k),
     ):
         with pytest.raises(
-            NotExactError, match=f"{(FRAME.a > 1).sum()} rows .*'c'.*`complete_cases"
+            NotExactError, match=f"{(FRAME.a > 1).sum()} rows .*'c'.*`fit SOURCE`.*`complete_cases"
         ):
             attempt(coreset, "y", ["a"])
         attempt(coreset, "y", ["a"], complete_cases=True)
@@ -68,7 +68,7 @@ def test_each_part_counts_its_own_dropped_rows(seed):
 def test_a_selection_counts_its_own_groups_rows_and_those_of_no_group():
     frame = FRAME.assign(g=np.arange(3000) % 3.0)
     frame.loc[[0, 3, 6], "c"] = frame.loc[[1], "a"] = frame.loc[[2], "g"] = np.nan
-    whole = compress(frame, by="g")
+    whole = compress(frame, by="g", missing="drop")
     assert [whole.select(group).n_dropped for group in (0, 1, 2, [0, 1])] == [4, 2, 1, 5]
     assert merge([whole.select(group) for group in range(3)]).n_dropped == whole.n_dropped == 5
     whole.select(1).save("c.npz")

@@ -211,6 +211,23 @@ def first_equal(_: Any, value: Any, number: Any) -> Any:
 
 
 @intrinsic
+def not_finite(_: Any, value: Any) -> Any:
+    """Give a bit for each lane that holds NaN or infinity."""
+
+    def build(builder: Any, lanes: Any) -> Any:
+        zeros = builder.fsub(lanes, lanes)
+        bits = builder.bitcast(builder.fcmp_unordered("uno", zeros, zeros), ir.IntType(LANES))
+        return builder.zext(bits, ir.IntType(64))
+
+    return _emit(types.int64(value), build)
+
+
+@intrinsic
+def lowest_bit(_: Any, bits: Any) -> Any:
+    return _emit(types.int64(bits), lambda builder, own: builder.cttz(own, ir.IntType(1)(0)))
+
+
+@intrinsic
 def transpose(_: Any, addresses: Any, position: Any, target: Any, step: Any) -> Any:
     """Take a vector at `position` from each of `LANES` addresses, and store the rows they make."""
 

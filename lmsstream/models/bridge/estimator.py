@@ -10,7 +10,7 @@ import numpy as np
 import sklearn
 from sklearn.model_selection import KFold, PredefinedSplit, check_cv
 
-from lmsstream.coreset.request import request_for
+from lmsstream.coreset.request import plain_request
 from lmsstream.coreset.value import Coreset, as_coreset
 from lmsstream.coreset.variables import choose_variables
 from lmsstream.errors import NotExactError, UsageError
@@ -37,15 +37,16 @@ def fit_estimator(
     make exact raises `NotExactError`.
     """
     coreset = as_coreset(coreset)
-    target, features, _ = request_for(coreset.node.spec, target, features)
+    request = plain_request(coreset.node.spec, target, features)
     if isinstance(estimator, type):
         raise UsageError(f"Pass an estimator, not its class: {estimator.__name__}().")
-    if not len(target) and sklearn.base.is_regressor(estimator):
+    if not len(request.target) and sklearn.base.is_regressor(estimator):
         raise UsageError("Name the column to predict as the target.")
-    rows = Xy.of(coreset, target, features, complete_cases)
+    coreset = coreset.serving(request, complete_cases)
+    rows = Xy.of(coreset, request)
     splits = functools.partial(_stored_splits, coreset)
     fitted = fitted_copy(estimator, Samples.of(coreset, rows, splits))
-    names = choose_variables(coreset.node, target, features, complete_cases).features
+    names = choose_variables(coreset.node, request).features
     if not all(re.fullmatch(r"x\d+", name) for name in names):
         _first_step(fitted).feature_names_in_ = np.array(names, object)
     return fitted

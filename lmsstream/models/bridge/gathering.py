@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lmsstream.coreset.request import Request
 from lmsstream.coreset.stream import StreamingCoreset
 from lmsstream.coreset.value import Coreset
 from lmsstream.errors import DataError, NotExactError
@@ -75,5 +76,5 @@ def _fitted(
     if any(held.isdisjoint(side) for split in splits or () for side in split):
         raise DataError("A split is empty: all of its rows have a weight of zero.")
     targets = coreset.columns[features:]
-    rows = Xy.of(coreset, targets[0] if dims == 1 else targets)
+    rows = Xy.of(coreset, Request(targets[0] if dims == 1 else targets, None))
     return fitted_copy(estimator, Samples.of(coreset, rows, lambda cv: splits or ()))

@@ -96,11 +96,14 @@ def _solve_again(estimator: Any, samples: Samples, alpha: Any) -> None:
 
 
 def _ridge_cv(estimator: Any, samples: Samples) -> None:
-    """Solve one path for each split, where scikit-learn would make a whole fit for each alpha."""
-    leaves_one_out = estimator.store_cv_results or estimator.alpha_per_target
-    _refuse_if(leaves_one_out, estimator, "it would leave out single rows")
+    """Solve one path for each split, where scikit-learn would make a whole fit for each alpha.
+
+    With `alpha_per_target`, each target gets the alpha that it would get alone.
+    """
+    _refuse_if(estimator.store_cv_results, estimator, "it would leave out single rows")
     scorer = exact_scorer(estimator.scoring)
     alphas = np.ravel(estimator.alphas)
+    is_each = estimator.alpha_per_target and samples.rows.target.ndim == 2
     scores = []
     for train, test in samples.splits(estimator.cv):
         features, targets, mean = samples.only(train).rows.reduced(estimator.fit_intercept)
@@ -108,13 +111,26 @@ def _ridge_cv(estimator: Any, samples: Samples) -> None:
         held = samples.only(test).rows
         count = features.shape[1]
         predictions = (held.features - mean[:count]) @ paths + mean[count:]
+        observed = held.target.reshape(len(held.target), -1)
+        judged = list(range(observed.shape[1])) if is_each else [slice(None)]
         scores.append(
-            [scorer(Echo(), own, held.target, sample_weight=held.weights) for own in predictions]
+            [
+                [
+                    scorer(Echo(), own[:, j], observed[:, j], sample_weight=held.weights)
+                    for j in judged
+                ]
+                for own in predictions
+            ]
         )
-    means = np.mean(scores, axis=0)
-    best = int(np.nan_to_num(means, nan=-np.inf).argmax())
-    chosen = fit_exactly(linear.Ridge(alphas[best], fit_intercept=estimator.fit_intercept), samples)
-    estimator.alpha_, estimator.best_score_ = alphas[best], means[best]
+    means = np.mean(scores, axis=0)  # (alphas, targets or 1)
+    best = np.nan_to_num(means, nan=-np.inf).argmax(axis=0)
+    alpha, score = alphas[best], means[best, range(len(best))]
+    estimator.alpha_, estimator.best_score_ = (
+        (alpha, score) if len(best) > 1 else (alpha[0], score[0])
+    )
+    chosen = fit_exactly(
+        linear.Ridge(estimator.alpha_, fit_intercept=estimator.fit_intercept), samples
+    )
     for name in ("coef_", "intercept_", "n_features_in_"):
         setattr(estimator, name, getattr(chosen, name))
 

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from lmsstream.arrays import Floats
+from lmsstream.coreset.request import Request
 from lmsstream.coreset.value import Coreset
 from lmsstream.coreset.variables import choose_variables
 from lmsstream.kernel.factor import Factor, column_norms
 from lmsstream.kernel.selection import Selection
 from lmsstream.models.rounding import Rounding, noise_of
-from lmsstream.table.columns import Names
 
 Split = tuple[Sequence[str], Sequence[str]]  # the pieces to train on, and to test on
 
@@ -26,10 +26,10 @@ class Xy:
     noise: Floats  # the root mean square that rounding may have in each feature
 
     @classmethod
-    def of(cls, coreset: Coreset, target: Names, features: Any = None, loss: bool = False) -> "Xy":
-        """`loss` accepts rows that were lost to gaps in other columns."""
-        X, y, weights = coreset.xy(target, features, complete_cases=loss)
-        places = choose_variables(coreset.node, target, features, loss).places
+    def of(cls, coreset: Coreset, request: Request) -> "Xy":
+        """Take the coreset's `parts`, whatever other rows it has."""
+        X, y, weights = coreset.xy(request.target, request.features, complete_cases=True)
+        places = choose_variables(coreset.node, request).places
         return cls(X, y, weights, noise_of(coreset, places[: X.shape[1]])).without_rounding()
 
     def _factored(self, *columns: Floats) -> tuple[Floats, Factor, Rounding | None]:

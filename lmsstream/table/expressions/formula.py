@@ -22,6 +22,9 @@ from lmsstream.table.limits import MAX_COLUMNS, MAX_FACTORS
 from lmsstream.table.terms import Term, distinct
 
 _MOST_PRODUCTS = 100_000  # that formulaic may form on its way to the terms
+_BRACKETED = ("endog", "instruments")
+_HELD = "bracketed"  # it holds the place of [ ~ ] among the terms
+_BRACKETS = "Instruments are added once, as in 'y ~ x + [a ~ z1 + z2]'."
 
 
 @dataclass(frozen=True)
@@ -33,18 +36,29 @@ class Formula:
     terms: tuple[Term, ...]  # those of fewer factors first
     intercept: bool
     recast: tuple[str, ...] = ()  # the factors that are categories only by its C()
+    endog: tuple[Term, ...] = ()  # these two are within its [ ~ ], and not among the `terms`
+    instruments: tuple[Term, ...] = ()
+
+    @property
+    def sides(self) -> tuple[tuple[Term, ...], ...]:
+        return self.terms, self.endog, self.instruments
 
     @property
     def meaning(self) -> object:
-        return set(self.targets), set(map(frozenset, self.terms)), self.intercept
+        return set(self.targets), [set(map(frozenset, own)) for own in self.sides], self.intercept
+
+    def to_json(self) -> dict[str, Any]:
+        return {key: own for key, own in vars(self).items() if own or key not in _BRACKETED}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Formula":
-        terms = tuple(map(texts, stored["terms"]))
-        require(all(0 < len(term) <= MAX_FACTORS for term in terms), "its formula is not whole")
+        sides = stored["terms"], *(stored.get(key, []) for key in _BRACKETED)
+        terms, endog, instruments = (tuple(map(texts, own)) for own in sides)
+        is_whole = all(0 < len(term) <= MAX_FACTORS for term in (*terms, *endog, *instruments))
+        require(is_whole and bool(endog) == bool(instruments), "its formula is not whole")
         text = texts([stored["text"]])[0]
         targets, recast = texts(stored["targets"]), texts(stored["recast"])
-        return cls(text, targets, terms, bool(stored["intercept"]), recast)
+        return cls(text, targets, terms, bool(stored["intercept"]), recast, endog, instruments)
 
 
 class Factor(NamedTuple):
@@ -58,23 +72,30 @@ class Factor(NamedTuple):
         return parse(self.expression).columns if self.expression else (self.name,)
 
 
+Side = tuple[tuple[Factor, ...], ...]  # terms, those of fewer factors first
+
+
 class Written(NamedTuple):
     """A formula before its names are looked up."""
 
     text: str
     targets: tuple[Factor, ...]
-    terms: tuple[tuple[Factor, ...], ...]
+    sides: tuple[Side, Side, Side]  # as `Formula` has them
     intercept: bool
     has_dot: bool
 
     @property
     def factors(self) -> list[Factor]:
-        return [*self.targets, *(factor for term in self.terms for factor in term)]
+        return [*self.targets, *(own for side in self.sides for term in side for own in term)]
 
     def named(self, names: Mapping[Factor, str]) -> Formula:
-        terms = distinct(tuple(dict.fromkeys(names[own] for own in term)) for term in self.terms)
+        def terms_of(side: Side) -> tuple[Term, ...]:
+            terms = distinct(tuple(dict.fromkeys(names[own] for own in term)) for term in side)
+            return tuple(sorted(terms, key=len))
+
+        terms, endog, instruments = map(terms_of, self.sides)
         targets = tuple(names[factor] for factor in self.targets)
-        return Formula(self.text, targets, tuple(sorted(terms, key=len)), self.intercept)
+        return Formula(self.text, targets, terms, self.intercept, (), endog, instruments)
 
 
 def parse_formula(
@@ -110,6 +131,7 @@ class _Parser:
             line += f"{word} "
             spans += [span] * (len(word) + 1)
         self._spans = spans
+        line, endog, instruments = self._without_brackets(line)
         if line.count("~") != 1:
             advice = "as in 'price ~ area + rooms'. In a shell, put the formula in quotes."
             raise mistake(self._text, (0, len(self._text)), f"A formula has one ~, {advice}")
@@ -119,7 +141,8 @@ class _Parser:
             raise mistake(
                 self._text, spans[0], "A target is a column, or arithmetic in I(), as in I(a - b)."
             )
-        taken = {name for (factor,) in targets for name in (factor.name, *factor.columns)}
+        placed = (own for term in (*targets, *endog, *instruments) for own in term)
+        taken = {name for factor in placed for name in (factor.name, *factor.columns)}
         has_dot = "." in right.split()
         place = spans[len(left) + right.find(".") + 1] if has_dot else (0, 0)
         others = [name for name in columns if name not in taken] if has_dot else []
@@ -127,8 +150,28 @@ class _Parser:
         if not right.strip():
             raise mistake(self._text, spans[-1], "The formula has nothing after its ~.")
         terms = self._terms(f"{' ' * len(left)}~{right}", True, rest)
-        ordered = tuple(sorted(filter(None, terms), key=len))
-        return Written(self._text, tuple(own for (own,) in targets), ordered, () in terms, has_dot)
+        if endog:
+            held = self._factors[_HELD]
+            if [term for term in terms if held in term] != [(held,)]:
+                raise mistake(self._text, held.span, _BRACKETS)
+            terms.remove((held,))
+        sides = _side(terms), _side(endog), _side(instruments)
+        return Written(self._text, tuple(own for (own,) in targets), sides, () in terms, has_dot)
+
+    def _without_brackets(self, line: str) -> tuple[str, Side, Side]:
+        """Take the endogenous terms and their instruments out, and move no other word."""
+        first = re.search(r"[][]", line)
+        if not first:
+            return line, (), ()
+        found = re.fullmatch(r"([^][]*~[^][]*)\[([^][~.]*)~([^][~.]*)\]([^][]*)", line)
+        if not (found and found[2].strip() and found[3].strip()):
+            raise mistake(self._text, self._spans[first.start()], _BRACKETS)
+        span = self._spans[found.end(1)][0], self._spans[found.end(3)][1]
+        sides = [_side(self._terms(" " * found.start(k) + found[k], False, ())) for k in (2, 3)]
+        if not all(sides):
+            raise mistake(self._text, span, _BRACKETS)
+        self._factors[_HELD] = Factor(_HELD, "", False, span)
+        return found[1] + _HELD.ljust(found.start(4) - found.end(1)) + found[4], sides[0], sides[1]
 
     def _word(self, token: Any) -> tuple[str, Span]:
         kind = token.kind.value if token.kind else ""
@@ -141,9 +184,9 @@ class _Parser:
             if factor.expression is None and (names := self._vectors.get(factor.name)):
                 return _sum_of([self._stand_in(factor._replace(name=own)) for own in names]), span
             return self._stand_in(factor), span
-        if token.token == "[" or "|" in token.token:
+        if "|" in token.token:
             advice = "For fixed effects, write C(column), or use `by` and `fixed_effects=True`."
-            raise mistake(self._text, span, f"A formula cannot hold | or [. {advice}")
+            raise mistake(self._text, span, f"A formula cannot hold |. {advice}")
         return f"%{token.token}%" if token.token.isalpha() else token.token, span
 
     def _stand_in(self, factor: Factor) -> str:
@@ -216,6 +259,10 @@ class _Parser:
             if not type(error).__module__.startswith("formulaic"):
                 said = "an operator lacks its terms"
             raise mistake(self._text, span, f"The formula cannot be read: {said}.") from None
+
+
+def _side(terms: Sequence[tuple[Factor, ...]]) -> Side:
+    return tuple(sorted(filter(None, terms), key=len))
 
 
 def _sum_of(words: Sequence[str]) -> str:

@@ -136,8 +136,9 @@ def test_digits_that_are_stored_as_text_are_a_category():
 def test_a_smaller_model_does_not_lose_rows_in_silence():
     coreset = compress(FRAME, formula="y ~ b + a:g")
     assert fit(coreset, formula="y ~ a:g").n_rows == FRAME.a.count()
+    assert fit(coreset, formula="y ~ b").n_rows == len(FRAME) > FRAME.a.count()
     with pytest.raises(NotExactError, match="dropped only for gaps in 'a'"):
-        fit(coreset, formula="y ~ b")
+        fit(compress(FRAME, formula="y ~ b + a:g", missing="drop"), formula="y ~ b")
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,129 @@
+"""Wald's test of linear restrictions, under whichever errors a model has."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy import special
+
+from lmsstream.arrays import Floats
+from lmsstream.errors import NotExactError, UsageError, keyword, listed, plural, require_text
+from lmsstream.kernel.factor import DEPENDENT
+from lmsstream.models.hypotheses import restrictions
+from lmsstream.models.least_squares import Solver, norm
+from lmsstream.models.results import INTERCEPT, Ols, Result, Root, WaldTest
+
+
+def with_tests(result: Result, hypotheses: Sequence[str]) -> Result:
+    """Give each of its lines the tests. A line that cannot have one is flagged, unless all are."""
+    if not hypotheses:
+        return result
+    refusals: dict[str, list[UsageError]] = {text: [] for text in hypotheses}
+
+    def tried(line: Ols, text: str) -> WaldTest:
+        try:
+            return wald_test(line, text)
+        except UsageError as error:
+            refusals[text].append(error)
+            return WaldTest(text, problem=str(error).partition("\n")[0])
+
+    def tested(own: Result) -> Result:
+        if isinstance(own, Ols):
+            return replace(own, tests=tuple(tried(own, text) for text in refusals))
+        return replace(own, members={name: tested(member) for name, member in own.members.items()})
+
+    for text in hypotheses:
+        require_text("test", text)
+    whole = tested(result)
+    lines = sum(isinstance(own, Ols) for own in result.singles())
+    for errors in refusals.values():
+        if errors and len(errors) == lines:
+            raise errors[0]
+    return whole
+
+
+def root_of(result: Result, what: str) -> Root:
+    """Give the root of an OLS model's covariance, or refuse `what` needs it."""
+    if not isinstance(result, Ols):
+        raise NotExactError(
+            f"{what} need standard errors, which only `model` ols has: a penalty biases the "
+            "coefficients, and a component has none."
+        )
+    if result.covariance.root is None:
+        raise NotExactError(
+            f"{what} need the covariance, which this file lacks. Fit the model again."
+        )
+    return result.covariance.root
+
+
+def wald_test(result: Ols, text: str) -> WaldTest:
+    root = root_of(result, "Tests")
+    covariance = result.covariance
+    stated = restrictions(text, result)
+    rows = _independent(stated, root.origin, text)
+    _require_determined(result, root, stated, rows, text)
+    misses = rows @ np.r_[result.values_at_origin[0], result.slopes, 1.0]
+    spreads = covariance.scale * root.rows @ rows[:, :-1].T
+    solver = Solver.of(spreads)
+    count = len(rows)
+    if solver.rank < count:
+        cause = "the fit is perfect"
+        if covariance.kind == "clustered" and count > covariance.freedom:
+            cause = f"{covariance.freedom + 1:,} clusters can test at most {covariance.freedom:,}"
+        raise NotExactError(
+            f"{keyword('test', text)} has {plural(count, 'restriction')}, but {cause}."
+        )
+    statistic = norm(misses @ solver.whitener) ** 2 / count
+    p_value = float(special.fdtrc(count, covariance.freedom, statistic))
+    single = (float(misses[0]), norm(spreads[:, 0])) if len(stated) == 1 else (math.nan, math.nan)
+    return WaldTest(text, statistic, p_value, count, covariance.freedom, *single)
+
+
+def _independent(stated: Floats, origin: Floats, text: str) -> Floats:
+    """Drop the restrictions that follow from others, and put the intercept's about the origin.
+
+    It is done by elimination, which is exact for the small whole numbers of most hypotheses. So
+    a large offset cancels before any estimate is multiplied by it.
+    """
+    rows = stated.copy()
+    pivots = {}
+    for k, row in enumerate(rows):
+        if not row[:-1].any():
+            if row[-1]:
+                raise UsageError(
+                    f"The restrictions in {keyword('test', text)} contradict each other."
+                )
+            continue
+        pivots[k] = 0 if row[0] else int(np.abs(row[:-1]).argmax())
+        _eliminate(rows, k, pivots[k])
+    rows[:, 1:-1] -= np.outer(rows[:, 0], origin)
+    for k, pivot in pivots.items() if rows[:, 0].any() else ():
+        _eliminate(rows, k, pivot)
+    return rows[list(pivots)]
+
+
+def _eliminate(rows: Floats, k: int, pivot: int) -> None:
+    others = np.setdiff1d(np.flatnonzero(rows[:, pivot]), [k])
+    taken = np.outer(rows[others, pivot] / rows[k, pivot], rows[k])
+    left = rows[others] - taken
+    rows[others] = np.where(np.abs(left) > DEPENDENT * np.abs(taken), left, 0.0)
+
+
+def _require_determined(result: Ols, root: Root, stated: Floats, rows: Floats, text: str) -> None:
+    """Dependent columns have no errors of their own, but their sum may have one."""
+    is_lacking = stated[:, :-1].any(axis=0) & np.isnan(result.covariance.errors)
+    lacking = [(INTERCEPT, *result.terms)[j] for j in np.flatnonzero(is_lacking)]
+    if not lacking:
+        return
+    dependent = {name for own in result.dependencies for name in own.columns}
+    dependent |= {INTERCEPT for own in result.dependencies if own.intercept}
+    cause = "the rows do not determine"
+    if result.df_residual <= 0 or not dependent.issuperset(lacking):
+        cause = "no error can be estimated for"
+    else:
+        slopes, null = rows[:, 1:-1], root.undetermined[:, 1:]
+        slack = 1e-9 * np.abs(slopes) @ np.abs(null).T + np.abs(rows[:, :1])
+        if (np.abs(rows[:, :-1] @ root.undetermined.T) <= slack).all():
+            return
+    raise NotExactError(f"{keyword('test', text)} cannot be made, as {cause} {listed(lacking)}.")
