@@ -34,10 +34,10 @@ class Gaps:
         return tuple(self.columns[j] for j in np.flatnonzero(self.lacks[code]))
 
 
-def marks_of(block: Block, spec: Spec, is_trusted: bool) -> Ints | None:
+def _marks_of(block: Block, spec: Spec, is_trusted: bool) -> Ints | None:
     """Give bits (n, words) for each row's gaps, or None if every row is usable.
 
-    The bits follow `_names`. A value that no row may hold raises `RowError`.
+    The bits follow `_names`.
     """
     others = _other_gaps(block, spec)
     values = block.values
@@ -59,7 +59,10 @@ def marks_of(block: Block, spec: Spec, is_trusted: bool) -> Ints | None:
     return marks
 
 
-def gaps_of(marks: Ints, block: Block, spec: Spec) -> Gaps | None:
+def gaps_of(block: Block, spec: Spec, is_trusted: bool) -> Gaps | None:
+    """Give None where every row is usable. A value that no row may hold raises `RowError`."""
+    if (marks := _marks_of(block, spec, is_trusted)) is None:
+        return None
     is_usable: Any = marks[:, 0] == 0 if marks.shape[1] == 1 else ~marks.any(axis=1)
     rows = np.flatnonzero(~is_usable)
     if not len(rows):

@@ -16,7 +16,7 @@ from lmsstream.table import splitting
 from lmsstream.table.blocks import Block, Codebooks, to_block
 from lmsstream.table.chunks import Chunk
 from lmsstream.table.dropped import Dropped
-from lmsstream.table.gaps import Gaps, gaps_of, marks_of
+from lmsstream.table.gaps import Gaps, gaps_of
 from lmsstream.table.labels import Labels, in_order
 from lmsstream.table.marks import extents_of
 from lmsstream.table.spec import Levels, Spec
@@ -69,15 +69,11 @@ class Batch:
 
     def check(self) -> None:
         """Raise `RowError` for a value that no row may hold."""
-        _ = self._marks
-
-    @functools.cached_property
-    def _marks(self) -> Ints | None:
-        return marks_of(self.block, self.spec, self.is_trusted)
+        _ = self._gaps
 
     @functools.cached_property
     def _gaps(self) -> Gaps | None:
-        return None if self._marks is None else gaps_of(self._marks, self.block, self.spec)
+        return gaps_of(self.block, self.spec, self.is_trusted)
 
     @functools.cached_property
     def used(self) -> Ints | None:
