@@ -8,7 +8,7 @@ from lmsstream.kernel.compiled.jit import inner
 from lmsstream.kernel.compiled.simd import LANES, advance, load
 
 _AHEAD = 256  # numbers that are asked for before they are needed
-_ROWS_AHEAD = 16
+_ROWS_AHEAD = 64
 
 
 def mark_gaps(values: Pointer, length: int, width: int, words: int, marks: Pointer) -> int:
