@@ -70,6 +70,24 @@ def sample(n=3000, seed=0):
     return pd.DataFrame({"a": a, "b": b, "c": c, "y": y}).round(5)
 
 
+def panel(n=3000, seed=0):
+    """Add a group, a category, weights and counts. Every number stays exact when 1e9 is added."""
+    rng = np.random.default_rng(seed + 1)
+    frame = sample(n, seed)
+    group, kind = rng.integers(0, 12, n), rng.integers(0, 3, n)
+    frame["y"] += 0.3 * kind + rng.normal(size=12)[group]
+    frame = (frame * 4096).round() / 4096
+    weights, counts = rng.integers(1, 17, n) / 4, rng.integers(1, 6, n)
+    return frame.assign(g=group, k=np.array(["p", "q", "r"])[kind], w=weights, n=counts)
+
+
+def with_gaps(frame, shares, seed=0):
+    rng = np.random.default_rng(seed)
+    return frame.assign(
+        **{name: frame[name].mask(rng.random(len(frame)) < own) for name, own in shares.items()}
+    )
+
+
 def arrow_stream(frame, rows=None):
     sink, table = pa.BufferOutputStream(), pa.table(frame)
     with pa.ipc.new_stream(sink, table.schema) as writer:

@@ -38,7 +38,11 @@ def complete_in(node: Node, terms: Sequence[str]) -> Node:
     more = (node.incomplete or Incomplete()).having(columns)
     if not (node.parts or more.parts):
         raise no_rows(node, columns)
-    seen = levels_in(more.parts, node.spec, more.levels, spec.categorical) if more.parts else {}
+    seen = (
+        levels_in(more.parts, node.spec, more.levels, spec.categorical)
+        if more.parts and spec.categorical
+        else {}
+    )
     levels = joined_levels(spec.categorical, node.levels, seen)
     names = spec.expanded(levels)
     is_sketch = not all(own.has_real_rows for own in (node.parts, more.parts) if own)

@@ -31,10 +31,10 @@ class StreamingCoreset:
     """Takes chunks through `update`, and gives the coreset of all rows so far from `result`.
 
     The keyword arguments are those of `compress` that concern columns and parts: `columns`,
-    `exclude`, `categorical`, `derive`, `where`, `formula`, `date_order`, `weights`, `missing`,
-    `na_values`, `keep_values`, `folds`, `fold_by`, `by`, `method` and `degree`. `columns` chooses
-    among a frame's columns, and names an array's. Threads may share one: their chunks are taken
-    one at a time.
+    `exclude`, `categorical`, `derive`, `where`, `formula`, `date_order`, `weights`, `freq_weights`,
+    `missing`, `na_values`, `keep_values`, `folds`, `fold_by`, `by`, `method` and `degree`.
+    `columns` chooses among a frame's columns, and names an array's. Threads may share one: their
+    chunks are taken one at a time.
     """
 
     def __init__(self, columns: Any = None, **options: Any) -> None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lmsstream.arrays import Floats, Ints
-from lmsstream.errors import RowError, UsageError
+from lmsstream.errors import RowError
 from lmsstream.kernel.bounds import Bounds
 from lmsstream.kernel.selection import Selection
 from lmsstream.models.results import ByGroup, Design, Regression, Result
@@ -37,10 +37,7 @@ class Members:
         )
         self.groups = frozenset(groups_of(result))
         self._surfaces = {group: surface_of(own) for group, own in self.results.items()}
-        fitted = (group for group, surface in self._surfaces.items() if surface)
-        if not (first := self.fitted_for(next(fitted, next(iter(self.results))))):
-            raise UsageError("No group of this model was fitted.")
-        self.first = first
+        self.first = next(filter(None, map(self.fitted_for, self.results)), None)
 
     def name_for(self, group: str) -> str:
         return group if group in self.results else ""
@@ -153,8 +150,11 @@ class Applier:
 
     def require_measurements(self, extents: Extents, n_read: int) -> None:
         """A column that holds nothing but a negative mark is judged against the model's rows."""
-        result, surface = self.members.first
-        centre = dict(zip(result.design.features, surface.origin.tolist(), strict=True))
+        centre = {}
+        if first := self.members.first:
+            centre = dict(
+                zip(first.result.design.features, first.surface.origin.tolist(), strict=True)
+            )
         judged = {}
         for name, extent in extents.items():
             is_negative = min(extent.marks, default=0) < 0

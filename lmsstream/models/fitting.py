@@ -77,7 +77,17 @@ def _design(
     weights = spec.weights if has_weights else None, spec.freq_weights
     outcomes = {name: own for name in variables.targets if (own := variables.indicators.get(name))}
     return Design(
-        (), settings.poly, {}, {}, *reading, expressions, formula, lengths, *weights, outcomes
+        (),
+        settings.poly,
+        {},
+        {},
+        *reading,
+        expressions,
+        formula,
+        lengths,
+        *weights,
+        outcomes,
+        settings.classifies,
     )
 
 

@@ -10,6 +10,7 @@ from lmsstream.coreset.value import Coreset
 from lmsstream.coreset.variables import require_kept, require_target
 from lmsstream.errors import UsageError
 from lmsstream.kernel.sizes import MAX_BOOSTED_WIDTH
+from lmsstream.models.hypotheses import require_readable
 from lmsstream.models.settings import NO_TARGET, Settings
 from lmsstream.pipeline.compression import compress_in_memory
 from lmsstream.table.columns import Kind, Names, as_names, in_full
@@ -64,6 +65,8 @@ def coreset_for(
             spec = spec.only_for(used)
         elif set(terms_of(request.target)) & set(spec.targets):  # the rest of Y is no feature
             spec = spec.only_for(set(spec.columns) - set(spec.targets) | set(used))
+        for hypothesis in settings.tests:
+            require_readable(hypothesis, spec, settings.poly)
         for token in as_tokens(reference):
             split_reference(token, spec.categorical)
         if left_out := ", ".join(f"{name} ({why})" for name, why in spec.left_out.items()):

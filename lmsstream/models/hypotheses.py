@@ -13,12 +13,15 @@ import numpy as np
 
 from lmsstream.arrays import Floats
 from lmsstream.errors import unknown
+from lmsstream.kernel.polynomial import quadratic_names
 from lmsstream.models.results import INTERCEPT, Regression
 from lmsstream.table.columns import element_names
 from lmsstream.table.expressions.syntax import mistake, require_short
+from lmsstream.table.spec import Spec
 from lmsstream.table.terms import Terms
 
 Places = tuple[int, ...]  # among the estimates: one, several for a whole, or none for a reference
+_INTERCEPTS = (INTERCEPT, "intercept", "Intercept")
 _NUMBER = re.compile(r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?(?![\w.])")
 _WORD = re.compile(r"`[^`]*`?|[^\s,+*/=-]+(?:=[^\s,+*/=]+)?")
 _FORM = "A hypothesis is linear in the coefficients, as in 'a = b' or 'a + 2 * b = 1, c = 0'."
@@ -26,10 +29,25 @@ _FORM = "A hypothesis is linear in the coefficients, as in 'a = b' or 'a + 2 * b
 
 def restrictions(text: str, result: Regression) -> Floats:
     """Give rows (any, 2 + k). Each one's product with [intercept, slopes, 1] is held to be zero."""
+    return _read(text, _names(result), result.design.levels, len(result.terms))
+
+
+def require_readable(text: str, spec: Spec, poly: int) -> None:
+    """Refuse a slip before a source is read. One that names a level must wait for the levels."""
+    if any(f"{name}=" in text for name in spec.categorical):
+        return
+    names = [*(quadratic_names(spec.columns) if poly == 2 else spec.columns), *spec.vectors]
+    places = {name: (j,) for j, name in enumerate((*_INTERCEPTS, *names))}
+    for name in spec.columns:
+        places |= dict.fromkeys(_spellings(spec.terms, name), places[name])
+    _read(text, places, spec.categorical, len(_INTERCEPTS) + len(names))
+
+
+def _read(text: str, names: Mapping[str, Places], categories: Collection[str], k: int) -> Floats:
     require_short(text, "hypothesis")
     meanings: list[Places] = []
-    words = list(_words(text, _names(result), result.design.levels, meanings))
-    reader = _Reader(meanings, 2 + len(result.terms))
+    words = list(_words(text, names, categories, meanings))
+    reader = _Reader(meanings, 2 + k)
     rows = []
     try:
         with np.errstate(all="raise"):
@@ -60,18 +78,18 @@ def _names(result: Regression) -> dict[str, Places]:
     names: dict[str, Places] = {}
     terms = Terms((), design.levels, design.expressions.interactions)
     for term, own in filter(lambda item: item[1], wholes.items()):
-        factors = terms.factors(term)
-        for order in (factors, factors[::-1]):
-            names[":".join(order)] = tuple(own)
-            names[":".join(f"C({f})" if f in design.levels else f for f in order)] = tuple(own)
-        if (
-            len(own) + 1 == len(columns := terms.columns(term, design.levels))
-            and term in design.levels
-        ):
-            names |= dict.fromkeys(columns, ())  # the one that is left is the reference
+        names |= dict.fromkeys(_spellings(terms, term), tuple(own))
+        if term in design.levels and len(own) + 1 == len(design.levels[term]):
+            names |= dict.fromkeys(terms.columns(term, design.levels), ())  # for the reference
     if result.has_one_intercept:
-        names |= dict.fromkeys((INTERCEPT, "intercept", "Intercept"), (0,))
+        names |= dict.fromkeys(_INTERCEPTS, (0,))
     return names | {name: (place,) for name, place in places.items()}
+
+
+def _spellings(terms: Terms, term: str) -> Iterator[str]:
+    for order in (terms.factors(term), terms.factors(term)[::-1]):
+        yield ":".join(order)
+        yield ":".join(f"C({name})" if name in terms.categorical else name for name in order)
 
 
 def _words(

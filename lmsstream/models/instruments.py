@@ -27,6 +27,8 @@ class TwoStage(Projection):
         count = len(problem.terms) - problem.n_endogenous
         self.endogenous = problem.terms[count:]
         self.span = Solver.of(problem.matrix[:, problem.exogenous])
+        if problem.n_rows <= self.span.rank + problem.n_intercepts:
+            raise DataError("There are too few rows: the instruments pass through every one.")
         own = Solver.of(problem.X[:, :count]).left
         self.excluded = _beyond(own, self.span.left)  # what the instruments add, in Z's basis
         plain = Solver.of(problem.X)

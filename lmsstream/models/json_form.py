@@ -24,7 +24,7 @@ Json = Mapping[str, Any]
 Entries = Iterator[tuple[str, Any]]
 # Members do not repeat these.
 _OUTERMOST = {"format_version", "na_values", "keep_values", "units", "formula", "vectors"}
-_OUTERMOST.update(JSON_KEYS, ("weights", "freq_weights", "outcomes"))
+_OUTERMOST.update(JSON_KEYS, ("weights", "freq_weights", "outcomes", "is_signed"))
 _MOST_COVARIANCES = 1_000_000  # entries in a file that also has the matrices written out
 _INFERENCE = ("std_error", "t_value", "p_value", "confidence_interval")
 _RESIDUAL_TESTS = ("breusch_pagan", "jarque_bera")
@@ -62,6 +62,7 @@ def entries(result: Result) -> Entries:
     optional = [
         *_named(design, "keep_values", "formula", "weights", "freq_weights"),
         ("outcomes", design.outcomes or None),
+        ("is_signed", design.is_signed or None),
         *_named(result, "by", "n_dropped", "n_filtered"),
         ("vectors", design.vectors or None),
     ]
@@ -225,6 +226,7 @@ def _design(stored: Json, outer: Result | None) -> Design:
         weights=_text(stored.get("weights")),
         freq_weights=_text(stored.get("freq_weights")),
         outcomes={name: texts(own) for name, own in stored.get("outcomes", {}).items()},
+        is_signed=bool(stored.get("is_signed")) or stored["model"] == "classifier",
     )
     scored = design.with_targets(list(design.outcomes))
     columns = scored.spec(None).terms.indicators(scored.used_levels) if design.outcomes else {}

@@ -97,6 +97,8 @@ def predict_each(
     result: Result, source: Any, given: Keywords, emit: Emit, wishes: Wishes, progress: Progress
 ) -> int:
     """Emit a row of predictions for each row of the source, and count them."""
+    if not output_names(result):
+        raise UsageError("No group of this model was fitted.")
     weights = None if wishes.interval is None else result.design.weights
 
     def adapted(spec: Spec, kinds: Kinds) -> Spec:

@@ -45,6 +45,7 @@ class Design(Frozen):
     outcomes: Mapping[str, tuple[str, ...]] = field(
         default_factory=dict
     )  # as `indicators`, among targets
+    is_signed: bool = False  # those are fitted as -1 and 1, as a classifier's are
 
     @functools.cached_property
     def every_term(self) -> tuple[str, ...]:

@@ -94,9 +94,11 @@ class Judge:
         self.targets = tuple(result.design.outcomes) if self.classifies else as_names(result.target)
         self.design = result.design.with_targets(self.targets)
         self.members = Members(result)
+        if not self.members.first:
+            raise UsageError("No group of this model was fitted.")
         # Targets are measured from here, so that an offset in them costs no digits.
         first = next(iter(self.members.first.surface.values.values()))
-        self.centre = np.zeros(len(self.targets)) if self.classifies else first
+        self.centre = np.zeros(len(self.targets)) if self.design.is_signed else first
 
     def tally(
         self, member: Member, group: str, features: Floats, targets: Floats, weights: Floats, n: int
@@ -109,10 +111,11 @@ class Judge:
             decisions = member.surface.about(features, group, 0.0)
             chosen = own[decisions.argmax(axis=1)]
             correct = float(weights @ targets[np.arange(len(targets)), chosen])
-            targets, predicted = 2 * targets - 1, np.full(targets.shape, -1.0)
+            predicted = np.full(targets.shape, -1.0)
             predicted[:, own] = decisions
         else:
             predicted = member.surface.about(features, group, self.centre)
+        targets = 2 * targets - 1 if self.design.is_signed else targets
         weight, roots = float(weights.sum()), np.sqrt(weights)[:, None]
         mean = targets[0] + weights @ (targets - targets[0]) / weight
         spread, error = (column_norms((targets - own) * roots) for own in (mean, predicted))

@@ -65,6 +65,8 @@ def wald_test(result: Ols, text: str) -> WaldTest:
     _require_determined(result, root, stated, rows, text)
     misses = rows @ np.r_[result.values_at_origin[0], result.slopes, 1.0]
     spreads = covariance.scale * root.rows @ rows[:, :-1].T
+    if not np.isfinite(spreads).all():
+        raise NotExactError(f"{keyword('test', text)} cannot be made, as the model has no errors.")
     solver = Solver.of(spreads)
     count = len(rows)
     if solver.rank < count:

@@ -1,13 +1,11 @@
 """What a coreset says of its table: counts, and each column's moments."""
 
-import contextlib
 import math
 from collections.abc import Iterator
 from typing import Any
 
 from lmsstream.coreset.merging import sources_of
 from lmsstream.coreset.value import Coreset
-from lmsstream.errors import DataError
 from lmsstream.plain import to_plain
 
 
@@ -43,19 +41,30 @@ def counts(coreset: Coreset) -> dict[str, Any]:
 def describe(coreset: Coreset) -> dict[str, Any]:
     """The moments are the complete rows', or where there is none, each column's own."""
     named: dict[str, dict[str, float]] = {}
-    pieces = [coreset] if coreset.parts else _by_term(coreset)
+    pieces = [coreset] if coreset.parts else list(_by_term(coreset))
     for piece in pieces:
         for key, values in _moments(piece).items():
             named.setdefault(key, {}).update(zip(piece.columns, values, strict=True))
-    return dict(to_plain(counts(coreset) | named))
+    columns = coreset.node.spec.expanded(coreset.node.every_level)
+    ordered = {
+        key: {name: own[name] for name in columns if name in own} for key, own in named.items()
+    }
+    return dict(to_plain(counts(coreset) | ordered))
 
 
 def _by_term(coreset: Coreset) -> Iterator[Coreset]:
-    """An interaction comes with its factors, so it goes before their own."""
-    spec = coreset.node.spec
-    for name in sorted(spec.columns, key=lambda name: -len(spec.terms.factors(name))):
-        with contextlib.suppress(DataError):  # no row has it
-            yield coreset.complete_in([name])
+    """Take together the terms that the same rows have.
+
+    The fewest rows come first, as an interaction brings its factors, which have more of their own.
+    """
+    terms = coreset.node.spec.terms
+    patterns = {frozenset(key.gaps) for key in coreset.node.every_key}
+    alike: dict[frozenset[frozenset[str]], list[str]] = {}
+    for name in terms.names:
+        needed = {terms.number(name), *terms.categories(name)}
+        alike.setdefault(frozenset(filter(needed.isdisjoint, patterns)), []).append(name)
+    for having in sorted(filter(None, alike), key=len):
+        yield coreset.complete_in(alike[having])
 
 
 def _moments(coreset: Coreset) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from lmsstream.table.spelling import MISSING_NUMBERS
 from lmsstream.table.vectors import spread
 
 _DIGITS = r"^[-+]?[0-9]+$"
-_INTEGER = r"^(0|-?[1-9][0-9]{0,17})$"  # which loses nothing as an int64
+_INTEGER = r"^(0|-?[1-9][0-9]{0,17}|-?[1-8][0-9]{18})$"  # which loses nothing as an int64
 _OTHERWISE = "A .csv output takes any text."
 
 

@@ -113,6 +113,8 @@ def opening_of(block: Block, spec: Spec) -> tuple[str, ...]:
     for codes, levels in block.labels.values():
         hashes += np.array([*map(_odd, levels), 0], np.uint64)[codes]
     complete = ~gaps.any(axis=1) if gaps.any() else np.ones(len(block), bool)
+    if complete.sum() < _SHORTEST_OPENING:  # its rows may all have gaps, and still be kept
+        complete = ~gaps.all(axis=1)
     running = hashlib.sha256()
     digests: list[str] = []
     done = 0

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import RidgeClassifier
 from support import ROOT, close, outcomes, sample, spoilt
 
 from lmsstream import DataError, compress, fit, load, load_model, merge, verify
@@ -62,6 +63,17 @@ def test_format_2_is_read():
     close(np.delete(predicted, 4), design @ np.linalg.lstsq(design, frame.y)[0], atol=1e-12)
 
 
+def test_gaps_instruments_and_classes_are_read():
+    folder = ROOT / "tests" / "version2"
+    assert fit(folder / "gaps.npz", "y", ["d"]).n_rows == 40
+    assert verify(folder / "gaps.npz", folder / "table.csv")
+    model = load_model(folder / "iv.json")
+    close(model.test("x").statistic, fit(folder / "gaps.npz", formula=model.formula).f_statistic)
+    frame = pd.read_csv(folder / "table.csv", na_values=[-999]).dropna()
+    expected = RidgeClassifier().fit(frame[["x", "y"]], frame.g).predict(frame[["x", "y"]])
+    assert load_model(folder / "classifier.json").predict(frame).tolist() == expected.tolist()
+
+
 @pytest.mark.parametrize(
     ("options", "version"),
     [
@@ -69,6 +81,7 @@ def test_format_2_is_read():
         ({"na_values": -9, "keep_values": "a=99"}, 1),
         ({"na_values": "a=-9"}, 2),
         ({"keep_values": "NA"}, 2),
+        ({"missing": "drop"}, 1),
     ],
 )
 def test_format_2_is_written_only_where_format_1_would_be_misread(options, version):

@@ -1,3 +1,4 @@
+import contextlib
 import json
 from pathlib import Path
 
@@ -6,7 +7,7 @@ import pandas as pd
 import pytest
 from support import close, outcomes, sample, spoilt
 
-from lmsstream import compress, fit, load_model
+from lmsstream import NotExactError, compress, fit, load_model
 
 FRAME = sample(300)
 
@@ -27,15 +28,26 @@ GROUPED = FRAME.assign(g=np.arange(300) % 2, k=np.arange(300) % 3, a=FRAME.a.mas
 
 @pytest.mark.parametrize(
     "asked",
-    [{"fixed_effects": True}, {"pooled": True, "model": "pca"}, {"model": "ridge", "alpha": 1}],
+    [
+        {"fixed_effects": True, "test": "k"},
+        {"pooled": True, "model": "pca"},
+        {"model": "ridge", "alpha": 1},
+        {"pooled": True, "endog": "a", "instruments": ["b", "c"]},
+        {"pooled": True, "model": "classifier", "alpha": [1, 2], "target": "k"},
+    ],
 )
 def test_no_edit_of_a_model_gives_a_traceback(asked):
     def use(report):
         Path("m.json").write_text(json.dumps(report))
         model = load_model("m.json")
-        repr(model), model.summary(), model.predict(GROUPED[:9])
+        repr(model), model.summary(), model.predict(GROUPED[:9]), model.to_frame()
+        with contextlib.suppress(NotExactError):
+            model.test("a = 1"), model.predict(GROUPED[:9], interval=0.9)
+        if model.model != "pca":
+            model.score(coreset)
 
-    edits = spoilt(fit(compress(GROUPED, by="g", categorical="k"), "y", **asked).to_dict())
+    coreset = compress(GROUPED, by="g", categorical="k")
+    edits = spoilt(fit(coreset, **{"target": "y"} | asked).to_dict())
     assert set(outcomes(lambda edit=edit: use(edit) for edit in edits)) == {"works", "refused"}
 
 
