@@ -57,6 +57,12 @@ ARRAYS = [
     (100_000, 2000, "plain", {}, "Householder QR"),
 ]
 STREAMS = [(9, "plain"), (21, "plain"), (51, "plain"), (21, "real-like")]
+GAPS = [
+    ("compress", 10 * MILLION, 9, {}),
+    ("compress", 10 * MILLION, 9, {"folds": 5}),
+    ("update", 10 * MILLION, 9, {}),
+    ("compress", 10 * MILLION, 21, {}),
+]
 CONTAINERS: dict[str, Callable[[Floats], object]] = {
     "pandas": pd.DataFrame,
     "Polars": pl.DataFrame,
@@ -70,8 +76,8 @@ def _named(call: str, rows: int, width: int, kind: str = "plain", *details: str)
     return ", ".join([f"{call}, {rows / MILLION:g}M × {width}", *kinds, *details])
 
 
-def _streamed(chunks: list[object]) -> None:
-    stream = lmsstream.StreamingCoreset()
+def _streamed(chunks: list[object], **options: object) -> None:
+    stream = lmsstream.StreamingCoreset(**options)
     for chunk in chunks:
         stream.update(chunk)
     stream.result()
@@ -136,6 +142,21 @@ def containers(setup: Setup) -> Iterator[Result]:
             yield Result(work, "a plain array and one copy", *times)
 
 
+def gaps(setup: Setup) -> Iterator[Result]:
+    """A twentieth of the cells are missing in three columns. The peer drops those rows."""
+    for call, rows, width, options in GAPS:
+        details = (f"{name} {value}" for name, value in options.items())
+        if setup.only not in (work := _named(call, rows, width, "gaps", *details)):
+            continue
+        values = tables.table(setup.rows(rows), width, "gaps")
+        run = functools.partial(lmsstream.compress, values, workers=1, **options)
+        if call == "update":
+            run = functools.partial(_streamed, _chunks(values))
+        run()  # loads the kernels
+        times = setup.medians(run, functools.partial(run, missing="drop"), repeats=15)
+        yield Result(work, "--missing drop", *times)
+
+
 def groups(setup: Setup) -> Iterator[Result]:
     if setup.only in (work := "compress and fit 1,000 groups, 10M × 9"):
         frame = pd.DataFrame(tables.table(setup.rows(10 * MILLION), 9)).add_prefix("x")
@@ -184,4 +205,4 @@ def estimators(setup: Setup) -> Iterator[Result]:
         yield Result(work, "scikit-learn's PCA", *setup.medians(*jobs))
 
 
-SUITES = (streams, arrays, containers, groups, estimators)
+SUITES = (streams, arrays, containers, gaps, groups, estimators)

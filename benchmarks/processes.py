@@ -110,6 +110,15 @@ def expressions(setup: Setup) -> Iterator[Result]:
     tables.remove(path)
 
 
+def gaps(setup: Setup) -> Iterator[Result]:
+    if setup.only in (work := "command, 20M × 9 of Parquet, gaps"):
+        path = tables.write(setup.scratch, "Parquet", setup.rows(20 * MILLION), 9, kind="gaps")
+        os.sync()
+        jobs = _compress(setup, path), _compress(setup, path, "--missing", "drop")
+        yield Result(work, "--missing drop", *setup.medians(*jobs, repeats=9))
+        tables.remove(path)
+
+
 def start_up(setup: Setup) -> Iterator[Result]:
     path = tables.write(setup.scratch, "CSV", 5000, 9)
     _compress(setup, path)()
@@ -141,4 +150,4 @@ def start_up(setup: Setup) -> Iterator[Result]:
         yield Result(work, "a later run", *times)
 
 
-SUITES = (files, expressions, workers_and_folds, start_up)
+SUITES = (files, expressions, gaps, workers_and_folds, start_up)

@@ -28,8 +28,10 @@ def table(rows: int, width: int, kind: str = "plain", seed: int = 0) -> Floats:
         values = values @ (np.logspace(0, -7, width)[:, None] * axes)
     if kind == "real-like":
         _make_real_like(values, rng)
-    if kind == "positive":  # as prices and distances are
+    if kind in ("positive", "gaps"):  # as prices and distances are
         values = 100 * np.exp(values)
+    if kind == "gaps":
+        values[:, :3][rng.random((rows, 3)) < 0.05] = np.nan
     if kind == "regression":
         values[:, -1] += values[:, :-1] @ np.linspace(0, 1, width - 1)
     return values
