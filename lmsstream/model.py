@@ -103,6 +103,8 @@ class Model:
             members = (item for item in own.members.items() if not isinstance(item[1], Unfitted))
             return own.tests[0] if isinstance(own, Ols) else {name: found(m) for name, m in members}
 
+        if not isinstance(hypothesis, str):
+            raise UsageError("A hypothesis is text, with commas between its restrictions.")
         fitted = (own for own in self.result.singles() if not isinstance(own, Unfitted))
         root_of(next(fitted, self.result), "Tests")
         return found(with_tests(self.result, [hypothesis]))
@@ -251,7 +253,9 @@ def predict(
     paths = [location.path for location in locations or ()]
     files.check_output(out, paths if isinstance(model, Model) else [model, *paths])
     if not overwrite:
-        files.require_own_kind(out, "a file of predictions", is_ours)
+        files.require_own_kind(
+            out, "a file of predictions, with no other columns than `keep` names", is_ours
+        )
     result = _result_of(model)
     classes = typed_labels(classes_of(result)) if result.model == "classifier" else ()
     wishes = Wishes(interval, kept, has_types(out))

@@ -131,7 +131,9 @@ class Compressor(Reducer[Node]):
         self.empty.require_room(Needs(width, 0, len(keys), numbers, len(rows) * (width + 8)))
         node = (self._as_sketch if is_sketch else self._as_rows)._complete(own)
         extents = {**node.extents, **own.block.extents}
-        return Incomplete(node.parts.found_at(rows), node.levels, extents, node.weighted)
+        return Incomplete(
+            node.parts.found_at(rows), node.levels, extents, node.weighted, own.levels_met()
+        )
 
     @functools.cached_property
     def _as_sketch(self) -> "Compressor":
@@ -161,7 +163,9 @@ class Compressor(Reducer[Node]):
         block = batch.block
         used = batch.used
         source = batch.position.source
-        node = dataclasses.replace(self.empty, n_read=len(batch), dropped=batch.dropped())
+        node = dataclasses.replace(
+            self.empty, n_read=len(batch), dropped=batch.dropped(), float32=block.float32
+        )
         keys, rows, edges = batch.split()
         if not keys:
             return dataclasses.replace(node, levels=levels, traces={source: Trace(len(batch))})
@@ -202,6 +206,5 @@ class Compressor(Reducer[Node]):
             levels=levels,
             weighted=not spec.freq_weights and weights is not None and bool((weights != 1).any()),
             extents=extents,
-            float32=block.float32,
             traces={source: Trace(len(batch), checksum_of(block, spec, used, bounds.bits))},
         )

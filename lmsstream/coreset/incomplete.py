@@ -18,7 +18,7 @@ from lmsstream.kernel.sizes import coreset_size, node_size
 from lmsstream.table import limits
 from lmsstream.table.marks import Extents, added
 from lmsstream.table.spec import Spec
-from lmsstream.table.splitting import PartKey
+from lmsstream.table.splitting import PartKey, Pattern
 from lmsstream.table.terms import Levels, joined_levels
 
 _LESS_ROOM = 4  # than complete rows have in the tree, as there may be many rare patterns
@@ -30,6 +30,7 @@ class Incomplete(Frozen):
     levels: Levels = field(default_factory=dict)
     extents: Extents = field(default_factory=dict)
     weighted: bool = False
+    met: frozenset[tuple[Pattern, str, str]] = frozenset()  # each pattern's categories and levels
 
     def join(
         self, later: "Incomplete", positions: int, spec: Spec, is_sketch: bool
@@ -54,7 +55,8 @@ class Incomplete(Frozen):
         limit = node_size(len(columns), spec.degree, _LESS_ROOM * len(keys))
         parts = first.followed_by(second, positions).reduced(keys, spec.degree, limit)
         extents = added(self.extents, later.extents)
-        return Incomplete(parts, levels, extents, self.weighted or later.weighted)
+        weighted = self.weighted or later.weighted
+        return Incomplete(parts, levels, extents, weighted, self.met | later.met)
 
     def parts_with(self, spec: Spec, columns: Sequence[str], is_sketch: bool) -> Parts:
         if not self.parts:
@@ -75,6 +77,15 @@ class Incomplete(Frozen):
         needed = frozenset(columns)
         places = [k for k, key in enumerate(self.parts) if needed.isdisjoint(key.gaps)]
         return dataclasses.replace(self, parts=self.parts.select(places))
+
+    def levels_met(self) -> Levels:
+        """Give those that its parts' patterns have. Its columns may be for more."""
+        patterns = {key.gaps for key in self.parts}
+        met = {(name, level) for gaps, name, level in self.met if gaps in patterns}
+        return {
+            name: tuple(level for level in own if (name, level) in met)
+            for name, own in self.levels.items()
+        }
 
     @property
     def n_patterns(self) -> int:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from lmsstream.coreset.node import Node
@@ -134,19 +134,25 @@ def require_unaffected(node: Node, other: Spec, name: str, among: Spec | None = 
     """
     own = (among or node.spec).na_values
     for token in set(other.na_values) - set(own):
-        held = []
-        for column, extent in node.every_extent.items():
-            new = set(numbers_for([token], column)) - set(numbers_for(own, column))
-            if any(map(extent.may_hold, new)) and column not in node.spec.computed:
-                held.append(column)
-        for column in set(node.spec.labels) - node.spec.computed:
-            if tokens_for([token], column)[0] in node.labels_of(column):
-                held.append(column)
-        if held:
+        if held := columns_that_may_hold(node, token, own):
             raise DataError(
                 f"{name} and the rest differ in {keyword('na_values', token)}, which one may hold "
                 f"as data in column {listed(held)}. Compress all the sources with the same options."
             )
+
+
+def columns_that_may_hold(node: Node, token: str, known: Sequence[str] | None = None) -> list[str]:
+    """Name those in which a mark for missing may be data, as it is none of the `known` marks."""
+    own = node.spec.na_values if known is None else known
+    held = []
+    for column, extent in node.every_extent.items():
+        new = set(numbers_for([token], column)) - set(numbers_for(own, column))
+        if any(map(extent.may_hold, new)) and column not in node.spec.computed:
+            held.append(column)
+    for column in set(node.spec.labels) - node.spec.computed:
+        if tokens_for([token], column)[0] in node.labels_of(column):
+            held.append(column)
+    return held
 
 
 def _require_same_spellings(first: Node, other: Node, name: str) -> None:

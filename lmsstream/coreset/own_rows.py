@@ -7,7 +7,6 @@ from collections.abc import Collection, Sequence
 
 from lmsstream.coreset.incomplete import Incomplete
 from lmsstream.coreset.node import Node
-from lmsstream.coreset.variables import levels_in
 from lmsstream.errors import DataError, NotExactError, keyword, listed
 from lmsstream.table.marks import added
 from lmsstream.table.splitting import PartKey
@@ -38,12 +37,7 @@ def complete_in(node: Node, terms: Sequence[str]) -> Node:
     more = (node.incomplete or Incomplete()).having(columns)
     if not (node.parts or more.parts):
         raise no_rows(node, columns)
-    seen = (
-        levels_in(more.parts, node.spec, more.levels, spec.categorical)
-        if more.parts and spec.categorical
-        else {}
-    )
-    levels = joined_levels(spec.categorical, node.levels, seen)
+    levels = joined_levels(spec.categorical, node.levels, more.levels_met())
     names = spec.expanded(levels)
     is_sketch = not all(own.has_real_rows for own in (node.parts, more.parts) if own)
     others = more.parts_with(node.spec, names, is_sketch)

@@ -63,6 +63,7 @@ def pack(node: Node) -> tuple[dict[str, Any], Arrays]:
         meta["has_wider_extents"] = True
     if node.incomplete and node.dropped.incomplete:
         meta["incomplete"], own = _pack_rows(node.incomplete)
+        meta["incomplete"]["met"] = sorted(node.incomplete.met)
         own |= _row_arrays(node.incomplete.parts)
         arrays |= {_INCOMPLETE + name: array for name, array in own.items()}
     return meta, public_arrays(node) | arrays
@@ -84,7 +85,9 @@ def unpack(meta: Mapping[str, Any], arrays: Arrays, spec: Spec) -> Node:
     dropped = Dropped.from_json(meta)
     incomplete = None if dropped.incomplete else Incomplete()
     if "incomplete" in meta:
-        incomplete = Incomplete(**_unpack_rows(meta["incomplete"], incomplete_arrays(arrays)))
+        own = meta["incomplete"]
+        met = frozenset((texts(gaps), str(name), str(level)) for gaps, name, level in own["met"])
+        incomplete = Incomplete(**_unpack_rows(own, incomplete_arrays(arrays)), met=met)
     return Node(
         spec,
         **_unpack_rows(meta, arrays),

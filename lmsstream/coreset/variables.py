@@ -12,7 +12,7 @@ from lmsstream.coreset.parts import Parts
 from lmsstream.coreset.request import Request
 from lmsstream.errors import DataError, NotExactError, UsageError, listed, unknown
 from lmsstream.frozen import frozen
-from lmsstream.table.columns import ON_REQUEST, Kind, as_names, indicator_name
+from lmsstream.table.columns import LABELLED, ON_REQUEST, Kind, as_names, indicator_name
 from lmsstream.table.expressions.syntax import quoted
 from lmsstream.table.spec import Spec
 from lmsstream.table.terms import Levels, codings
@@ -137,6 +137,7 @@ def require_kept(spec: Spec, terms: Sequence[str]) -> None:
             advice = (
                 " To read it, name it in `columns`." if why in (Kind.VECTOR, *ON_REQUEST) else ""
             )
+            advice += " To use it, name it in `categorical`." if why in LABELLED else ""
             raise UsageError(f"Column {name!r} was left out, as {why}.{advice}")
         if name not in kept:
             raise unknown("column", name, spec.columns)

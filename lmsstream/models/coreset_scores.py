@@ -6,12 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from lmsstream.arrays import Floats
+from lmsstream.coreset.merging import columns_that_may_hold
+from lmsstream.coreset.node import Node
 from lmsstream.coreset.parts import Parts
 from lmsstream.coreset.request import Request
 from lmsstream.coreset.value import Coreset
 from lmsstream.coreset.variables import levels_in, require_observed_once
-from lmsstream.errors import DataError, NotExactError, keyword
-from lmsstream.models.results import Result
+from lmsstream.errors import DataError, NotExactError, keyword, listed
+from lmsstream.models.results import Design, Result
 from lmsstream.models.scores import Judge, Score, Tally
 from lmsstream.table.expressions.syntax import parse
 from lmsstream.table.spec import WEIGHT_ARGUMENT, Spec
@@ -23,7 +25,8 @@ _ADVICE = "Compress the rows with the model's own options, or score their source
 def score_coreset(result: Result, coreset: Coreset, complete_cases: bool) -> Score:
     judge = Judge(result)
     wanted = judge.design.spec(result.by)
-    kept = _kept_terms(wanted, coreset.node.spec)
+    kept = _kept_terms(wanted, judge.design, coreset.node.spec)
+    _require_same_gaps(wanted, coreset.node)
     if result.design.poly == 2 and coreset.degree < 4:
         raise NotExactError(
             "A quadratic model's error needs fourth moments. Compress with `degree=4`."
@@ -72,7 +75,16 @@ def _rows_about(parts: Parts, columns: Sequence[int], origin: Floats) -> tuple[F
     return rows, np.full(len(rows), factor.weight / len(rows))
 
 
-def _kept_terms(wanted: Spec, spec: Spec) -> dict[str, str]:
+def _require_same_gaps(wanted: Spec, node: Node) -> None:
+    for token in sorted(set(wanted.na_values) - set(node.spec.na_values)):
+        if held := set(columns_that_may_hold(node, token)).intersection(wanted.needed):
+            raise NotExactError(
+                f"The model has {keyword('na_values', token)}, which the coreset may hold as data "
+                f"in column {listed(sorted(held))}. {_ADVICE}"
+            )
+
+
+def _kept_terms(wanted: Spec, design: Design, spec: Spec) -> dict[str, str]:
     """Give the coreset's name for each term that the model takes, if it means the same there."""
     if wanted.by and wanted.by != spec.by:
         raise NotExactError(
@@ -80,7 +92,9 @@ def _kept_terms(wanted: Spec, spec: Spec) -> dict[str, str]:
         )
     held = {frozenset(spec.terms.factors(name)): name for name in spec.columns}
     kept = {}
-    for name in wanted.columns:
+    fitted = {design.indicators.get(name, (name,))[0] for name in design.features}
+    within = {own for name in fitted for own in wanted.terms.factors(name)} - fitted
+    for name in (own for own in wanted.columns if own not in within):
         factors = wanted.terms.factors(name)
         if frozenset(factors) not in held:
             raise NotExactError(f"The coreset does not keep {name!r}. {_ADVICE}")

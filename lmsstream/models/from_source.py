@@ -66,7 +66,9 @@ def coreset_for(
         elif set(terms_of(request.target)) & set(spec.targets):  # the rest of Y is no feature
             spec = spec.only_for(set(spec.columns) - set(spec.targets) | set(used))
         for hypothesis in settings.tests:
-            require_readable(hypothesis, spec, settings.poly)
+            others = (*as_names(request.target), *request.instruments)
+            features = [name for name in spec.columns if name not in others]
+            require_readable(hypothesis, spec, features, settings)
         for token in as_tokens(reference):
             split_reference(token, spec.categorical)
         if left_out := ", ".join(f"{name} ({why})" for name, why in spec.left_out.items()):

@@ -7,21 +7,22 @@ longest name at each place is taken first, and Python's parser is given only wha
 import ast
 import itertools
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 
 from lmsstream.arrays import Floats
-from lmsstream.errors import unknown
+from lmsstream.errors import UsageError, unknown
 from lmsstream.kernel.polynomial import quadratic_names
 from lmsstream.models.results import INTERCEPT, Regression
+from lmsstream.models.settings import Settings
 from lmsstream.table.columns import element_names
 from lmsstream.table.expressions.syntax import mistake, require_short
 from lmsstream.table.spec import Spec
 from lmsstream.table.terms import Terms
 
 Places = tuple[int, ...]  # among the estimates: one, several for a whole, or none for a reference
-_INTERCEPTS = (INTERCEPT, "intercept", "Intercept")
+_INTERCEPTS = ("intercept", "Intercept", INTERCEPT)
 _NUMBER = re.compile(r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?(?![\w.])")
 _WORD = re.compile(r"`[^`]*`?|[^\s,+*/=-]+(?:=[^\s,+*/=]+)?")
 _FORM = "A hypothesis is linear in the coefficients, as in 'a = b' or 'a + 2 * b = 1, c = 0'."
@@ -32,15 +33,15 @@ def restrictions(text: str, result: Regression) -> Floats:
     return _read(text, _names(result), result.design.levels, len(result.terms))
 
 
-def require_readable(text: str, spec: Spec, poly: int) -> None:
+def require_readable(text: str, spec: Spec, features: Sequence[str], settings: Settings) -> None:
     """Refuse a slip before a source is read. One that names a level must wait for the levels."""
-    if any(f"{name}=" in text for name in spec.categorical):
+    if any(f"{name}=" in text or f"({name})=" in text for name in spec.categorical):
         return
-    names = [*(quadratic_names(spec.columns) if poly == 2 else spec.columns), *spec.vectors]
-    places = {name: (j,) for j, name in enumerate((*_INTERCEPTS, *names))}
-    for name in spec.columns:
-        places |= dict.fromkeys(_spellings(spec.terms, name), places[name])
-    _read(text, places, spec.categorical, len(_INTERCEPTS) + len(names))
+    terms = (*(quadratic_names(features) if settings.poly == 2 else features), *spec.vectors)
+    names: dict[str, Places] = dict.fromkeys(_INTERCEPTS * (not settings.fixed_effects), (0,))
+    for place, term in enumerate(terms, 1):
+        names |= dict.fromkeys(_spellings(spec.terms, term), (place,))
+    _read(text, names, spec.categorical, len(terms))
 
 
 def _read(text: str, names: Mapping[str, Places], categories: Collection[str], k: int) -> Floats:
@@ -69,27 +70,38 @@ def _read(text: str, names: Mapping[str, Places], categories: Collection[str], k
 
 def _names(result: Regression) -> dict[str, Places]:
     design = result.design
+    terms = Terms((), design.levels, design.expressions.interactions)
     places = {name: j for j, name in enumerate(result.terms, 1)}
-    wholes: dict[str, list[int]] = {name: [] for name in design.levels}
+    wholes: dict[str, list[int]] = {}
+    names: dict[str, Places] = {}
     for name, (term, *_) in design.indicators.items():
         wholes.setdefault(term, []).append(places[name])
     for name, length in design.vectors.items():
         wholes[name] = [places[own] for own in element_names(name, length) if own in places]
-    names: dict[str, Places] = {}
-    terms = Terms((), design.levels, design.expressions.interactions)
     for term, own in filter(lambda item: item[1], wholes.items()):
         names |= dict.fromkeys(_spellings(terms, term), tuple(own))
         if term in design.levels and len(own) + 1 == len(design.levels[term]):
-            names |= dict.fromkeys(terms.columns(term, design.levels), ())  # for the reference
+            for level in design.levels[term]:  # all but the reference are given their places below
+                names |= dict.fromkeys(_spellings(terms, term, [level]), ())
+    for name, place in places.items():
+        term, *levels = design.indicators.get(name, (name,))
+        names |= dict.fromkeys(_spellings(terms, term, levels), (place,))
     if result.has_one_intercept:
         names |= dict.fromkeys(_INTERCEPTS, (0,))
     return names | {name: (place,) for name, place in places.items()}
 
 
-def _spellings(terms: Terms, term: str) -> Iterator[str]:
-    for order in (terms.factors(term), terms.factors(term)[::-1]):
-        yield ":".join(order)
-        yield ":".join(f"C({name})" if name in terms.categorical else name for name in order)
+def _spellings(terms: Terms, term: str, levels: Sequence[str] = ()) -> Iterator[str]:
+    """Yield the ways to write a term, or its column for those levels. The table's own is last."""
+    level_of = dict(zip(terms.categories(term), levels, strict=False))
+    for factors, form in itertools.product(
+        (terms.factors(term)[::-1], terms.factors(term)), ("C({})", "{}")
+    ):
+        yield ":".join(
+            (form.format(name) if name in terms.categorical else name)
+            + (f"={level_of[name]}" if name in level_of else "")
+            for name in factors
+        )
 
 
 def _words(
@@ -98,7 +110,8 @@ def _words(
     """Yield numbers and signs, and for each name `n0`, `n1`, ..., whose meanings are appended."""
     packed = "".join(text.split())
     present = (name for name in names if "".join(name.split()) in packed)
-    patterns = {name: _pattern(name, name.rpartition(":")[2] in categories) for name in present}
+    ends = tuple(f":{own}" for name in categories for own in (name, f"C({name})"))
+    patterns = {name: _pattern(name, f":{name}".endswith(ends)) for name in present}
     place = 0
     while place < len(text):
         matches = ((own.match(text, place), name) for name, own in patterns.items())
@@ -112,20 +125,31 @@ def _words(
         elif text[place].isspace() or text[place] in "+-*/(),=":
             word, end = text[place].strip(), place + 1 + text.startswith("==", place)
         else:
-            found = _WORD.match(text, place)
-            assert found
-            raise mistake(text, found.span(), unknown("coefficient", found[0].strip("`"), names))
+            raise _unknown(text, place, names)
         yield word
         place = end
 
 
+def _unknown(text: str, place: int, names: Mapping[str, Places]) -> UsageError:
+    found = _WORD.match(text, place)
+    assert found
+    word = found[0].strip("`")
+    while word.count(")") > word.count("(") and word.endswith(")"):
+        word = word[:-1]
+    plain = {own: name for name, own in names.items() if own}  # the last spelling of each
+    return mistake(
+        text, found.span(), unknown("coefficient", word, map(plain.__getitem__, sorted(plain)))
+    )
+
+
 def _pattern(name: str, is_category: bool) -> re.Pattern[str]:
-    """Spaces do not count, except around the `=` of a level, which has none."""
-    pieces = re.findall(r"[\w.]+(?:(?<![=!<>])=(?!=)\S[\w.]*)?|\S", name)
-    loose = r"\s*".join(map(re.escape, pieces))
+    """A call such as `I(a ** 2)` may be spaced in any way. Other names are as they are."""
+    is_call = re.fullmatch(r"\w+\(.*\)", name) and not re.search("(?<![=!<>])=(?!=)", name)
+    pieces = re.findall(r"[\w.]+|\S", name) if is_call else [name]
+    spelt = r"\s*".join(map(re.escape, pieces))
     # `g=9` names a level, even one that the model lacks, and never sets all of `g` to 9.
     level = r"|=[^\s=]" if is_category else ""
-    return re.compile(rf"`{re.escape(name)}`|{loose}(?![\w.:(]{level})")
+    return re.compile(rf"`{re.escape(name)}`|{spelt}(?![\w.:(]{level})")
 
 
 class _Reader:

@@ -1,5 +1,6 @@
 """How well a model predicts some rows, and the sums from which that follows."""
 
+import logging
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -127,7 +128,11 @@ class Judge:
             raise DataError("There is no row to score: each has a gap, or a group with no model.")
         known = (name for name in self.members.results if name in tallies)
         first, *others = (tallies[name] for name in known)
-        whole = self._score(sum(others, first), has_rows)
+        total = sum(others, first)
+        whole = self._score(total, has_rows)
+        if self.classifies and (strange := 1 - (total.mean + 1).sum() / 2) > 1e-9:
+            notice = "%.3g%% of the rows are of classes that the model has not seen."
+            logging.getLogger("lmsstream").warning(notice, 100 * strange)
         if isinstance(self._result, ByGroup):
             own = (name for name in self._result.members if name in tallies)
             facts["groups"] = {name: self._score(tallies[name], has_rows) for name in own}
@@ -138,8 +143,12 @@ class Judge:
             errors = (tally.error / math.sqrt(tally.weight)) ** 2
             r2 = 1 - (tally.error / np.where(tally.spread > 0, tally.spread, np.nan)) ** 2
         whole = Score(tally.n_rows, float(errors.mean()), float(r2.mean()))
-        if self.classifies:
-            return replace(whole, accuracy=tally.correct / tally.weight if has_rows else None)
+        if self.classifies:  # a class that these rows lack has no R²
+            known = r2[~np.isnan(r2)]
+            accuracy = tally.correct / tally.weight if has_rows else None
+            return replace(
+                whole, r2=float(known.mean()) if len(known) else math.nan, accuracy=accuracy
+            )
         each = zip(self.targets, errors.tolist(), r2.tolist(), strict=True)
         scores = {name: Score(tally.n_rows, mse, share) for name, mse, share in each}
         return replace(whole, targets=scores) if len(scores) > 1 else whole

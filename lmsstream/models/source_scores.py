@@ -47,7 +47,7 @@ def score_source(result: Result, source: Any, given: Mapping[str, Any]) -> Score
         spec_of(result, judge.design, weights), freq_weights=counts, missing=asked.missing
     )
     if (pair := split(source)).target is not None:
-        keywords = {"names": _pair_names(result, pair.table)} | keywords
+        keywords = {"names": _pair_names(result, spec, *pair)} | keywords
 
     def adapted(spec: Spec, kinds: Kinds) -> Spec:
         if spec.weights and not asked.weights and not can_compute(spec, [spec.weights], kinds):
@@ -88,13 +88,19 @@ def _unweighted(spec: Spec) -> Spec:
     return dataclasses.replace(spec, weights=None, freq_weights=None).only_for(spec.columns)
 
 
-def _pair_names(result: Result, features: Any) -> list[str]:
-    """Name the columns of `(X, y)`. X is taken as `predict` takes it, and y is the target."""
+def _pair_names(result: Result, spec: Spec, features: Any, y: Any) -> list[str]:
+    """Name the columns of `(X, y)`. X is as in `predict`, and y is the target, or as named."""
     names = list(named_columns(features) or ())
     if not names:
-        spec = spec_of(result).without_filter()
         width = shape(features)[1]
-        names = array_names(spec, width) or list(default_names(width))
+        names = array_names(spec_of(result).without_filter(), width) or list(default_names(width))
+    own = list(map(str, named_columns(y) or [getattr(y, "name", None)]))
+    if set(own) <= set(spec.needed) - set(names):
+        return [*names, *own]
+    if not set(as_names(result.target)) <= set(spec.needed):
+        raise UsageError(
+            "The model computes its target. Pass one table, with the columns for that."
+        )
     return [*names, *as_names(result.target)]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from lmsstream.arrays import Floats
-from lmsstream.errors import NotExactError, UsageError, keyword, listed, plural, require_text
+from lmsstream.errors import NotExactError, UsageError, keyword, listed, plural
 from lmsstream.kernel.factor import DEPENDENT
 from lmsstream.models.hypotheses import restrictions
 from lmsstream.models.least_squares import Solver, norm
@@ -33,8 +33,6 @@ def with_tests(result: Result, hypotheses: Sequence[str]) -> Result:
             return replace(own, tests=tuple(tried(own, text) for text in refusals))
         return replace(own, members={name: tested(member) for name, member in own.members.items()})
 
-    for text in hypotheses:
-        require_text("test", text)
     whole = tested(result)
     lines = sum(isinstance(own, Ols) for own in result.singles())
     for errors in refusals.values():
@@ -62,7 +60,7 @@ def wald_test(result: Ols, text: str) -> WaldTest:
     covariance = result.covariance
     stated = restrictions(text, result)
     rows = _independent(stated, root.origin, text)
-    _require_determined(result, root, stated, rows, text)
+    _require_determined(result, root, stated, text)
     misses = rows @ np.r_[result.values_at_origin[0], result.slopes, 1.0]
     spreads = covariance.scale * root.rows @ rows[:, :-1].T
     if not np.isfinite(spreads).all():
@@ -112,7 +110,7 @@ def _eliminate(rows: Floats, k: int, pivot: int) -> None:
     rows[others] = np.where(np.abs(left) > DEPENDENT * np.abs(taken), left, 0.0)
 
 
-def _require_determined(result: Ols, root: Root, stated: Floats, rows: Floats, text: str) -> None:
+def _require_determined(result: Ols, root: Root, stated: Floats, text: str) -> None:
     """Dependent columns have no errors of their own, but their sum may have one."""
     is_lacking = stated[:, :-1].any(axis=0) & np.isnan(result.covariance.errors)
     lacking = [(INTERCEPT, *result.terms)[j] for j in np.flatnonzero(is_lacking)]
@@ -124,8 +122,8 @@ def _require_determined(result: Ols, root: Root, stated: Floats, rows: Floats, t
     if result.df_residual <= 0 or not dependent.issuperset(lacking):
         cause = "no error can be estimated for"
     else:
-        slopes, null = rows[:, 1:-1], root.undetermined[:, 1:]
-        slack = 1e-9 * np.abs(slopes) @ np.abs(null).T + np.abs(rows[:, :1])
-        if (np.abs(rows[:, :-1] @ root.undetermined.T) <= slack).all():
+        intercepts, slopes, null = stated[:, :1], stated[:, 1:-1], root.undetermined[:, 1:].T
+        misses = slopes @ null + intercepts * (root.undetermined[:, 0] - root.origin @ null)
+        if (np.abs(misses) <= 1e-9 * np.abs(slopes) @ np.abs(null) + np.abs(intercepts)).all():
             return
     raise NotExactError(f"{keyword('test', text)} cannot be made, as {cause} {listed(lacking)}.")

@@ -95,7 +95,8 @@ def _draw(panel: Any, result: Result) -> float:
 
 def _log_axis(axes: Any) -> None:
     axes.set_xscale("log")
-    axes.xaxis.set_major_formatter(lambda value, _: f"{value:g}")
+    axes.locator_params(axis="x", numticks=7)
+    axes.xaxis.set_major_formatter(lambda value, _: f"{value:.4g}")
     axes.xaxis.set_minor_formatter(lambda value, _: "")
 
 
@@ -124,6 +125,8 @@ def _classes(panel: Any, result: Classifier) -> float:
     right.barh(range(len(shown)), [shares[name] for name in shown])
     right.set_yticks(range(len(shown)), list(map(_label, shown)))
     some = f"; the hardest {len(shown)} of {len(shares):,}" if len(shown) < len(shares) else ""
+    right.xaxis.set_major_formatter(lambda value, _: f"{value:.3g}")
+    right.locator_params(axis="x", nbins=5)
     right.set_xlabel(f"R² of each class against the others{some}")
     return max(4.2, 1.6 + 0.2 * len(shown))
 

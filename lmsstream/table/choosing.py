@@ -72,9 +72,9 @@ def _check_kinds(spec: Spec, kinds: Kinds) -> None:
         if kinds[name] == Kind.COMPLEX:
             raise DataError(f"Column {name!r} holds complex numbers. Leave it out with `exclude`.")
     for name in (*numbers, *spec.labels):
-        if kinds[name] == Kind.OTHER:
+        if kinds[name] in (Kind.OTHER, Kind.BYTES):
             raise DataError(
-                f"Column {name!r} is nested or pickled, and is never opened. Of lists, only those "
+                f"Column {name!r} is {kinds[name]}, and is never opened. Of lists, only those "
                 "of numbers, with one length in every row, are read."
             )
         if kinds[name] == Kind.VECTOR:

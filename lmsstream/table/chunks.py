@@ -13,7 +13,7 @@ from lmsstream.table.dates import CfTimes
 from lmsstream.table.spelling import Spelling, judge_columns
 
 SAMPLE_ROWS = 1000
-_EXTENSIONS = {"pandas.period": Kind.CODES, "arrow.bool8": Kind.NUMBER}
+_EXTENSIONS = {"pandas.period": Kind.CODES, "arrow.bool8": Kind.NUMBER, "arrow.uuid": Kind.BYTES}
 _TENSOR = "arrow.fixed_shape_tensor"
 Column = Any  # a NumPy array, which is 2-D for a vector; an Arrow array; or `CfTimes`
 
@@ -178,6 +178,8 @@ def kind_of_arrow(arrow_type: Any) -> Kind:
         return Kind.NUMBER
     if types.is_null(arrow_type):
         return Kind.EMPTY
+    if "binary" in str(arrow_type).partition("<")[0]:
+        return Kind.BYTES
     if types.is_temporal(arrow_type):
         return Kind.DATE
     return Kind.TEXT if is_text(arrow_type) or types.is_dictionary(arrow_type) else Kind.OTHER

@@ -16,6 +16,7 @@ class Kind(StrEnum):
     NUMBER = "number"
     VECTOR = "vector"  # a list of numbers, of one length in every row
     OTHER = "nested or pickled"
+    BYTES = "bytes"  # such as a UUID
     TEXT = "text"
     DATE = "date"
     CODES = "codes"  # of periods or categories

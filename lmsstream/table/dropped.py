@@ -31,7 +31,7 @@ class Dropped(Frozen):
 
     @classmethod
     def of(cls, split: Split, gaps: Gaps, repeats: Floats | None, filtered: int) -> "Dropped":
-        """`split` is of the rows in `gaps`. Each counts so many `repeats`, and at least once."""
+        """`split` is of the rows in `gaps`. Each counts so many `repeats`, or once if unknown."""
         order = slice(None) if split.rows is None else split.rows
         parts, patterns = len(split.keys), len(gaps.lacks)
         # A cell is the rows of one part with one pattern.
@@ -39,7 +39,9 @@ class Dropped(Frozen):
         met = np.arange(parts * patterns)
         if len(met) > len(cells):
             met, cells = np.unique(cells, return_inverse=True)
-        sizes = _totals(cells, None if repeats is None else np.fmax(repeats[order], 1), len(met))
+        sizes = _totals(
+            cells, None if repeats is None else np.nan_to_num(repeats[order], nan=1), len(met)
+        )
         part, code = np.divmod(met, patterns)
         has_gaps = np.asarray(gaps.lacks.any(axis=1))
         kinds = has_gaps, ~has_gaps, *gaps.lacks.T

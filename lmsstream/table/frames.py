@@ -154,6 +154,8 @@ class ChunkReader:
             self.names = own_names(
                 (*named, *self._targets), len(named) + len(self._targets), options.names
             )
+        self._asked = options.spec
+        self._closed = not options.spec.columns and options.spec.formula is None
         self.spellings: Mapping[str, Any] = {}
         chunk = self._read(first, target)
         kinds, self.spellings = judge_chunk(chunk, options.spec.na_values, options.decimal, whole)
@@ -162,8 +164,6 @@ class ChunkReader:
         self.kinds, self.vectors = with_elements(with_saved_index(kinds), lengths)
         if len(self._targets) > 1 and "y" not in self.kinds:
             self.vectors = {**self.vectors, "y": self.targets}
-        self._asked = options.spec
-        self._closed = not options.spec.columns and options.spec.formula is None
         self._has_own_names = named is not None or bool(options.names)
 
     def chunks(self, data: Any, target: Any = None) -> Iterator[Chunk]:
@@ -219,8 +219,10 @@ class ChunkReader:
         return {name for name, kind in self.kinds.items() if _is_unused(name, kind, spec)}
 
     def _matched(self, named: dict[str, Column], targets: dict[str, Column]) -> dict[str, Column]:
-        renamed = dict(zip((*self._own, *self._targets), self.names, strict=False))
-        columns = {renamed.get(name, name): column for name, column in (named | targets).items()}
+        renamed = dict(zip(self._own, self.names, strict=False))
+        columns = {renamed.get(name, name): column for name, column in named.items()}
+        renamed = dict(zip(self._targets, self.targets, strict=True))
+        columns |= {renamed.get(name, name): column for name, column in targets.items()}
         if columns.keys() != set(self.names):
             absent = [n for n in self.names if n not in columns and n not in self._optional]
             extra = [n for n in columns if n not in self.names and self._closed]

@@ -20,7 +20,7 @@ from lmsstream.table.gaps import Gaps, gaps_of
 from lmsstream.table.labels import Labels, in_order
 from lmsstream.table.marks import extents_of
 from lmsstream.table.spec import Levels, Spec
-from lmsstream.table.splitting import Split
+from lmsstream.table.splitting import Pattern, Split
 
 
 class Position(NamedTuple):
@@ -153,6 +153,18 @@ class Batch:
             counts = counts_of(codes if self.used is None else codes[self.used], len(levels))
             found[name] = in_order(filter(None, (levels[code] for code in np.flatnonzero(counts))))
         return found
+
+    def levels_met(self) -> frozenset[tuple[Pattern, str, str]]:
+        """Give each pattern of gaps with each category and level that its rows have."""
+        patterns: Any = self._axes["gaps"]
+        met: set[tuple[Pattern, str, str]] = set()
+        for name, (codes, levels) in self.block.labels.items():
+            pairs = counts_of(
+                patterns.codes * len(levels) + codes, len(patterns.levels) * len(levels)
+            )
+            found = (divmod(pair, len(levels)) for pair in np.flatnonzero(pairs).tolist())
+            met.update((patterns.levels[k], name, levels[code]) for k, code in found if code)
+        return frozenset(met)
 
     def expanded(self, levels: Levels, chosen: Ints | slice = slice(None)) -> Floats:
         """Give the rows in the columns `spec.expanded(levels)`. Other levels set no indicator."""

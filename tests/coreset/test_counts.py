@@ -27,7 +27,7 @@ def test_the_table_is_that_of_the_repeated_rows(options):
         truth = smf.ols(formula, REPEATED).fit()
         for coreset in (load("c.npz"), stream.result(), merge(halves)):
             assert_same_table(model := fit(coreset, formula=formula), truth)
-            assert model.n_dropped == len(REPEATED) - truth.nobs + (FRAME.n == 0).sum()
+            assert model.n_dropped == len(REPEATED) - truth.nobs
         assert (
             run_json("fit", "t.csv", "--formula", formula, "--freq-weights", "n")["n_rows"]
             == truth.nobs

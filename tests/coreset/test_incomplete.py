@@ -329,3 +329,23 @@ def test_no_edit_of_the_incomplete_rows_gives_a_traceback(method):
 
     jobs = (lambda edit=edit: use(edit) for edit in spoilt(meta["incomplete"]))
     assert set(outcomes(jobs)) == {"works", "refused"}
+
+
+@pytest.mark.parametrize("method", ["rows", "sketch"])
+def test_single_precision_is_known_where_no_row_is_complete(method):
+    frame = pd.DataFrame(
+        np.random.default_rng(0).normal(size=(600, 5)).astype("f4"), columns=list("abuvy")
+    )
+    frame = frame.assign(s=frame.a + frame.b, u=frame.u[::2], v=frame.v[1::2])
+    assert fit(compress(frame, method=method), "y", ["a", "b", "s"]).rank == 3
+
+
+def test_a_level_is_known_although_its_products_are_all_zero():
+    frame = WHOLE.dropna().copy()
+    frame.loc[frame.k == "p", ["a", "b"]] = 0, np.nan
+    compress(frame, "c.npz", formula="y ~ a:k + b")
+    model = fit("c.npz", formula="y ~ a:k")
+    close(
+        model.predict(frame),
+        smf.ols("y ~ I(a * (k == 'q')) + I(a * (k == 'r'))", frame).fit().fittedvalues,
+    )

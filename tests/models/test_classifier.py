@@ -113,7 +113,7 @@ def test_a_probe_on_vectors_from_the_command_line(names):
     )
 
 
-def test_each_group_has_its_own_classes_and_a_new_class_is_a_miss():
+def test_each_group_has_its_own_classes_and_a_new_class_is_a_miss(caplog):
     frame = labelled(3000, 3, list("pqr"))
     old = frame[(frame.g != 1) | (frame.label != "p")]
     model = fit(old, "label", COLUMNS, model="classifier", alpha=1, by="g")
@@ -126,6 +126,7 @@ def test_each_group_has_its_own_classes_and_a_new_class_is_a_miss():
     assert load_model("m.json").predict(frame).tolist() == expected.tolist()
     new = frame.assign(label=frame.label.mask(frame.index < 99, "z"))
     close(model.score(new).accuracy, (expected == new.label).mean())
+    assert "3.3% of the rows" in caplog.text and np.isfinite(model.score(old[old.label != "p"]).r2)
 
 
 def test_one_classs_own_line_is_scored_as_it_was_fitted():

@@ -149,6 +149,7 @@ def test_a_released_model_is_scored():
         ({"formula": "y ~ b"}, {"missing": "drop"}, NotExactError, "dropped only for gaps"),
         ({"formula": "y ~ k", "where": "k != 'r'"}, {"categorical": "k"}, DataError, "level 'r'"),
         ({"formula": "y ~ b", "by": "g", "where": "g < 9"}, {"by": "g"}, DataError, "group '9'"),
+        ({"formula": "y ~ n", "na_values": "n=3"}, {}, NotExactError, "may hold as data"),
         ({"model": "pca"}, {}, UsageError, "no target"),
     ],
     ids=str,
@@ -170,3 +171,20 @@ def test_what_a_source_cannot():
         model.score(TEST.assign(y=np.nan))
     with pytest.raises(UsageError, match="takes no `folds`"):
         model.score(TEST, folds=3)
+
+
+@pytest.mark.parametrize("formula", ["y ~ b + b:k", "y ~ b:k", "y ~ C(n):k"])
+def test_a_category_that_is_only_in_an_interaction(formula):
+    model = fit(FRAME, formula=formula)
+    assert_scores(model.score(compress(TEST, formula=formula)), TEST.y, model.predict(TEST))
+
+
+def test_a_pairs_target_goes_by_its_names_where_it_has_them():
+    model = fit(FRAME, ["b", "c"], ["a", "y"])
+    close(model.score((FRAME[["a", "y"]], FRAME[["c", "b"]])).r2, model.score(FRAME).r2)
+    model = fit(FRAME, "c", ["a", "y"])
+    close(model.score((FRAME[["a", "y"]], FRAME.c.to_numpy())).r2, model.r2)
+    model = fit(FRAME, formula="log(w) ~ a")
+    close(model.score((FRAME[["a"]], FRAME.w)).r2, model.r2)
+    with pytest.raises(UsageError, match="computes its target"):
+        model.score((FRAME[["a"]], FRAME.w.to_numpy()))

@@ -87,6 +87,7 @@ def test_any_linear_restrictions(model, seed):
         ("(a + b) / 2 = 1e-1", "a + b = 0.2"),
         ("C(k) = 0", "k=q, k=r"),
         ("k=q = k=p", "k=q = 0"),
+        ("C(k)=q = C(k)=p", "k=q"),
         ("k=q=k=r", "k=q = k=r"),
         ("intercept=1", "(intercept) = 1"),
     ],
@@ -123,6 +124,8 @@ def test_awkward_names_interactions_and_vectors():
         ("aa = 0", "no coefficient 'aa'"),
         ("k=z", "no coefficient 'k=z'"),
         ("k=1", "no coefficient 'k=1'"),
+        ("C(k)=1", "no coefficient"),
+        (["a", "b"], "is text"),
         ("a * b = 0", "linear"),
         ("a / 0", "linear"),
         ("a > 0", "no coefficient '>'"),
@@ -235,3 +238,16 @@ def test_variance_inflation(offset):
     close(fit(frame, formula="y ~ a + b - 1").vif, expected)
     model = fit(moved, formula="y ~ a + b + I(2 * b)")
     assert model.vif["b"] is None and "(VIF): a " in model.summary()
+
+
+def test_a_level_that_ends_in_a_sign_takes_no_operator():
+    model = fit(FRAME.assign(k=FRAME.k.map({"p": "A", "q": "B", "r": "B+"})), formula=FORMULA)
+    for ours, theirs in {"k=B + -1*a": "k[T.q] - a", "k=B+ - k=B": "k[T.r] - k[T.q]"}.items():
+        assert_same_test(model.test(ours), TRUTH.f_test(theirs))
+
+
+def test_an_offset_does_not_hide_that_the_intercept_is_undetermined():
+    model = fit(FRAME.assign(a=FRAME.a + 1e9, s=FRAME.a + 1e9 + 1), formula="y ~ a + s")
+    with pytest.raises(NotExactError, match="do not determine"):
+        model.test("intercept")
+    assert_same_test(model.test("a + s = 2"), smf.ols("y ~ a", FRAME).fit().f_test("a = 2"))

@@ -1,9 +1,11 @@
 """`predict --keep`, and the cells that it writes."""
 
+import uuid
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import xarray as xr
@@ -89,7 +91,7 @@ def test_no_cell_or_name_becomes_a_spreadsheets_formula(model, caplog):
 def test_files_whose_types_differ(model):
     FRAME.assign(id=1).to_csv("1.csv", index=False)
     FRAME.assign(id="007", a=FRAME.b).to_csv("2.csv", index=False)
-    with pytest.raises(DataError, match="'007' is no plain integer"):
+    with pytest.raises(DataError, match="'007' is no plain int64"):
         predict(model, ["1.csv", "2.csv"], "p.parquet", keep="id")
     assert not Path("p.parquet").exists()
     predict(model, ["1.csv", "2.csv"], "p.csv", keep="id")
@@ -109,3 +111,44 @@ def test_a_table_of_the_kept_columns_alone_is_not_ours_to_replace(model):
     NEW[["id"]].to_parquet("mine.parquet")
     with pytest.raises(UsageError, match="overwrite"):
         predict(model, NEW, "mine.parquet", keep="id")
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["594918104", "92343E102"],
+        ["003.1", "250.0"],
+        ["007", "1.5"],
+        ["9007199254740993", "1.0"],
+        ["True", "False"],
+        ["+47", "1"],
+    ],
+    ids=str,
+)
+def test_codes_that_could_pass_for_numbers_stay_text(model, cells):
+    FRAME[:2].assign(code=cells).to_csv("t.csv", index=False)
+    predict(model, "t.csv", "p.parquet", keep="code")
+    assert pd.read_parquet("p.parquet").code.tolist() == cells
+
+
+def test_rarer_types_keep_their_meaning_or_are_refused(model):
+    ids = [uuid.UUID(int=k) for k in (1, 2**127)]
+    more = {
+        "id": pa.array([own.bytes for own in ids], pa.uuid()),
+        "raw": pa.array([b"\xff\x00", None]),
+        "wait": pa.array([3600, 90], pa.duration("s")),
+    }
+    pq.write_table(table := pa.table({"a": [1.0, 2.0], "k": ["p", "q"], **more}), "t.parquet")
+    for out in ("p.csv", "p.parquet"):
+        predict(model, "t.parquet", out, keep=list(more))
+    assert pq.read_table("p.parquet").select(list(more)) == table.select(list(more))
+    found = as_written("p.csv")
+    assert (found.id.tolist(), found.raw.tolist()) == (list(map(str, ids)), ["ff00", ""])
+    assert pd.to_timedelta(found.wait).dt.total_seconds().tolist() == [3600, 90]
+    frame = FRAME.assign(
+        month=pd.period_range("2020-01", periods=200, freq="M"), bin=pd.cut(FRAME.a, 2)
+    )
+    frame.drop(columns="bin").to_parquet("m.parquet")
+    for source, name in ((frame, "month"), ("m.parquet", "month"), (frame, "bin")):
+        with pytest.raises(UsageError, match="plain columns"):
+            predict(model, source, "q.csv", keep=name)

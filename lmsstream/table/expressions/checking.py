@@ -110,7 +110,7 @@ class Checker:
             return self.derived[name]
         if name not in self.kinds:
             raise self._mistake(node, unknown("column", name, [*self.kinds, *self.derived]))
-        if (kind := self.kinds[name]) in (Kind.OTHER, Kind.COMPLEX):
+        if (kind := self.kinds[name]) in (Kind.OTHER, Kind.BYTES, Kind.COMPLEX):
             raise self._mistake(node, f"Column {name!r} is {kind}, which no expression can use.")
         if kind == Kind.VECTOR:
             raise self._mistake(node, f"{name!r} is a vector. Name a column, such as {name}_0.")

@@ -185,7 +185,8 @@ class _Parser:
                 return _sum_of([self._stand_in(factor._replace(name=own)) for own in names]), span
             return self._stand_in(factor), span
         if "|" in token.token:
-            advice = "For fixed effects, write C(column), or use `by` and `fixed_effects=True`."
+            advice = "For fixed effects, write C(column), or use `by` and `fixed_effects=True`. "
+            advice += _BRACKETS
             raise mistake(self._text, span, f"A formula cannot hold |. {advice}")
         return f"%{token.token}%" if token.token.isalpha() else token.token, span
 
