@@ -32,6 +32,7 @@ LEAF_BYTES = 256 << 20
 _NARROW_LEAF_BYTES = 44 << 20  # so that two workers stay under 500 MB
 _GROUPED_LEAF_BYTES = 104 << 20  # each group or level pays for its own eliminations in each leaf
 _SUMMED_LEAF_BYTES = 31 << 20  # where a leaf costs little but its rows
+_EXPANDED_LEAF_BYTES = 64 << 20  # where a copy with the indicators stands beside it
 _DOUBLED_WIDTH = 12  # up to which two workers with leaves twice as long stay under 500 MB
 _PINNING_WEIGHT = 1e20  # it forces the fit through a row, and marks no gap
 
@@ -44,11 +45,22 @@ class Leaves(enum.Enum):
     IN_MEMORY = enum.auto()  # the whole table is there already
 
 
+def _is_wide_sketch(spec: Spec) -> bool:
+    width = len(spec.columns)
+    return width > AUTO_ROWS_COLUMNS and spec.method_for(width) == "sketch"
+
+
 def rows_per_leaf(spec: Spec, width: int, leaves: Leaves = Leaves.READ) -> int:
     row_bytes = 8 * feature_count(width, spec.degree)
     is_grouped = spec.by or spec.categorical
     rows = max(LEAF_ROWS, _GROUPED_LEAF_BYTES // (row_bytes + 32) if is_grouped else 0)
     most = LEAF_BYTES // row_bytes
+    if (
+        spec.categorical and not spec.by and _is_wide_sketch(spec)
+    ):  # a level then costs no elimination
+        most = min(
+            most, max(_EXPANDED_LEAF_BYTES // row_bytes, (spec.folds or 1) * least_rows(width))
+        )
     if leaves == Leaves.IN_MEMORY:
         return 4 * min(rows, most)
     if leaves == Leaves.READ and not is_grouped and spec.degree == 2 and width <= MAX_BOOSTED_WIDTH:
@@ -72,7 +84,7 @@ class Compressor(Reducer[Node]):
     def for_partition(self) -> "Compressor":
         spec, width = self.spec, len(self.spec.columns)
         is_one_part = not (spec.labels or spec.folds) and self._leaves == Leaves.READ
-        if not (is_one_part and width > AUTO_ROWS_COLUMNS and spec.method_for(width) == "sketch"):
+        if not (is_one_part and _is_wide_sketch(spec)):
             return self
         own = copy.copy(self)
         own.leaf_rows = min(

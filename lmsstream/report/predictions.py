@@ -91,7 +91,8 @@ def writing(
     def write(values: Floats, kept: Mapping[str, Any]) -> None:
         table = table_of(values, kept)
         if is_parquet and not writers:
-            own = parquet.ParquetWriter(file, table.schema, use_dictionary=bool(keep or classes))
+            words = [field.name for field in table.schema if is_text(field.type)]
+            own = parquet.ParquetWriter(file, table.schema, use_dictionary=words)
             writers.append(stack.enter_context(own))
         if is_parquet:
             writers[0].write_table(table)

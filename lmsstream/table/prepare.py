@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -191,7 +191,8 @@ class Batch:
                 own = np.ravel_multi_index([places[c][rows] for c in categories], sizes, order="F")
                 table[rows, start + own] = values[rows, numbers[number]] if number else 1.0
             start += math.prod(sizes)
-        table[:, list(plain)] = values[:, list(plain.values())]
+        for target, source in _runs(plain):
+            table[:, target] = values[:, source]
         return table
 
     def split(self, among: Ints | None = None) -> Split:
@@ -232,3 +233,11 @@ class Batch:
 def _with_blank(labels: Labels, rows: Ints) -> Labels:
     """Take those rows, with the label "" for a gap."""
     return Labels(labels.codes[rows] + 1, ("", *labels.levels))
+
+
+def _runs(places: Mapping[int, int]) -> Iterator[tuple[slice, slice]]:
+    """Pair columns as slices of neighbours, which are copied many times faster than a list."""
+    pairs = np.array(list(places.items())).reshape(-1, 2)
+    breaks = np.flatnonzero((np.diff(pairs, axis=0) != 1).any(axis=1)) + 1
+    for run in filter(len, np.split(pairs, breaks)):
+        yield slice(run[0, 0], run[-1, 0] + 1), slice(run[0, 1], run[-1, 1] + 1)
