@@ -18,7 +18,7 @@ from lmsstream.coreset.value import as_coreset, is_coreset
 from lmsstream.errors import MALFORMED, DataError, UsageError
 from lmsstream.files import PathLike
 from lmsstream.frozen import frozen
-from lmsstream.models import json_form
+from lmsstream.models import json_form, json_reading
 from lmsstream.models.results import (
     INTERCEPT,
     ByGroup,
@@ -296,7 +296,7 @@ def load_model(path: PathLike) -> Model:
             file.seek(0)
             stored = json.load(file)
         files.check_version(path, stored["format_version"], json_form.FORMAT_VERSION)
-        return Model(json_form.from_json(stored))
+        return Model(json_reading.from_json(stored))
     except DataError:
         raise
     except OSError as error:
