@@ -2,6 +2,7 @@
 
 import datetime
 import io
+import zoneinfo
 
 import cftime
 import numpy as np
@@ -220,7 +221,8 @@ def test_a_placeholder_stops_the_run_until_it_is_settled(mark):
 
 
 def test_summer_time_goes_on_after_2037_and_a_day_may_end_at_24():
-    times = pd.Series(pd.date_range("2036-01-01", periods=20, freq="1111D", tz="America/New_York"))
+    zone = zoneinfo.ZoneInfo("America/New_York")  # pandas 2 would take pytz, whose rules end there
+    times = pd.Series(pd.date_range("2036-01-01", periods=20, freq="1111D", tz=zone))
     assert_parts(parts_of(pd.DataFrame({"t": times})), times)
     close(parts_of(as_csv(["1970-01-01 24:00", "24:00:00"]), ["days", "hour"]), [[1, 0], [1, 24]])
 
