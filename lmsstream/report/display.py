@@ -17,7 +17,7 @@ def expression_lines(
 ) -> Iterator[str]:
     """A column that a formula derives is named by its expression, as `log(x)`, and has no line."""
     for name, text in derive.items():
-        if not name.endswith(")"):
+        if name != text and not name.endswith(")"):
             yield f"Derived: {name} = {text}"
     if where:
         count = "" if n_filtered is None else f", which leaves out {plural(n_filtered, 'row')}"
