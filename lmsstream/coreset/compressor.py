@@ -55,9 +55,8 @@ def rows_per_leaf(spec: Spec, width: int, leaves: Leaves = Leaves.READ) -> int:
     is_grouped = spec.by or spec.categorical
     rows = max(LEAF_ROWS, _GROUPED_LEAF_BYTES // (row_bytes + 32) if is_grouped else 0)
     most = LEAF_BYTES // row_bytes
-    if (
-        spec.categorical and not spec.by and _is_wide_sketch(spec)
-    ):  # a level then costs no elimination
+    if spec.categorical and not spec.by and _is_wide_sketch(spec):
+        # A level then costs no elimination.
         most = min(
             most, max(_EXPANDED_LEAF_BYTES // row_bytes, (spec.folds or 1) * least_rows(width))
         )

@@ -10,13 +10,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from lmsstream.adding import added
 from lmsstream.arrays import Ints
 from lmsstream.coreset.parts import Parts, no_parts
 from lmsstream.errors import DataError
 from lmsstream.frozen import Frozen
 from lmsstream.kernel.sizes import coreset_size, node_size
 from lmsstream.table import limits
-from lmsstream.table.marks import Extents, added
+from lmsstream.table.marks import Extents
 from lmsstream.table.spec import Spec
 from lmsstream.table.splitting import PartKey, Pattern
 from lmsstream.table.terms import Levels, joined_levels

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from lmsstream.adding import added
 from lmsstream.coreset.incomplete import Incomplete
 from lmsstream.coreset.parts import Parts, no_parts
 from lmsstream.errors import DataError
@@ -13,7 +14,7 @@ from lmsstream.kernel.sizes import coreset_size, node_size
 from lmsstream.table.dropped import Dropped
 from lmsstream.table.identity import Trace
 from lmsstream.table.labels import Fractions, in_order, joined_fractions
-from lmsstream.table.marks import Extents, added, require_no_marks
+from lmsstream.table.marks import Extents, require_no_marks
 from lmsstream.table.spec import Levels, Spec
 from lmsstream.table.splitting import PartKey
 from lmsstream.table.terms import joined_levels

@@ -5,10 +5,10 @@ import sys
 from collections import Counter
 from collections.abc import Collection, Sequence
 
+from lmsstream.adding import added
 from lmsstream.coreset.incomplete import Incomplete
 from lmsstream.coreset.node import Node
 from lmsstream.errors import DataError, NotExactError, keyword, listed
-from lmsstream.table.marks import added
 from lmsstream.table.splitting import PartKey
 from lmsstream.table.terms import joined_levels
 

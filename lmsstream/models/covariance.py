@@ -65,7 +65,7 @@ def _about_origin(fit: Projection, loadings: Floats, precision: float) -> Root:
     k = len(problem.terms)
     origin = problem.term_origin if problem.intercept else np.zeros(k)
     factors = problem.by_intercept.values()
-    offsets = np.array([(own.origin[:k] - origin) + own.remainder[:k] for own in factors])
+    offsets = problem.term_offsets(origin)
     rows = loadings.copy()
     rows[1:, 0] = -offsets[0] @ solver.whitener
     rows[:, 0] *= problem.has_one_intercept

@@ -70,24 +70,26 @@ def _design(
     spec = coreset.node.spec
     expressions = spec.expressions.only_for({*variables.terms, *spec.roles.values()})
     version = replace(spec, expressions=expressions, model=None, freq_weights=None).format_version
-    reading = spec.na_values, spec.keep_values, spec.units, version
     lists = (name for name, own in spec.vectors.items() if own == element_names(name, len(own)))
     lengths = {name: len(spec.vectors[name]) for name in lists}
     has_weights = coreset.node.weighted or spec.weights not in (spec.freq_weights, WEIGHT_ARGUMENT)
-    weights = spec.weights if has_weights else None, spec.freq_weights
     outcomes = {name: own for name in variables.targets if (own := variables.indicators.get(name))}
     return Design(
-        (),
-        settings.poly,
-        {},
-        {},
-        *reading,
-        expressions,
-        formula,
-        lengths,
-        *weights,
-        outcomes,
-        settings.classifies,
+        features=(),
+        poly=settings.poly,
+        indicators={},
+        levels={},
+        na_values=spec.na_values,
+        keep_values=spec.keep_values,
+        units=spec.units,
+        format_version=version,
+        expressions=expressions,
+        formula=formula,
+        vectors=lengths,
+        weights=spec.weights if has_weights else None,
+        freq_weights=spec.freq_weights,
+        outcomes=outcomes,
+        is_signed=settings.classifies,
     )
 
 

@@ -131,7 +131,7 @@ def _overidentification(
     spare = fit.span.rank - fit.solver.rank
     inside = fit.span.left.T @ misses
     outside = norm(misses - fit.span.left @ inside)
-    if not spare or freedom <= 0 or outside <= DEPENDENT * norm(target):
+    if not spare or outside <= DEPENDENT * norm(target):
         return None, None
     sargan = fit.problem.n_rows * (norm(inside) / norm(misses)) ** 2
     return chi_squared(sargan, spare), chi_squared(freedom * (norm(inside) / outside) ** 2, spare)

@@ -3,6 +3,7 @@
 import numbers
 
 import numpy as np
+from scipy import special
 
 from lmsstream.arrays import Floats
 from lmsstream.errors import NotExactError, UsageError
@@ -38,8 +39,6 @@ def reaches(
     member: Member, features: Floats, group: str, weights: Floats | None, level: float
 ) -> Floats:
     """Give how far each row's interval reaches either way (n, targets), or NaN if it has none."""
-    from scipy import special
-
     lines = [own for own in member.result.singles() if isinstance(own, Ols)]
     every_term = member.result.design.every_term
     terms = member.surface.moved_terms(features)

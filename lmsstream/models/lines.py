@@ -25,9 +25,8 @@ def lines_of(heading: Result, problem: Problem, slopes: Floats) -> list[Regressi
     intercepts = values = np.zeros((1, len(problem.targets)))
     if problem.intercept:
         means = np.array([factor.mean for factor in factors])
-        offsets = [(own.origin[:k] - problem.term_origin) + own.remainder[:k] for own in factors]
         intercepts = means[:, first:] - means[:, :k] @ slopes
-        values = means[:, first:] - np.array(offsets) @ slopes
+        values = means[:, first:] - problem.term_offsets(problem.term_origin) @ slopes
     groups = tuple(problem.by_intercept)
     return [
         Regression(

@@ -45,9 +45,8 @@ def fit_ols(
     likelihoods += coreset.parts.log_weights.sum() / 2
     has_residuals = settings.why_no_residual_moments(coreset.degree, coreset.node.weighted) is None
     stages: Sequence[Stages | None] = [None] * len(problem.targets)
-    if isinstance(
-        fit, TwoStage
-    ):  # which has no likelihood, and other residuals than the tests take
+    if isinstance(fit, TwoStage):
+        # It has no likelihood, and other residuals than the tests take.
         stages, likelihoods[:], has_residuals = stages_of(fit, scores_of), math.nan, False
     count, classical = _classical_f(fit, sigmas)
     scores_for = scores_of(fit)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lmsstream.adding import added
 from lmsstream.arrays import Floats
 from lmsstream.coreset.reducer import Reducer
 from lmsstream.errors import DataError, UsageError, listed
@@ -27,7 +28,7 @@ from lmsstream.pipeline.scan import scan
 from lmsstream.table.columns import Kinds, as_names, default_names, merged_kinds
 from lmsstream.table.frames import is_sparse
 from lmsstream.table.labels import typed_labels
-from lmsstream.table.marks import Extents, added
+from lmsstream.table.marks import Extents
 from lmsstream.table.options import Options
 from lmsstream.table.prepare import Batch
 from lmsstream.table.spec import Spec

@@ -101,6 +101,12 @@ class Problem:
         """These are the factors of the rows that share each intercept."""
         return self.by_group if self.fixed_effects else {"": self.total}
 
+    def term_offsets(self, origin: Floats) -> Floats:
+        """Measure their mean terms (intercepts, terms) from a point, with no digit lost."""
+        k = len(self.terms)
+        factors = self.by_intercept.values()
+        return np.array([(own.origin[:k] - origin) + own.remainder[:k] for own in factors])
+
     @property
     def n_intercepts(self) -> int:
         return len(self.by_intercept) if self.intercept else 0

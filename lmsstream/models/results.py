@@ -42,9 +42,8 @@ class Design(Frozen):
     vectors: Mapping[str, int] = field(default_factory=dict)  # the length of each that it reads
     weights: str | None = None  # the column, where it was fitted with any
     freq_weights: str | None = None
-    outcomes: Mapping[str, tuple[str, ...]] = field(
-        default_factory=dict
-    )  # as `indicators`, among targets
+    # As `indicators`, among the targets.
+    outcomes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     is_signed: bool = False  # those are fitted as -1 and 1, as a classifier's are
 
     @functools.cached_property

@@ -76,14 +76,6 @@ class Tally:
 Tallies = Mapping[str, Tally]  # by member
 
 
-def added_tallies(first: Tallies, second: Tallies) -> dict[str, Tally]:
-    return {
-        **first,
-        **second,
-        **{name: first[name] + second[name] for name in first.keys() & second},
-    }
-
-
 class Judge:
     """It tallies rows, whether they are a source's own or stand for them in a coreset."""
 

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from lmsstream.adding import added
 from lmsstream.coreset.reducer import Reducer
 from lmsstream.errors import DataError, UsageError, keyword
 from lmsstream.models.applying import Applier, can_compute, spec_of, with_usable_filter
 from lmsstream.models.prediction import array_names
 from lmsstream.models.results import Result
-from lmsstream.models.scores import Judge, Score, Tallies, Tally, added_tallies
+from lmsstream.models.scores import Judge, Score, Tallies, Tally
 from lmsstream.pipeline.inputs import Inputs
 from lmsstream.pipeline.memory import Workload
 from lmsstream.pipeline.scan import scan
@@ -23,7 +24,7 @@ from lmsstream.sources.pairs import shape, split
 from lmsstream.table.columns import Kinds, as_names, default_names
 from lmsstream.table.expressions.syntax import parse
 from lmsstream.table.frames import named_columns
-from lmsstream.table.marks import Extents, added
+from lmsstream.table.marks import Extents
 from lmsstream.table.options import READING, RUNNING, Options
 from lmsstream.table.prepare import Batch, Position
 from lmsstream.table.spec import WEIGHT_ARGUMENT, Spec
@@ -117,7 +118,7 @@ class Scored:
             self.n_read + later.n_read,
             self.n_dropped + later.n_dropped,
             self.n_filtered + later.n_filtered,
-            added_tallies(self.tallies, later.tallies),
+            added(self.tallies, later.tallies),
             added(self.extents, later.extents),
         )
 

@@ -8,13 +8,14 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
+from lmsstream.adding import added
 from lmsstream.coreset.compressor import Compressor
 from lmsstream.coreset.node import Node
 from lmsstream.coreset.tree import Tree
 from lmsstream.errors import LmsstreamError, RowError, RunError
 from lmsstream.pipeline.scan import WAVE_SECONDS, Keeper, Wave, reduce_partition
 from lmsstream.sources.protocol import Partition
-from lmsstream.table.marks import Extents, GapMarkError, added, standing_apart
+from lmsstream.table.marks import Extents, GapMarkError, standing_apart
 from lmsstream.table.prepare import Batch
 from lmsstream.table.spec import Spec
 

@@ -76,6 +76,9 @@ def writing(
         raise UsageError(f"With `keep`, the output would have two columns named {listed(twice)}.")
     is_parquet = has_types(out)
     counts: Counter[str] = Counter()
+    header = [*keep, *names]
+    if not is_parquet:
+        header = _as_text(pa.array(header), Counter()).to_pylist()
 
     def table_of(values: Floats, kept: Mapping[str, Any]) -> Any:
         columns = [pa.array(column, from_pandas=is_parquet or bool(classes)) for column in values.T]
@@ -83,10 +86,9 @@ def writing(
             labels = pa.array(classes).take(columns[0].cast("int64"))
             columns = [labels if is_parquet else _filled(labels)]
         columns = [*kept.values(), *columns]
-        if is_parquet:
-            return pa.table(columns, [*keep, *names])
-        header = _as_text(pa.array([*keep, *names]), Counter())
-        return pa.table([_as_text(own, counts) for own in columns], header.to_pylist())
+        return pa.table(
+            columns if is_parquet else [_as_text(own, counts) for own in columns], header
+        )
 
     def write(values: Floats, kept: Mapping[str, Any]) -> None:
         table = table_of(values, kept)

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from lmsstream.adding import added
 from lmsstream.arrays import Floats, Mask
 from lmsstream.kernel.interleaving import copy_matrix
 from lmsstream.table.blocks import Block, Codebooks
 from lmsstream.table.labels import Labels
-from lmsstream.table.marks import Extents, added
+from lmsstream.table.marks import Extents
 from lmsstream.table.spec import Spec
 
 

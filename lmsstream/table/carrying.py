@@ -71,20 +71,20 @@ class Carrier:
         spelling = chunk.spellings.get(name)
         if self._kinds[name] != Kind.NUMBER or not spelling:
             return cells
+        mark = "," if spelling.decimal == "," else r"\."
+        patterns = {pa.int64(): _INTEGER, pa.float64(): _FLOAT.replace("M", mark)}
+        if not self._has_types:
+            is_number = compute.match_substring_regex(cells, patterns[pa.float64()])
+            return compute.if_else(is_number, compute.replace_substring(cells, ",", "."), cells)
         present = compute.utf8_trim_whitespace(cells)
         is_gap = compute.is_in(present, pa.array([*MISSING_NUMBERS, ""], cells.type))
         present = compute.if_else(is_gap, None, present)
-        mark = "," if spelling.decimal == "," else r"\."
-        patterns = {pa.int64(): _INTEGER, pa.float64(): _FLOAT.replace("M", mark)}
 
         def first_misfit(kind: Any) -> int:
             return compute.index(
                 compute.match_substring_regex(present, patterns[kind]), False
             ).as_py()
 
-        if not self._has_types:
-            is_number = compute.match_substring_regex(cells, patterns[pa.float64()])
-            return compute.if_else(is_number, compute.replace_substring(cells, ",", "."), cells)
         if name not in self._types:
             self._types[name] = next(
                 (own for own in patterns if first_misfit(own) < 0), pa.string()

@@ -36,9 +36,10 @@ class Dropped(Frozen):
         parts, patterns = len(split.keys), len(gaps.lacks)
         # A cell is the rows of one part with one pattern.
         cells = np.repeat(np.arange(parts) * patterns, np.diff(split.edges)) + gaps.codes[order]
-        met = np.arange(parts * patterns)
-        if len(met) > len(cells):
+        if parts * patterns > len(cells):
             met, cells = np.unique(cells, return_inverse=True)
+        else:
+            met = np.arange(parts * patterns)
         sizes = _totals(
             cells, None if repeats is None else np.nan_to_num(repeats[order], nan=1), len(met)
         )

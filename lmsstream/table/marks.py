@@ -201,11 +201,6 @@ def _ends_in_nine(values: Floats) -> Floats:
     return cents % 10 == 9
 
 
-def added(first: Extents, second: Extents) -> dict[str, Extent]:
-    both = {name: first[name] + second[name] for name in first if name in second}
-    return {**first, **second, **both}
-
-
 def standing_apart(extents: Extents, keep_values: Collection[str]) -> Iterator[tuple[str, float]]:
     """Yield each column, with each mark in it that is to be settled."""
     for name, extent in extents.items():

@@ -33,7 +33,7 @@ from lmsstream.table.units import require_same_units, stored_units
 
 WEIGHT_ARGUMENT, FOLD_ARGUMENT = "<sample_weight>", "<fold>"  # passed beside a chunk, not in it
 ROLES = ("weights", "by", "fold_by")  # each names a column that is not among the coreset's
-FOUND: tuple[str, ...] = (
+FOUND = (
     "left_out",
     "units",
     "targets",
@@ -41,8 +41,9 @@ FOUND: tuple[str, ...] = (
     "repeated",
     "expressions",
     "model",
+    "filters",
+    "carried",
 )
-FOUND += ("filters", "carried")
 STATED = ("derive", "where", "formula")  # once settled, they are `expressions` and `model`
 _CHOICES: dict[str, tuple[object, ...]] = {
     "missing": ("keep", "drop", "error"),

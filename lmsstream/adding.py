@@ -1,0 +1,16 @@
+"""Sums that are kept under names."""
+
+from collections.abc import Mapping
+from typing import Protocol, Self, TypeVar
+
+
+class _Adds(Protocol):
+    def __add__(self, other: Self, /) -> Self: ...
+
+
+Sum = TypeVar("Sum", bound=_Adds)
+
+
+def added(first: Mapping[str, Sum], second: Mapping[str, Sum]) -> dict[str, Sum]:
+    both = {name: first[name] + second[name] for name in first if name in second}
+    return {**first, **second, **both}
