@@ -184,10 +184,14 @@ class Coreset:
         frame = pandas.DataFrame(
             self.rows, pandas.Index(self.index, name="row"), self.columns, copy=True
         )
-        beside = {"weight": self.weights, self.node.spec.by: self.group, "fold": self.fold}
+        by = self.node.spec.by
+
+        def unused(name: str) -> str:
+            """A column of the table keeps its own name."""
+            return unused(f"{name}_") if name in (*self.columns, by) else name
+
+        beside = {unused("weight"): self.weights, by: self.group, unused("fold"): self.fold}
         for name, values in beside.items():
-            while name and name in frame:  # a column of the table keeps its own name
-                name += "_"
             if values is not None:
                 frame[name] = values
         return frame

@@ -107,3 +107,13 @@ def test_progress_is_shown_on_request(capsys):
         call(progress=True)
         printed = capsys.readouterr()
         assert "100%, 600 rows" in printed.err and not printed.out
+
+
+@pytest.mark.parametrize("name", ["weight", "fold"])
+def test_a_group_may_have_the_name_of_a_column_that_the_frame_adds(name):
+    table = FRAME[["a", "y"]].assign(**{name: FRAME.g})
+    frame = compress(table, by=name, folds=2).to_frame()
+    assert set(frame) == {"a", "y", "weight", "fold", f"{name}_"}
+    assert list(frame[name].astype(int)) == list(FRAME.g[frame.index])
+    assert frame["weight_" if name == "weight" else "weight"].sum() == pytest.approx(600)
+    assert set(frame["fold_" if name == "fold" else "fold"]) == {0, 1}
