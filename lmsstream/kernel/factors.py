@@ -127,7 +127,7 @@ class Factors(Frozen):
 
     def _stand_ins_at_once(self, height: int, count: int) -> Floats:
         uppers = self.centred.reshape(len(self.weights), height, self.width)
-        if np.tril(uppers, -1).any():
+        if height >= count or np.tril(uppers, -1).any():
             return np.concatenate([factor.stand_ins(count) for factor in self.members])
         spread = np.sqrt(count / self.weights)[:, None, None] * contrasts(uppers, count)
         return (self.origins[:, None] + (self.remainders[:, None] + spread)).reshape(-1, self.width)
