@@ -13,7 +13,7 @@ import numpy as np
 
 from lmsstream import files
 from lmsstream.arrays import Floats
-from lmsstream.coreset.request import Naming, names_in, request_for
+from lmsstream.coreset.request import Naming, names_in
 from lmsstream.coreset.value import as_coreset, is_coreset
 from lmsstream.errors import MALFORMED, DataError, UsageError
 from lmsstream.files import PathLike
@@ -23,7 +23,7 @@ from lmsstream.models.results import (
     INTERCEPT,
     ByGroup,
     ByTarget,
-    Ols,
+    Estimated,
     Regression,
     Result,
     Unfitted,
@@ -31,11 +31,10 @@ from lmsstream.models.results import (
 )
 from lmsstream.models.settings import Settings
 from lmsstream.pipeline.progress import Progress
-from lmsstream.plain import to_plain
 from lmsstream.report.plots import plot
 from lmsstream.report.summary import as_html, summarise
 from lmsstream.table.labels import typed_labels
-from lmsstream.table.options import RUNNING, Options
+from lmsstream.table.options import FOR_DATA, RUNNING, Options
 
 if TYPE_CHECKING:
     import pandas
@@ -57,7 +56,7 @@ class Model:
         if "result" in vars(self):  # which it lacks while it is unpickled
             for key, value in json_form.entries(self.result):
                 if key == name:
-                    return to_plain(value)
+                    return json_form.plain(value)
         raise AttributeError(f"This model has no {name!r}.")
 
     def __dir__(self) -> list[str]:
@@ -77,6 +76,11 @@ class Model:
             raise AttributeError
         return frozen({name: Model(own) for name, own in self.result.members.items()})
 
+    @functools.cached_property
+    def effects(self) -> Mapping[str, Mapping[str, float | None]]:
+        """Each absorbed factor's effect for each level. They are many, so they are made once."""
+        return frozen(self.__getattr__("effects"))
+
     @property
     def terms(self) -> list[str]:
         """A regression's terms begin with its intercept, where it has just one."""
@@ -86,8 +90,8 @@ class Model:
 
     @property
     def covariance(self) -> Floats | None:
-        """OLS has one, of shape (terms, terms), with NaN where undetermined."""
-        if not isinstance(self.result, Ols):
+        """A model with errors has one, of shape (terms, terms), with NaN where undetermined."""
+        if not isinstance(self.result, Estimated):
             raise AttributeError
         return self.result.covariance_matrix
 
@@ -101,7 +105,11 @@ class Model:
 
         def found(own: Result) -> Any:
             members = (item for item in own.members.items() if not isinstance(item[1], Unfitted))
-            return own.tests[0] if isinstance(own, Ols) else {name: found(m) for name, m in members}
+            return (
+                own.tests[0]
+                if isinstance(own, Estimated)
+                else {name: found(m) for name, m in members}
+            )
 
         if not isinstance(hypothesis, str):
             raise UsageError("A hypothesis is text, with commas between its restrictions.")
@@ -178,6 +186,10 @@ def fit(
     pooled: bool = False,
     fixed_effects: bool = False,
     cluster: bool = False,
+    cluster_by: str | Sequence[str] | None = None,
+    data: Any = None,
+    out: PathLike | None = None,
+    overwrite: bool = False,
     **options: Any,
 ) -> Model:
     """Fit the model that all the rows would give. The arguments carry the names of the flags.
@@ -186,9 +198,11 @@ def fit(
     arguments. Name the model by a `formula`, or by a `target` and `features`, which default to
     every other column. Without `alpha`, or with several, the best is chosen: over the folds if
     there are any, and otherwise by GCV for ridge and by AIC for the rest.
-    """
-    from lmsstream.models.fitting import fit_coreset
 
+    `robust`, `cluster_by` and the logistic and Poisson models read the rows again. For a coreset,
+    `data` gives the sources that it was made from. With `out`, the model is saved there, and a run
+    that is cut short resumes.
+    """
     if isinstance(alpha, str):
         raise UsageError("`alpha` takes a number or several. Leave it out to have it chosen.")
     settings = Settings(
@@ -204,24 +218,44 @@ def fit(
         fixed_effects=fixed_effects,
         cluster=cluster,
         tests=names_in(test),
+        cluster_by=names_in(cluster_by),
     )
-    naming = Naming(target, features, formula, endog, instruments)
+    naming = Naming(target, features, formula, endog, instruments, settings.cluster_by)
     given = {name: value for name, value in options.items() if value is not None}
+    if out is not None:
+        files.check_output(out, paths_read(source, data))
+        if not overwrite:
+            files.require_own_kind(out, "a model", is_model)
     if is_coreset(source):
-        _require_none_for_a_source(given)
-        coreset = as_coreset(source)
+        from lmsstream.models.from_coreset import fit_stored
+
+        _require_none_for_a_source(given, () if data is None else FOR_DATA)
+        arguments = naming, reference, complete_cases, settings, given, out
+        fitted = Model(fit_stored(as_coreset(source), data, *arguments))
+    elif data is None:
+        from lmsstream.models.from_source import fit_source
+
+        fitted = Model(fit_source(source, naming, reference, settings, given, out))
     else:
-        from lmsstream.models.from_source import coreset_for
-
-        coreset = coreset_for(source, naming, reference, settings, given)
-        naming = naming._replace(formula=None)  # the coreset holds it, with its point spelt out
-    request = request_for(coreset.node.spec, naming)
-    return Model(fit_coreset(coreset, request, reference, complete_cases, settings))
+        raise UsageError("`data` goes with a coreset. This is a source, and is itself read again.")
+    if out is not None:
+        fitted.save(out)
+    return fitted
 
 
-def _require_none_for_a_source(given: Mapping[str, Any]) -> None:
-    for name in given.keys() - {"progress"}:
-        if name not in RUNNING:
+def paths_read(source: Any, data: Any) -> list[PathLike]:
+    """Give the files that a fit reads, which no output may replace."""
+    paths = [source] if is_coreset(source) and isinstance(source, str | os.PathLike) else []
+    if (read := data if is_coreset(source) else source) is not None:
+        from lmsstream.sources.listing import locations_of
+
+        paths += [own.path for own in locations_of(read, allow_repeats=True) or ()]
+    return paths
+
+
+def _require_none_for_a_source(given: Mapping[str, Any], allowed: Sequence[str] = ()) -> None:
+    for name in sorted(given.keys() - {"progress", *allowed}):
+        if name not in (*RUNNING, *FOR_DATA):
             Options.of({name: None})  # which refuses a name that is no option at all
         raise UsageError(f"`{name}` is for a source, and this is a coreset. Give it to compress.")
 

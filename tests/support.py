@@ -5,6 +5,7 @@ import math
 import subprocess
 import sys
 import time
+import warnings
 from pathlib import Path
 
 import h5py
@@ -13,6 +14,7 @@ import oracle
 import pandas as pd
 import pyarrow as pa
 import pytest
+import scipy.linalg
 import zarr
 
 from lmsstream import LmsstreamError
@@ -218,3 +220,58 @@ def rewrite(path, **changes):
             if array is not None
         },
     )
+
+
+def crossed(n=4000, seed=0, firms=300, years=12):
+    """An unbalanced panel, with singletons. Every number stays exact when 1e9 is added."""
+    rng = np.random.default_rng(seed)
+    firm = (firms * rng.random(n) ** 2).astype(int)
+    firm[:5] = firms + np.arange(5)
+    year, region = rng.integers(0, years, n), rng.integers(0, 7, n)
+    shared = rng.normal(size=firms + 5)[firm] + rng.normal(size=years)[year] + region / 3
+    a, b, z, z2, u = rng.normal(size=(5, n))
+    a, d = a + shared, z + z2 / 2 + u / 2 + shared
+    y = 2 * a - b + d / 2 + 3 * shared + u * (1 + abs(b))
+    frame = (pd.DataFrame({"y": y, "a": a, "b": b, "d": d, "z": z, "z2": z2}) * 4096).round() / 4096
+    return frame.assign(
+        firm=firm,
+        year=2000 + year,
+        region=np.array(list("ABCDEFG"))[region],
+        state=firm % 23,
+        k=np.array(["p", "q", "r"])[rng.integers(0, 3, n)],
+        w=rng.integers(1, 17, n) / 4,
+        n=rng.integers(1, 4, n),
+    )
+
+
+def without_singletons(frame, factors):
+    while (alone := sum(frame.groupby(f)[f].transform("size") == 1 for f in factors) > 0).any():
+        frame = frame[~alone]
+    return frame
+
+
+def by_dummies(frame, columns, factors, weights=None):
+    """Give the columns less their fit on every level's indicator, by QR, and those ones' rank."""
+    roots = np.sqrt(np.ones(len(frame)) if weights is None else frame[weights].to_numpy(float))
+    dummies = pd.get_dummies(frame[factors].astype(str)).to_numpy(float) * roots[:, None]
+    basis, upper, _ = scipy.linalg.qr(dummies, mode="economic", pivoting=True)
+    rank = int((abs(upper.diagonal()) > 1e-9).sum())
+    values = (frame[columns] - frame[columns].iloc[0]).to_numpy(float) * roots[:, None]
+    for _ in range(2):
+        values = values - basis[:, :rank] @ (basis[:, :rank].T @ values)
+    return pd.DataFrame(values / roots[:, None], frame.index, columns), rank
+
+
+def slopes_by_dummies(frame, features, factors, weights=None, target="y"):
+    within, _ = by_dummies(frame, [*features, target], factors, weights)
+    within = within.mul(1 if weights is None else np.sqrt(frame[weights]), axis=0)
+    upper = np.linalg.qr(within, mode="r")
+    return np.linalg.solve(upper[:-1, :-1], upper[:-1, -1])
+
+
+def feols(formula, frame, **options):
+    import pyfixest
+
+    demeaner = pyfixest.MapDemeaner(fixef_tol=1e-12, fixef_maxiter=100_000)
+    with warnings.catch_warnings(action="ignore"):
+        return pyfixest.feols(formula, frame, demeaner=demeaner, **options)

@@ -17,7 +17,7 @@ from lmsstream.cli.terminal import progress_bar, show
 @flags.reading
 @flags.resources
 @flags.scheduler
-@flags.value("--checkpoint-every SECONDS", "Between saves. Default: 30.", float, default=30.0)
+@flags.checkpoint_every
 @flags.switch("--append", "Add to the coreset that --out holds.")
 @flags.overwrite
 @flags.allow_repeats

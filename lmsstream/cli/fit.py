@@ -18,14 +18,21 @@ from lmsstream.cli.terminal import progress_bar, show
 @flags.names("--instruments", "Their instruments.")
 @flags.repeated("--test HYPOTHESIS", "Such as 'a = b, c = 0', or a category's name.")
 @flags.choice(
-    "--model", "ols ridge lasso elasticnet pca classifier", "Default: ols.", default="ols"
+    "--model",
+    "ols ridge lasso elasticnet pca classifier logistic poisson",
+    "Default: ols.",
+    default="ols",
 )
 @flags.repeated("--alpha A", "A penalty to choose among. Default: the best of 100.", float)
 @flags.value("--l1-ratio R", "The lasso's share in an elastic net. Default: 0.5.", float)
 @flags.value("--components K", "For PCA. Default: all.", int)
 @flags.switch("--no-intercept", "Fit through the origin.")
 @flags.switch("--standardize", "Penalise, or find components of, scaled columns.")
-@flags.switch("--robust", "HC1 standard errors. A coreset needs --degree 4.")
+@flags.switch("--robust", "Robust standard errors. A coreset needs --data, or --degree 4.")
+@flags.names(
+    "--cluster-by", "Standard errors clustered by one column or two. A coreset needs --data."
+)
+@flags.repeated("--data SOURCE", "What a coreset was made from, for a model that reads it again.")
 @flags.value(
     "--poly 2", "Add all squares and products. A coreset needs --degree 4.", int, default=1
 )
@@ -33,7 +40,7 @@ from lmsstream.cli.terminal import progress_bar, show
 @flags.switch("--pooled", "One model for all groups.")
 @flags.switch("--fixed-effects", "One model, with an intercept for each group.")
 @flags.switch("--cluster", "Standard errors clustered by group.")
-@flags.value("--out -o FILE", "Save the model as JSON.")
+@flags.value("--out -o FILE", "Save the model as JSON. A run that is stopped then resumes.")
 @flags.value("--plot FILE", "Draw it as .png, .svg or .pdf.")
 @flags.overwrite
 @flags.as_json
@@ -41,6 +48,7 @@ from lmsstream.cli.terminal import progress_bar, show
 @flags.reading
 @flags.resources
 @flags.scheduler
+@flags.checkpoint_every
 @flags.allow_repeats
 def command(
     paths: tuple[str, ...],
@@ -55,27 +63,22 @@ def command(
     A source takes the flags of compress, and only the model's columns are read.
     """
     from lmsstream.files import check_output, require_own_kind
-    from lmsstream.model import fit, is_model
+    from lmsstream.model import fit, paths_read
     from lmsstream.report.plots import is_plot, require_drawable
 
     source = flags.coreset_or_sources(paths, options)
-    inputs = [own.path for own in source] if isinstance(source, list) else [source]
-    for path in filter(None, (out, plot)):
-        check_output(path, inputs)
     if plot:
+        check_output(plot, paths_read(source, options["data"]))
         require_drawable(plot)
-    if out and not overwrite:
-        require_own_kind(out, "a model", is_model)
     if plot and not overwrite:
         require_own_kind(plot, "a plot that lmsstream drew", is_plot)
     if out and plot and os.path.realpath(out) == os.path.realpath(plot):
         raise click.UsageError("--out and --plot name the same file.")
-    with progress_bar("Fitting") if isinstance(source, list) else nullcontext() as progress:
-        model = fit(source, progress=progress, **options)
+    is_read = isinstance(source, list) or options["data"]
+    with progress_bar("Fitting") if is_read else nullcontext() as progress:
+        model = fit(source, out=out, overwrite=overwrite, progress=progress, **options)
     if plot:
         model.plot(plot)
-    if out:
-        model.save(out)
     if as_json:
         show(True, model.to_dict(), ())
     else:

@@ -73,6 +73,7 @@ complete_cases = switch(
     "--complete-cases", "Use only the rows that have all the coreset's columns."
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+checkpoint_every = value("--checkpoint-every SECONDS", "Between saves. Default: 30.", float)
 scheduler = value("--scheduler ADDRESS", "Run on this Dask cluster.")
 
 reading = _together(
@@ -90,7 +91,7 @@ reading = _together(
     switch("--allow-absent", "Read unwritten chunks as the fill value.", callback=_or_none),
 )
 
-formula = value("--formula FORMULA", "The model, such as 'log(y) ~ a * b + C(g)'.")
+formula = value("--formula FORMULA", "The model, such as 'log(y) ~ a * b + C(g) | firm'.")
 
 weighting = _together(
     value("--weights COLUMN", "Precision weights, as in WLS."),
@@ -113,12 +114,20 @@ keeping = _together(
     choice("--fold-rule", "interleave blocks", "How rows go to folds. Default: interleave."),
     value("--fold-by COLUMN", "Take the folds from a column."),
     value("--by COLUMN", "Keep a coreset for each value of a column."),
+    names(
+        "--absorb",
+        "Take out the effects of these columns' levels, in two passes. a:b combines two.",
+    ),
     choice(
         "--method",
         "auto rows sketch",
         "Real or made-up rows. Default: real to 64 columns and 1,000 groups.",
     ),
-    value("--degree 2|4", "The highest moment kept. 4 allows --robust and --poly 2.", int),
+    value(
+        "--degree 2|4",
+        "The highest moment kept. 4 allows --poly 2, and --robust without --data.",
+        int,
+    ),
 )
 
 resources = _together(

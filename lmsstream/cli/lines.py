@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from lmsstream.errors import plural
-from lmsstream.report.display import columns, expression_lines, figure
+from lmsstream.report.display import absorbed_lines, columns, expression_lines, figure
 from lmsstream.table.columns import Kind
 
 Facts = Mapping[str, Any]
@@ -53,9 +53,14 @@ def coreset_lines(path: str, facts: Facts, names_columns: bool = True) -> Iterat
     if names_columns:
         yield f"Columns: {_some(facts['columns'])}"
     yield from _left_out(facts)
+    if facts["absorb"]:
+        yield from absorbed_lines(facts)
+        if facts["explained"]:
+            yield f"Kept as zeros, as the effects explain each wholly: {_some(facts['explained'])}"
     if gaps := facts["missing_by_column"]:
         counts = [f"{name} {gaps[name]:,}" for name in sorted(gaps, key=lambda name: -gaps[name])]
-        rows = plural(facts["n_dropped"] - facts["n_zero_weight"], "incomplete row")
+        others = facts["n_zero_weight"] + facts.get("n_singletons", 0)
+        rows = plural(facts["n_dropped"] - others, "incomplete row")
         if facts["n_incomplete_kept"]:
             yield f"Set apart: {rows}. Missing: {_some(counts)}"
             patterns = plural(facts["n_patterns"], "pattern")
@@ -74,6 +79,8 @@ def moment_lines(path: str, facts: Facts) -> Iterator[str]:
     cuts = "".join(f"; cut at {plural(rows, 'row')}" for rows in facts["max_rows"][:5])
     yield f"From: {_some(facts['sources'], 5)}{cuts}"
     yield ""
+    if facts["absorb"]:
+        yield "Less their effects:"
     keys = [key for key in ("mean", "std", "skewness", "excess_kurtosis") if key in facts]
     rows = ((name, *(figure(facts[key][name], 8) for key in keys)) for name in facts["mean"])
     yield from columns([("column", *(key.replace("_", " ") for key in keys)), *rows])
@@ -81,6 +88,7 @@ def moment_lines(path: str, facts: Facts) -> Iterator[str]:
 
 def score_lines(facts: Facts) -> Iterator[str]:
     keys = {"n_rows": "rows", "accuracy": "accuracy", "mse": "MSE", "rmse": "RMSE", "r2": "R²"}
+    keys["mean_deviance"] = "mean deviance"
     keys = {key: heading for key, heading in keys.items() if key in facts}
     members = {**facts.get("targets", {}), **facts.get("groups", {})}
     named = [("all", facts), *list(members.items())[:_MOST_SCORES]]
@@ -115,4 +123,7 @@ def source_lines(facts: Facts) -> Iterator[str]:
     more = "; more with the levels of its categories" if facts["categorical"] else ""
     yield f"Coreset: at most {size}{each}{more}"
     workers = plural(facts["workers"], "worker")
-    yield f"Memory: at most {format_size(facts['memory_bytes'])} with {workers}"
+    levels = ", and more as the levels appear" if facts["absorb"] else ""
+    if facts["absorb"]:
+        yield f"Absorbed, in two passes: {_some(facts['absorb'])}"
+    yield f"Memory: at most {format_size(facts['memory_bytes'])} with {workers}{levels}"

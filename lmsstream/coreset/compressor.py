@@ -12,19 +12,16 @@ from lmsstream.coreset.cells import Survivors, thinned
 from lmsstream.coreset.incomplete import Incomplete, is_within_limit
 from lmsstream.coreset.node import Needs, Node, Room
 from lmsstream.coreset.parts import METHODS
-from lmsstream.coreset.reducer import Reducer
+from lmsstream.coreset.recorder import Recorder
 from lmsstream.coreset.summing import StandingSum
 from lmsstream.coreset.tree import Tree
 from lmsstream.kernel.bounds import Bounds
 from lmsstream.kernel.cholesky import least_rows
 from lmsstream.kernel.selection import NotFiniteError, Selection
 from lmsstream.kernel.sizes import MAX_BOOSTED_WIDTH, feature_count, node_size
-from lmsstream.table.dropped import Dropped
-from lmsstream.table.identity import Trace, checksum_of, opening_of
 from lmsstream.table.limits import AUTO_ROWS_COLUMNS, MAX_GAP_PATTERNS
-from lmsstream.table.marks import extents_of
-from lmsstream.table.prepare import Batch, Position
-from lmsstream.table.spec import WEIGHT_ARGUMENT, Levels, Spec
+from lmsstream.table.prepare import Batch
+from lmsstream.table.spec import Levels, Spec
 from lmsstream.table.splitting import PartKey
 
 LEAF_ROWS = 7 << 16  # under 32 MiB at nine columns, which is the most that `malloc` uses again
@@ -34,7 +31,6 @@ _GROUPED_LEAF_BYTES = 104 << 20  # each group or level pays for its own eliminat
 _SUMMED_LEAF_BYTES = 31 << 20  # where a leaf costs little but its rows
 _EXPANDED_LEAF_BYTES = 64 << 20  # where a copy with the indicators stands beside it
 _DOUBLED_WIDTH = 12  # up to which two workers with leaves twice as long stay under 500 MB
-_PINNING_WEIGHT = 1e20  # it forces the fit through a row, and marks no gap
 
 
 class Leaves(enum.Enum):
@@ -69,13 +65,9 @@ def rows_per_leaf(spec: Spec, width: int, leaves: Leaves = Leaves.READ) -> int:
     return min(2 * rows if has_room and not is_grouped and spec.degree == 2 else rows, most)
 
 
-class Compressor(Reducer[Node]):
-    gathers = True
-
+class Compressor(Recorder):
     def __init__(self, spec: Spec, leaves: Leaves = Leaves.READ, room: Room | None = None) -> None:
-        self.spec = spec
-        self.empty = Node.empty(spec, room)
-        self.leaf_rows = self.partition_rows = rows_per_leaf(spec, len(spec.columns), leaves)
+        super().__init__(spec, rows_per_leaf(spec, len(spec.columns), leaves), room)
         self.needs_positions = spec.has_positional_folds
         self._leaves = leaves
         self._standing: StandingSum | None = None
@@ -96,26 +88,7 @@ class Compressor(Reducer[Node]):
         sketch = self._standing and self._standing.sketch((PartKey(),))
         return dataclasses.replace(root, parts=sketch) if sketch else root
 
-    def leaf(self, batch: Batch) -> Node:
-        node = self._screened(batch)
-        source = batch.position.source
-        trace = node.traces[source]
-        if batch.position.opens_source:
-            trace = dataclasses.replace(trace, opening=opening_of(batch.block, self.spec))
-        fractions = {source: batch.block.fractions}
-        extents = {**node.extents, **batch.block.extents}
-        return dataclasses.replace(
-            node, traces={source: trace}, fractions=fractions, extents=extents
-        )
-
-    def filtered_out(self, rows: int, position: Position) -> Node:
-        dropped, traces = Dropped(filtered=rows), {position.source: Trace(rows)}
-        levels = dict.fromkeys(self.spec.categorical, ())
-        return dataclasses.replace(
-            self.empty, n_read=rows, levels=levels, dropped=dropped, traces=traces
-        )
-
-    def _screened(self, batch: Batch) -> Node:
+    def _node(self, batch: Batch) -> Node:
         block = batch.block
         if block.weights is None and not block.labels and block.may_be_finite:
             with contextlib.suppress(NotFiniteError):  # clean rows need no pass to look for gaps
@@ -165,27 +138,22 @@ class Compressor(Reducer[Node]):
         if survivors or len(batch) <= step:
             return self._reduced(batch, levels, survivors)
         tree: Tree[Node] = Tree()  # its indicators would take more memory than a leaf may
-        for first in range(0, len(batch), step):
-            tree = tree.push(self._complete(batch[first : first + step]))
+        for piece in batch.pieces(step):
+            tree = tree.push(self._complete(piece))
         return tree.root(self.empty)
 
     def _reduced(self, batch: Batch, levels: Levels, survivors: Survivors | None) -> Node:
         spec = self.spec
         block = batch.block
-        used = batch.used
-        source = batch.position.source
-        node = dataclasses.replace(
-            self.empty, n_read=len(batch), dropped=batch.dropped(), float32=block.float32
-        )
         keys, rows, edges = batch.split()
+        bounds = survivors.bounds if survivors else Bounds(len(spec.numbers))
         if not keys:
-            return dataclasses.replace(node, levels=levels, traces={source: Trace(len(batch))})
-        node.require_room(Needs(parts=len(keys)))
+            return self._recorded(batch, levels, self.empty.parts, bounds)
+        self.empty.require_room(Needs(parts=len(keys)))
         width = len(spec.expanded(levels))
         kind = METHODS[spec.method_for(width, len(keys))]
         sizes = spec.degree, node_size(width, spec.degree, len(keys))
         given = Selection(block.values, rows, batch.weights(rows))
-        bounds = survivors.bounds if survivors else Bounds(len(spec.numbers))
         if survivors:
             _, kept, kept_edges = batch.split(survivors.rows)
             assert kept is not None
@@ -201,21 +169,4 @@ class Compressor(Reducer[Node]):
             parts = kind.of(keys, given, edges, *sizes, bounds)
         if parts and (survivors or spec.freq_weights):
             parts = parts.standing_for(given, edges, spec.freq_weights is not None)
-        extents = extents_of(
-            spec.numbers, block.values, used, bounds.low, bounds.high, spec.computed
-        )
-        weights = batch.weights(used)
-        if weights is not None and spec.weights != WEIGHT_ARGUMENT:
-            low, high = weights.min(keepdims=True), weights.max(keepdims=True)
-            if high < _PINNING_WEIGHT:
-                extents |= extents_of(
-                    [str(spec.weights)], weights[:, None], None, low, high, spec.computed
-                )
-        return dataclasses.replace(
-            node,
-            parts=parts,
-            levels=levels,
-            weighted=not spec.freq_weights and weights is not None and bool((weights != 1).any()),
-            extents=extents,
-            traces={source: Trace(len(batch), checksum_of(block, spec, used, bounds.bits))},
-        )
+        return self._recorded(batch, levels, parts, bounds)

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from lmsstream.coreset.absorbed import Effects
+from lmsstream.coreset.effects_file import pack_effects, unpack_effects
 from lmsstream.coreset.incomplete import Incomplete
 from lmsstream.coreset.node import Node
 from lmsstream.coreset.packing import (
@@ -32,8 +34,13 @@ FORMAT_VERSION = 2
 _SOURCE_KEYS = ("name", "digest", "size", "dataset", "piped")  # format 1 refuses any other
 
 
-def write_coreset(path: PathLike, node: Node, runs: Sequence[Run], selected: bool) -> None:
+def write_coreset(
+    path: PathLike, node: Node, runs: Sequence[Run], selected: bool, effects: Effects | None
+) -> None:
     meta, arrays = pack(node)
+    if effects:
+        facts, own = pack_effects(effects)
+        meta, arrays = meta | facts, arrays | own
     sources = [dataclasses.asdict(source) for run in runs for source in run.sources]
     described = {
         "format_version": max(
@@ -55,7 +62,7 @@ def _entry(run: Run) -> dict[str, Any]:
     return {"n_sources": len(run.sources), "options": options, **own}
 
 
-def read_coreset(path: PathLike) -> tuple[Node, tuple[Run, ...], bool]:
+def read_coreset(path: PathLike) -> tuple[Node, tuple[Run, ...], bool, Effects | None]:
     with read_npz(path) as (meta, arrays):
         check_version(path, meta["format_version"], FORMAT_VERSION)
         _check_arrays(arrays)
@@ -72,7 +79,8 @@ def read_coreset(path: PathLike) -> tuple[Node, tuple[Run, ...], bool]:
         most = len(arrays["columns"]) if node.parts else MAX_COLUMNS
         require(spec.width(node.levels) <= most, "its levels are not its columns")
         _check_node(node, meta, arrays)
-        return node if "extents" in meta else _migrated(node), runs, bool(meta["selected"])
+        effects = unpack_effects(meta, arrays, node) if spec.absorb else None
+        return node if "extents" in meta else _migrated(node), runs, bool(meta["selected"]), effects
 
 
 def read_runs(path: PathLike) -> list[Run]:

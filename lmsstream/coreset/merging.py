@@ -121,6 +121,8 @@ def sources_of(coreset: Coreset) -> list[SourceId]:
 
 
 def spec_of_both(first: Node, other: Node, name: str) -> Spec:
+    other.spec.require_joinable(name)
+    first.spec.require_joinable("The earlier coreset")
     spec = first.spec.merged_with(other.spec, name)
     if {first.spec.method, other.spec.method} != {"auto"}:  # each may have turned, or not yet
         require_same_option("method", first.parts.method, other.parts.method, name)

@@ -28,6 +28,8 @@ class Needs(NamedTuple):
     incomplete_parts: int = 0
     incomplete_kept: int = 0  # numbers, in a node
     incomplete_copied: int = 0  # numbers, from a leaf
+    level_bytes: int = 0  # in a node, for sums by level
+    pair_bytes: int = 0  # and by pair of levels
 
 
 Room = Callable[[Needs], None]  # it may refuse them, for their memory

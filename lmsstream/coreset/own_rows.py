@@ -9,6 +9,7 @@ from lmsstream.adding import added
 from lmsstream.coreset.incomplete import Incomplete
 from lmsstream.coreset.node import Node
 from lmsstream.errors import DataError, NotExactError, keyword, listed
+from lmsstream.table.spec import Spec
 from lmsstream.table.splitting import PartKey
 from lmsstream.table.terms import joined_levels
 
@@ -18,11 +19,11 @@ def own_rows(node: Node, terms: Sequence[str], complete_cases: bool) -> Node:
     if not complete_cases and node.dropped.incomplete:
         needed = node.spec.only_for(terms).with_gaps
         if node.incomplete is None:
-            _require_none_lost(node, {*needed, *node.spec.roles.values()})
+            _require_none_lost(node, {*needed, *_beside(node.spec)})
         elif node.incomplete.having(needed).parts:
             return complete_in(node, terms)
     if not node.parts:
-        columns = {*node.spec.only_for(terms).with_gaps, *node.spec.roles.values()}
+        columns = {*node.spec.only_for(terms).with_gaps, *_beside(node.spec)}
         raise no_rows(node, None if complete_cases else columns)
     has_others = node.incomplete and node.incomplete.parts
     return dataclasses.replace(node, incomplete=None) if has_others else node
@@ -31,7 +32,7 @@ def own_rows(node: Node, terms: Sequence[str], complete_cases: bool) -> Node:
 def complete_in(node: Node, terms: Sequence[str]) -> Node:
     """Give the node that a pass over these terms alone would stand for."""
     spec = dataclasses.replace(node.spec.only_for(terms), model=None)
-    columns = {*spec.with_gaps, *spec.roles.values()}
+    columns = {*spec.with_gaps, *_beside(spec)}
     if node.incomplete is None:
         _require_none_lost(node, columns)
     more = (node.incomplete or Incomplete()).having(columns)
@@ -64,14 +65,24 @@ def complete_in(node: Node, terms: Sequence[str]) -> Node:
     )
 
 
+def _beside(spec: Spec) -> tuple[str, ...]:
+    """A row that lacks one of these columns serves no model."""
+    return (*spec.roles.values(), *spec.identifiers)
+
+
 def _require_none_lost(node: Node, columns: Collection[str]) -> None:
     lost, blamed = node.dropped.lost_to_others(columns)
     if blamed:
         rows = "Rows may have been" if lost is None else f"{lost:,} rows were"
+        why = (
+            "The absorbed effects are those of the complete rows."
+            if node.spec.absorb
+            else "The coreset has no patterns of gaps: there were too many, or it was made without "
+            "them."
+        )
         raise NotExactError(
             f"{rows} dropped only for gaps in {listed(blamed)}, which this model does not use. "
-            "The coreset has no patterns of gaps: there were too many, or it was made without "
-            "them. Use `fit SOURCE`, which reads only the model's columns; or compress again "
+            f"{why} Use `fit SOURCE`, which reads only the model's columns; or compress again "
             "without the others (`columns` or `exclude`); or accept the loss with "
             "`complete_cases=True`."
         )

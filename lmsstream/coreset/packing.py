@@ -122,9 +122,8 @@ def write_npz(path: PathLike, meta: Mapping[str, Any], arrays: Arrays) -> None:
 
 @contextlib.contextmanager
 def read_npz(path: PathLike, only_meta: bool = False) -> Iterator[tuple[dict[str, Any], Arrays]]:
-    """Whatever goes wrong in making sense of the contents is reported as damage."""
     require_local(path)
-    try:
+    with reporting_damage(path):
         with open(os.path.expanduser(path), "rb") as file:
             if file.read(2) != b"PK":
                 raise DataError(f"{path} is not a coreset. Make one with lmsstream compress.")
@@ -132,6 +131,13 @@ def read_npz(path: PathLike, only_meta: bool = False) -> Iterator[tuple[dict[str
             with np.load(file, allow_pickle=False) as archive:
                 arrays = {"meta": archive["meta"]} if only_meta else dict(archive)
         yield json.loads(str(arrays.pop("meta"))), arrays
+
+
+@contextlib.contextmanager
+def reporting_damage(path: PathLike) -> Iterator[None]:
+    """Whatever goes wrong in making sense of a file's contents is reported as damage."""
+    try:
+        yield
     except DataError:
         raise
     except OSError as error:

@@ -21,6 +21,13 @@ EXPRESSION_BYTES = 16 << 20  # for the steps of all the expressions, in each wor
 _MOST_STEP_ROWS = 1 << 17
 
 
+class GatheredError(Exception):
+    """A leaf has refused a row that was taken in earlier. The rows before it are lost with it."""
+
+    def __init__(self, error: RowError) -> None:
+        self.error = error  # which counts from the accumulator's first row
+
+
 class Reducer(ABC, Generic[N]):
     """It turns a batch into a leaf, and leaves `join` up a tree. It pickles, to reach workers."""
 
@@ -116,7 +123,10 @@ class Accumulator(Generic[N]):
 
     def _with_buffer(self) -> Tree[N]:
         batch = Batch(self.buffer.block(), self.reducer.spec, self._next_position())
-        return self.tree.push(self.reducer.leaf(batch))
+        try:
+            return self.tree.push(self.reducer.leaf(batch))
+        except RowError as error:
+            raise GatheredError(error.moved(self.tree.n_read)) from None
 
     def root(self) -> N:
         """Give the node of every row so far. Asking changes nothing."""

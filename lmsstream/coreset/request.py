@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from lmsstream.errors import NotExactError, UsageError, keyword, require_text, unknown
+from lmsstream.errors import NotExactError, UsageError, keyword, listed, require_text, unknown
 from lmsstream.table.columns import Names, as_names, in_full
 from lmsstream.table.expressions.checking import Type
 from lmsstream.table.expressions.formula import Factor, Formula, parse_formula
@@ -23,6 +23,7 @@ class Request(NamedTuple):
     endog: tuple[str, ...] = ()  # features that the instruments stand in for
     instruments: tuple[str, ...] = ()
     classifies: bool = False  # the target is a category
+    beside: tuple[str, ...] = ()  # columns that are no features unless they are named
 
 
 class Naming(NamedTuple):
@@ -33,12 +34,13 @@ class Naming(NamedTuple):
     formula: str | None = None
     endog: Names | None = None
     instruments: Names | None = None
+    clusters: tuple[str, ...] = ()
 
     def check(self) -> None:
         require_text("formula", self.formula)
         if self.formula is not None and (self.target is not None or self.features is not None):
             raise UsageError("Give `formula`, or `target` and `features`, not both.")
-        has_endog, has_instruments = (bool(names_in(own)) for own in self[3:])
+        has_endog, has_instruments = (bool(names_in(own)) for own in self[3:5])
         if self.formula is not None and (has_endog or has_instruments):
             raise UsageError("In a `formula`, write the instruments as in 'y ~ x + [a ~ z1 + z2]'.")
         if has_endog != has_instruments:
@@ -52,21 +54,22 @@ def names_in(given: Names | None) -> tuple[str, ...]:
 def request_for(spec: Spec, naming: Naming) -> Request:
     """What is not given is taken from the formula that the coreset was made with, if it has one."""
     naming.check()
-    target, features, formula, *others = naming
+    target, features, formula, *others = naming[:5]
     vectors = spec.kept_vectors
     if target is not None and vectors.keys() & as_names(target):
         target = in_full(as_names(target), vectors)
     endog, instruments = (in_full(names_in(own), vectors, names_in(target)) for own in others)
     if features is not None:
         features = in_full(as_names(features), vectors, (*names_in(target), *instruments))
-    model = spec.model if formula is None else _among_kept(spec, formula)
+    model = spec.model if formula is None else _among_kept(spec, formula, naming.clusters)
+    plain = {"endog": endog, "instruments": instruments, "beside": naming.clusters}
     if model is None:
-        return Request(() if target is None else target, features, None, endog, instruments)
+        return Request(() if target is None else target, features, **plain)  # type: ignore[arg-type]
     is_same = target is None or not model.targets or set(as_names(target)) == set(model.targets)
     if target is None:
         target = model.targets[0] if len(model.targets) == 1 else model.targets
     if features is not None or not is_same:
-        return Request(target, features, None, endog, instruments)
+        return Request(target, features, **plain)  # type: ignore[arg-type]
     terms, *own = (tuple(map(":".join, terms)) for terms in model.sides)
     if endog:  # the formula then gives only the features
         features = [name for name in (*terms, *own[0]) if name not in instruments]
@@ -84,11 +87,15 @@ def plain_request(spec: Spec, target: Names | None, features: Names | None) -> R
     return request
 
 
-def _among_kept(spec: Spec, text: str) -> Formula:
+def _among_kept(spec: Spec, text: str, clusters: tuple[str, ...]) -> Formula:
     """Give the formula in the names under which the coreset keeps its terms."""
     single = [name for name in spec.columns if name not in spec.expressions.interactions]
-    written = parse_formula(text, single, spec.kept_vectors)
+    written = parse_formula(text, [own for own in single if own not in clusters], spec.kept_vectors)
     advice = f"Compress with {keyword('formula', written.text)}, or fit from the source."
+    absorbed = {frozenset(spec.expressions.factors(name)) for name in spec.absorb}
+    if written.absorbed and absorbed != {frozenset(f.name for f in t) for t in written.absorbed}:
+        held = f"the effects of {listed(spec.absorb)}" if absorbed else "no effects"
+        raise NotExactError(f"The coreset has absorbed {held}, and can take no others. {advice}")
     known = {own for name in spec.columns for own in spec.terms.factors(name)}
     names = {}
     for factor in written.factors:

@@ -11,13 +11,14 @@ from lmsstream.coreset.node import Node
 from lmsstream.coreset.provenance import Run
 from lmsstream.coreset.reducer import Accumulator
 from lmsstream.coreset.value import Coreset
-from lmsstream.errors import DataError, RowError, UsageError
+from lmsstream.errors import DataError, NotExactError, RowError, UsageError
 from lmsstream.forks import Lock
 from lmsstream.table.choosing import choose_columns
 from lmsstream.table.chunks import Chunk, Column, is_real
 from lmsstream.table.date_orders import Evidence, with_date_orders
 from lmsstream.table.frames import ChunkReader, as_column, is_empty, is_sparse
 from lmsstream.table.identity import STREAM_NAME, SourceId
+from lmsstream.table.modelling import asks_for_effects
 from lmsstream.table.options import Options
 from lmsstream.table.prepare import Position
 from lmsstream.table.spec import FOLD_ARGUMENT, WEIGHT_ARGUMENT
@@ -43,6 +44,11 @@ class StreamingCoreset:
             raise UsageError(
                 "Folds in blocks need the row count, which a stream lacks. "
                 "Name them with update(chunk, fold=...), or use compress."
+            )
+        if asks_for_effects(self._options.spec):
+            raise NotExactError(
+                "Effects are found in one pass and taken out in another, but a stream sees each "
+                "row once. Save the rows and use compress; or keep one factor with `by`."
             )
         if self._options.max_rows:
             raise UsageError("A stream takes every row that it is given, so it has no `max_rows`.")

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from lmsstream import markup
 from lmsstream.arrays import Floats, Ints
 from lmsstream.coreset import file
+from lmsstream.coreset.absorbed import Effects
 from lmsstream.coreset.node import Node
 from lmsstream.coreset.own_rows import complete_in, no_rows, own_rows
 from lmsstream.coreset.packing import incomplete_rows, looks_like_coreset, public_arrays
@@ -42,13 +43,16 @@ class Coreset:
     node: Node
     runs: tuple[Run, ...]
     selected: bool = False  # it holds some of the groups that were read
+    absorption: Effects | None = None  # that were taken from its rows
 
     @classmethod
-    def of(cls, node: Node, runs: Iterable[Run], selected: bool = False) -> "Coreset":
+    def of(
+        cls, node: Node, runs: Iterable[Run], selected: bool = False, effects: Effects | None = None
+    ) -> "Coreset":
         if not node.every_key:
             raise no_rows(node)
         check_unique(node.spec.expanded(node.every_level))
-        return cls(node.finished(), tuple(runs), selected)
+        return cls(node.finished(), tuple(runs), selected, effects)
 
     @property
     def parts(self) -> Parts:
@@ -91,7 +95,32 @@ class Coreset:
 
     @property
     def n_dropped(self) -> int:
-        return self.node.dropped.incomplete + self.node.dropped.zero_weight
+        return self.node.dropped.incomplete + self.node.dropped.zero_weight + self.n_singletons
+
+    @property
+    def n_singletons(self) -> int:
+        """The count of the dropped rows that were alone in an absorbed level."""
+        return self.absorption.absorbed.n_singletons if self.absorption else 0
+
+    @property
+    def df_absorbed(self) -> int:
+        """The degrees of freedom that the absorbed effects took, the constant's included."""
+        return self.absorption.absorbed.freedom() if self.absorption else 0
+
+    @property
+    def effects(self) -> dict[str, "pandas.DataFrame"]:
+        """Each absorbed factor's effects: a row for each level, and a column for each column."""
+        import pandas
+
+        found = {}
+        for name, roster in self.absorption.absorbed.rosters.items() if self.absorption else ():
+            assert self.absorption
+            absorbed, (levels, order) = self.absorption.absorbed, roster.listed()
+            places = absorbed.spans[name].start + order
+            index = pandas.Index(levels, name=name)
+            frame = pandas.DataFrame(self.absorption.values[places], index, self.columns)
+            found[name] = frame[absorbed.is_kept[places]]
+        return found
 
     @property
     def n_filtered(self) -> int:
@@ -144,9 +173,9 @@ class Coreset:
         request = Request((), in_full(as_names(columns), self.node.spec.kept_vectors))
         if not request.features:
             raise UsageError("Name at least one column.")
-        return dataclasses.replace(
-            self, node=complete_in(self.node, terms_asked(self.node, request))
-        )
+        node = complete_in(self.node, terms_asked(self.node, request))
+        effects = self.absorption and self.absorption.only(node.columns)
+        return dataclasses.replace(self, node=node, absorption=effects)
 
     def serving(self, request: Request, complete_cases: bool) -> "Coreset":
         """Give the coreset whose `parts` a model is fitted on."""
@@ -202,7 +231,7 @@ class Coreset:
 
     def save(self, path: PathLike) -> None:
         """Write a plain `.npz`, aside and then renamed."""
-        file.write_coreset(path, self.node, self.runs, self.selected)
+        file.write_coreset(path, self.node, self.runs, self.selected, self.absorption)
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -219,13 +248,15 @@ class Coreset:
         return hash((self.columns, self.n_rows))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Coreset, (self.node, self.runs, self.selected)  # without what is cached
+        # It leaves out what is cached.
+        return Coreset, (self.node, self.runs, self.selected, self.absorption)
 
     def __repr__(self) -> str:
         kept = self.node.incomplete
         gaps = f", and {kept.parts.n_rows:,} with gaps" if kept and kept.parts else ""
         columns = listed(self.columns, 8)
-        return f"<Coreset: {len(self):,} rows for {self.n_rows:,}{gaps}; columns {columns}>"
+        less = f", less the effects of {listed(self.node.spec.absorb)}" if self.absorption else ""
+        return f"<Coreset: {len(self):,} rows for {self.n_rows:,}{gaps}; columns {columns}{less}>"
 
 
 def load(path: PathLike) -> Coreset:

@@ -55,7 +55,7 @@ def _asked(spec: Spec, indicators: Indicators, request: Request) -> _Asked:
     require_kept(spec, [name for name in named if name not in indicators])
     require_target(spec, targets, request.classifies)
     if features is None:
-        taken = {_origin(name, indicators) for name in named}
+        taken = {_origin(name, indicators) for name in named} | set(request.beside)
         if set(spec.targets) & {_origin(name, indicators) for name in targets}:
             taken.update(spec.targets)  # one column of Y is no feature for another
         features = tuple(name for name in spec.columns if name not in taken)
@@ -139,6 +139,10 @@ def require_kept(spec: Spec, terms: Sequence[str]) -> None:
             )
             advice += " To use it, name it in `categorical`." if why in LABELLED else ""
             raise UsageError(f"Column {name!r} was left out, as {why}.{advice}")
+        if name in spec.absorb and name not in kept:
+            raise UsageError(
+                f"{name!r} is absorbed, so its effects explain it wholly. Leave it out."
+            )
         if name not in kept:
             raise unknown("column", name, spec.columns)
 

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lmsstream.arrays import Floats, Ints
+from lmsstream.arrays import Floats, Ints, Mask
+from lmsstream.coreset.absorbed import Absorbed
 from lmsstream.errors import RowError
 from lmsstream.kernel.bounds import Bounds
 from lmsstream.kernel.selection import Selection
@@ -86,6 +87,7 @@ class Rows(NamedTuple):
     member: Member
     places: Ints
     table: Floats  # (n, columns)
+    effects: Floats | float = 0.0  # (n, outputs): what their absorbed levels add
 
 
 class Applier:
@@ -95,6 +97,7 @@ class Applier:
         self.members = members
         self._spec = spec
         self._levels = design.used_levels
+        self._absorbed = design.absorbed
         self._watched = spec.watched if spec.filters else spec.without_filter().watched
         self._places = {name: j for j, name in enumerate(spec.expanded(self._levels))}
         self.leaf_rows = max(_LEAF_NUMBERS // (len(self._places) + outputs), 1)
@@ -108,6 +111,12 @@ class Applier:
         unmet = np.zeros(len(batch), bool) if batch.block.unmet is None else batch.block.unmet
         is_unseen = np.zeros(len(batch), bool)
         faults = []
+        effects: Floats | None = None
+        if self._absorbed:
+            is_new, is_unknown, effects = self._effects(batch, self._absorbed)
+            new = np.flatnonzero(is_new & ~unmet)[:1].tolist()
+            faults += [self._absorbed.refusal(batch, row, "the model") for row in new]
+            is_unseen, unmet = is_new | is_unknown, unmet | is_unknown
         for key, rows in parts:
             for column, unseen in self._unseen(batch, key.group, rows):
                 is_unseen[unseen] = True
@@ -124,7 +133,23 @@ class Applier:
                     member,
                     rows,
                     table if len(rows) == len(table) and not key.group else table[rows],
+                    0.0 if effects is None else effects[rows],
                 )
+
+    def _effects(self, batch: Batch, absorbed: Absorbed) -> tuple[Mask, Mask, Floats]:
+        """Say which rows have a new level and which have no known effect, and give the others'.
+
+        A singleton's level has none. Nor is the sum known of levels that no rows connected.
+        """
+        values = self.members.first and self.members.first.surface.effects
+        assert values is not None
+        places = absorbed.places(batch, None)
+        is_new = np.min(places, axis=0) < 0
+        if batch.used is not None:
+            is_new &= np.isin(np.arange(len(batch)), batch.used, kind="table")
+        is_known = np.logical_and.reduce([absorbed.is_kept[own] for own in places])
+        is_known &= sum(absorbed.ties[own] for own in places) == 0
+        return is_new, ~is_known, np.sum([values[own] for own in places], axis=0)
 
     def _unseen(self, batch: Batch, group: str, rows: Ints) -> Iterator[tuple[str, Ints]]:
         """Yield each column of labels, with the rows in which it has one that the model lacks."""

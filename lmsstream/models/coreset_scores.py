@@ -24,6 +24,13 @@ _ADVICE = "Compress the rows with the model's own options, or score their source
 
 def score_coreset(result: Result, coreset: Coreset, complete_cases: bool) -> Score:
     judge = Judge(result)
+    if judge.family:
+        raise NotExactError(f"A {result.model} model's error needs every row. Score their source.")
+    if result.design.absorbed or coreset.absorption:
+        raise NotExactError(
+            "With absorbed effects, in the model or the coreset, a row's error needs its levels, "
+            "which a coreset does not keep. Score the source."
+        )
     wanted = judge.design.spec(result.by)
     kept = _kept_terms(wanted, judge.design, coreset.node.spec)
     _require_same_gaps(wanted, coreset.node)

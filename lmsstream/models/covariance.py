@@ -8,6 +8,7 @@ clusters. Under equal variances SᵀS is σ² times the identity.
 """
 
 import math
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -26,21 +27,27 @@ class Scores(NamedTuple):
     freedom: int
     rows: Floats  # S, of shape (any, 1 + rank), with its correction for small samples
     blind: Floats  # (any, 1 + rank): directions along which S is zero whatever the data
+    less: Floats | None = None  # two cluster columns may take the outer products of these from SᵀS
+    clusters: Mapping[str, int] | None = None  # the count in each of those columns
 
 
 class Sandwich:
-    def __init__(self, fit: Projection, precision: float) -> None:
-        """`precision` is that of the table's values, by which a new row may miss a dependency."""
+    def __init__(self, fit: Projection, precision: float, has_known_variance: bool = False) -> None:
+        """`precision` is that of the table's values, by which a new row may miss a dependency.
+
+        Where the variance is not estimated, tests are on the normal distribution.
+        """
         problem, solver = fit.problem, fit.solver
         mean, weight = problem.total.mean[: len(problem.terms)], problem.total.weight
-        self._freedom = fit.freedom
+        self._freedom, self._has_known_variance = fit.freedom, has_known_variance
         self.loadings = np.zeros((1 + solver.rank, 1 + len(mean)))  # L
         self.loadings[0, 0] = weight**-0.5
         self.loadings[1:, 0] = -mean @ solver.whitener
         self.loadings[1:, 1:] = solver.whitener.T
         is_tied = solver.null.size and solver.involves_constant(mean, weight).any()
         has_intercept = problem.has_one_intercept and not is_tied
-        self._is_determined = np.append(has_intercept, solver.determined) & (fit.freedom > 0)
+        self._is_determined = np.append(has_intercept, solver.determined)
+        self._is_determined &= fit.freedom > 0 or has_known_variance
         self._norms = self._errors(self.loadings)
         self._root = _about_origin(fit, self.loadings, precision)
 
@@ -48,15 +55,39 @@ class Sandwich:
         return np.where(self._is_determined, column_norms(root), np.nan)
 
     def classical(self, sigma: float) -> Covariance:
-        return Covariance("classical", self._freedom, sigma * self._norms, self._root, float(sigma))
+        freedom = None if self._has_known_variance else self._freedom
+        return Covariance("classical", freedom, sigma * self._norms, self._root, float(sigma))
 
     def of_scores(self, scores: Scores) -> Covariance:
         upper = triangle(scores.rows)
         errors = self._errors(upper @ self.loadings)
         is_blind = column_norms(scores.blind @ self.loadings) > 1e-6 * column_norms(self.loadings)
         errors[is_blind | (scores.freedom <= 0)] = np.nan
-        root = Root(upper @ self._root.rows, self._root.origin, self._root.undetermined)
-        return Covariance(scores.kind, scores.freedom, errors, root)
+        less = None
+        if scores.less is not None:
+            errors = net_norms(errors, scores.less @ self.loadings)
+            less = scores.less @ self._root.rows
+        root = Root(upper @ self._root.rows, self._root.origin, self._root.undetermined, less=less)
+        freedom = None if self._has_known_variance else scores.freedom
+        return Covariance(scores.kind, freedom, errors, root, clusters=scores.clusters)
+
+
+def net_norms(norms: Floats, less: Floats) -> Floats:
+    """Take the squares of each column of `less` from its norm's. It is NaN if that is negative."""
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return norms * np.sqrt(1 - (column_norms(less) / norms) ** 2)
+
+
+def whitener_of(rows: Floats, less: Floats | None) -> Floats | None:
+    """Give W, such that WWᵀ is the inverse of rowsᵀrows - lessᵀless, if that is a covariance."""
+    solver = Solver.of(rows)
+    if solver.rank < rows.shape[1]:
+        return None
+    if less is None:
+        return solver.whitener
+    taken = less @ solver.whitener
+    values, vectors = np.linalg.eigh(np.eye(solver.rank) - taken.T @ taken)
+    return solver.whitener @ vectors / np.sqrt(values) if values[0] > 1e-9 else None
 
 
 def _about_origin(fit: Projection, loadings: Floats, precision: float) -> Root:
@@ -90,10 +121,9 @@ def wald_f(effects: Floats, scores: Scores, tested: Floats) -> float:
     is_blind = np.abs(scores.blind[:, 1:] @ tested).max(initial=0.0) > 1e-6
     if is_blind or not (np.isfinite(scores.rows).all() and scores.freedom > 0 and count):
         return math.nan
-    spread = Solver.of(scores.rows[:, 1:] @ tested)
-    return (
-        norm(effects @ tested @ spread.whitener) ** 2 / count if spread.rank == count else math.nan
-    )
+    less = None if scores.less is None else scores.less[:, 1:] @ tested
+    whitener = whitener_of(scores.rows[:, 1:] @ tested, less)
+    return math.nan if whitener is None else norm(effects @ tested @ whitener) ** 2 / count
 
 
 def chi_squared(statistic: float, freedom: int) -> dict[str, float]:

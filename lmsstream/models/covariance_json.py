@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from lmsstream.errors import require
-from lmsstream.models.results import Ols, Root
+from lmsstream.models.results import Estimated, Root
 from lmsstream.plain import to_plain
 
 
-def to_json(result: Ols, with_matrix: bool, shared: Root | None) -> dict[str, Any]:
+def to_json(result: Estimated, with_matrix: bool, shared: Root | None) -> dict[str, Any]:
     """`shared` is an earlier target's root, which is not written again."""
     covariance, root = result.covariance, result.covariance.root
     if root is None:
@@ -24,6 +24,8 @@ def to_json(result: Ols, with_matrix: bool, shared: Root | None) -> dict[str, An
             "origin": root.origin,
             "undetermined": root.undetermined,
         }
+        if root.less is not None:
+            stored["less"] = root.less
         if root.group_offsets is not None and root.group_weights is not None:
             stored["group_offsets"] = dict(zip(result.groups, root.group_offsets, strict=True))
             stored["group_weights"] = dict(zip(result.groups, root.group_weights, strict=True))
@@ -49,7 +51,8 @@ def from_json(
     origin = np.array(stored["origin"], float).reshape(k)
     null = np.array(stored["undetermined"], float).reshape(len(stored["undetermined"]), k + 1)
     if "group_offsets" not in stored:
-        return Root(rows, origin, null), scale
+        less = np.array(stored["less"], float).reshape(-1, k + 1) if "less" in stored else None
+        return Root(rows, origin, null, less=less), scale
     offsets, weights = (
         np.array([stored[key][group] for group in groups], float)
         for key in ("group_offsets", "group_weights")

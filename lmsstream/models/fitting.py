@@ -1,64 +1,91 @@
 """A coreset to a result: one model, or one for each group and target."""
 
+import functools
 import math
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 from lmsstream.coreset.request import Request, references_in
 from lmsstream.coreset.value import Coreset
 from lmsstream.coreset.variables import Contrasts, Variables, choose_variables
-from lmsstream.errors import DataError, NumericalError, UsageError
-from lmsstream.models.ols import fit_ols
+from lmsstream.errors import DataError, UsageError
+from lmsstream.models.attempts import Attempts
+from lmsstream.models.least_squares import Projection
+from lmsstream.models.ols import fit_ols, projection_of
 from lmsstream.models.pca import fit_pca
 from lmsstream.models.problem import Problem
 from lmsstream.models.results import ByGroup, ByTarget, Design, Regression, Result, Unfitted
-from lmsstream.models.settings import NO_TARGET, Settings
+from lmsstream.models.settings import GLMS, NO_TARGET, Settings
 from lmsstream.models.wald import with_tests
 from lmsstream.table.columns import check_unique, element_names
 from lmsstream.table.spec import WEIGHT_ARGUMENT
 
+if TYPE_CHECKING:
+    from lmsstream.models.rereading.table import Table
+
 
 def fit_coreset(
-    coreset: Coreset, request: Request, reference: Any, accepts_loss: bool, settings: Settings
+    coreset: Coreset,
+    request: Request,
+    reference: Any,
+    accepts_loss: bool,
+    settings: Settings,
+    table: "Table | None" = None,
 ) -> Result:
+    """The `table` is read again only if the model needs its rows."""
     formula = request.formula
     if formula and not formula.intercept and settings.model != "pca":
         settings = replace(settings, intercept=False)
+    if coreset.absorption:  # whose effects hold the constant in any case
+        settings = replace(settings, intercept=True)
     if request.instruments:
         settings.require_fit_for_instruments()
     if not len(request.target) and settings.model != "pca":
         raise UsageError(NO_TARGET)
+    settings.require_one_target(request.target)
     request = request._replace(classifies=settings.classifies)
     coreset = coreset.serving(request, accepts_loss)
-    settings.require_served_by(coreset)
+    settings.require_served_by(coreset, table is not None)
+    if not settings.why_rows_are_needed(coreset.degree, coreset.node.weighted):
+        table = None
     variables = choose_variables(coreset.node, request)
     references = references_in(reference, variables.every_level)
     contrasts = None
     if variables.every_level and (settings.intercept or formula) and settings.model != "pca":
         contrasts = Contrasts(settings.intercept, references)
         variables = choose_variables(coreset.node, request, contrasts)
-    if not variables.features and (settings.model != "ols" or not settings.intercept):
+    if not variables.features and (settings.model not in ("ols", *GLMS) or not settings.intercept):
         raise UsageError("There is no feature to fit.")
     design = _design(coreset, variables, settings, (formula.text or None) if formula else None)
-    folds = coreset.node.fold_labels
     filtered = coreset.n_filtered if design.expressions.where else None
     counts: dict[str, Any] = {"n_dropped": coreset.n_dropped, "n_filtered": filtered}
-    heading = _heading(coreset, variables, settings, design)
-    if settings.is_joint or not coreset.groups:
-        whole = _fit_one(heading, coreset, variables, settings, folds)
-        return replace(with_tests(whole, settings.tests), **counts)
-    groups: dict[str, Result] = {}
-    for group, own in coreset.by_group().items():
+    is_grouped = bool(coreset.groups) and not settings.is_joint
+    coresets = coreset.by_group() if is_grouped else {"": coreset}
+    headings: dict[str, Result] = {}
+
+    def problem_of(group: str, own: Coreset) -> Problem:
         chosen = variables
-        try:
-            if variables.every_level or settings.classifies:  # each group has its own
-                chosen = choose_variables(own.node, request, contrasts)
-            own_heading = _heading(own, chosen, settings, design)
-            groups[group] = _fit_group(own_heading, own, chosen, settings, folds)
-        except (DataError, NumericalError) as error:  # it is flagged, and the others go on
-            own_heading = _heading(own, chosen, settings, design)
-            groups[group] = Unfitted(**vars(own_heading), problem=str(error))
+        headings[group] = _heading(own, chosen, settings, design)
+        if group and (variables.every_level or settings.classifies):  # each group has its own
+            chosen = choose_variables(own.node, request, contrasts)
+            headings[group] = _heading(own, chosen, settings, design)
+        if group:
+            _require_enough_rows(own, chosen, settings)
+        problem = Problem.of(own, chosen, settings)
+        check_unique(problem.terms)
+        return problem
+
+    attempts = Attempts()
+    problems = attempts.each(coresets, problem_of)
+    fitted = _Fitter(settings, coreset, coresets, headings, attempts).fitted(problems, table)
+    if not is_grouped:
+        return replace(with_tests(fitted[""], settings.tests), **counts)
+    groups = {
+        group: fitted.get(group) or Unfitted(**vars(own), problem=attempts.failures[group])
+        for group, own in headings.items()
+    }
+    heading = _heading(coreset, variables, settings, design)
     whole = replace(ByGroup(**vars(heading)), members=groups, by=coreset.node.spec.by, **counts)
     return with_tests(whole, settings.tests)
 
@@ -68,7 +95,7 @@ def _design(
 ) -> Design:
     """Give how rows are read. Each result adds its own features and levels."""
     spec = coreset.node.spec
-    expressions = spec.expressions.only_for({*variables.terms, *spec.roles.values()})
+    expressions = spec.expressions.only_for({*variables.terms, *spec.roles.values(), *spec.absorb})
     version = replace(spec, expressions=expressions, model=None, freq_weights=None).format_version
     lists = (name for name, own in spec.vectors.items() if own == element_names(name, len(own)))
     lengths = {name: len(spec.vectors[name]) for name in lists}
@@ -90,6 +117,7 @@ def _design(
         freq_weights=spec.freq_weights,
         outcomes=outcomes,
         is_signed=settings.classifies,
+        absorbed=coreset.absorption.absorbed if coreset.absorption else None,
     )
 
 
@@ -109,43 +137,74 @@ def _heading(coreset: Coreset, variables: Variables, settings: Settings, design:
     )
 
 
-def _fit_group(
-    heading: Result,
-    coreset: Coreset,
-    variables: Variables,
-    settings: Settings,
-    folds: Sequence[str],
-) -> Result:
+def _require_enough_rows(coreset: Coreset, variables: Variables, settings: Settings) -> None:
     terms = math.comb(len(variables.features) + settings.poly, settings.poly)  # with an intercept
     terms = terms if settings.intercept else terms - 1
-    if coreset.n_rows <= (terms if settings.model == "ols" else 1):
+    if coreset.n_rows <= (terms if settings.model in ("ols", *GLMS) else 1):
         raise DataError(f"There are too few rows: {coreset.n_rows} for {terms} coefficients.")
-    return _fit_one(heading, coreset, variables, settings, folds)
 
 
-def _fit_one(
-    heading: Result,
-    coreset: Coreset,
-    variables: Variables,
-    settings: Settings,
-    folds: Sequence[str],
-) -> Result:
-    problem = Problem.of(coreset, variables, settings)
-    check_unique(problem.terms)
-    if settings.model == "pca":
-        return fit_pca(heading, problem, settings)
-    lines: Sequence[Regression]
-    if settings.model == "ols":
-        lines = fit_ols(heading, problem, settings, coreset, variables.places)
-    else:
+@dataclass(frozen=True)
+class _Fitter:
+    """It takes each problem to its solver. They are by group, or else there is one under ""."""
+
+    settings: Settings
+    whole: Coreset
+    coresets: Mapping[str, Coreset]
+    headings: Mapping[str, Result]
+    attempts: Attempts
+
+    @functools.cached_property
+    def folds(self) -> tuple[str, ...]:
+        return self.whole.node.fold_labels
+
+    def fitted(
+        self, problems: Mapping[str, Problem], table: "Table | None"
+    ) -> Mapping[str, Result]:
+        if self.settings.is_glm and table:
+            from lmsstream.models.glm.fitting import fit_glms
+
+            return fit_glms(
+                self.headings, problems, self.settings, self.whole, table, self.attempts
+            )
+        if self.settings.model == "ols":
+            return self._least_squares(problems, table)
+        return self.attempts.each(problems, self._other)
+
+    def _least_squares(
+        self, problems: Mapping[str, Problem], table: "Table | None"
+    ) -> Mapping[str, Result]:
+        settings, attempts = self.settings, self.attempts
+        fits = attempts.each(problems, lambda _, problem: projection_of(problem))
+        read = {}
+        if table:
+            from lmsstream.models.rereading.errors import read_linear_errors
+
+            read = read_linear_errors(table, self.whole, fits, attempts)
+            fits = {group: fits[group] for group in read}
+
+        def result(group: str, fit: Projection) -> Result:
+            heading = self.headings[group]
+            return _of_lines(
+                heading, fit_ols(heading, fit, settings, self.coresets[group], read.get(group))
+            )
+
+        return attempts.each(fits, result)
+
+    def _other(self, group: str, problem: Problem) -> Result:
+        settings, heading, folds = self.settings, self.headings[group], self.folds
+        if settings.model == "pca":
+            return fit_pca(heading, problem, settings)
         from lmsstream.models.penalised import fit_classifier, fit_penalised
 
         if len(settings.alphas) != 1:
-            coreset.node.require_folds(folds)
+            self.coresets[group].node.require_folds(folds)
         if settings.classifies:
             return fit_classifier(heading, problem, settings, folds)
-        lines = fit_penalised(heading, problem, settings, folds)
+        return _of_lines(heading, fit_penalised(heading, problem, settings, folds))
+
+
+def _of_lines(heading: Result, lines: Sequence[Regression]) -> Result:
     if len(lines) == 1:
         return lines[0]
-    members = dict(zip(problem.targets, lines, strict=True))
-    return replace(ByTarget(**vars(heading)), members=members)
+    return replace(ByTarget(**vars(heading)), members={str(own.target): own for own in lines})

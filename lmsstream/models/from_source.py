@@ -1,40 +1,122 @@
-"""The pass that a model makes for itself, when it is given a source and not a coreset."""
+"""The passes that a model makes for itself, when it is given a source and not a coreset."""
 
 import dataclasses
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from lmsstream.coreset.request import Naming, names_in, request_for, split_reference
-from lmsstream.coreset.value import Coreset
+from lmsstream.coreset.absorbed import Effects
+from lmsstream.coreset.compressor import Compressor
+from lmsstream.coreset.node import Node
+from lmsstream.coreset.request import Naming, Request, names_in, request_for, split_reference
+from lmsstream.coreset.together import Together
 from lmsstream.coreset.variables import require_kept, require_target
 from lmsstream.errors import UsageError
+from lmsstream.files import PathLike
 from lmsstream.kernel.sizes import MAX_BOOSTED_WIDTH
+from lmsstream.models.fitting import fit_coreset
+from lmsstream.models.glm.families import FAMILIES
+from lmsstream.models.glm.sample import SAMPLE_BYTES, Sample, Sampler
 from lmsstream.models.hypotheses import require_readable
+from lmsstream.models.rereading.table import Table
+from lmsstream.models.results import Result
 from lmsstream.models.settings import NO_TARGET, Settings
-from lmsstream.pipeline.compression import compress_in_memory
+from lmsstream.pipeline.absorption import absorb
+from lmsstream.pipeline.checkpoint import keeper_for
+from lmsstream.pipeline.compression import coreset_of
+from lmsstream.pipeline.inputs import Inputs
+from lmsstream.pipeline.memory import Workload
+from lmsstream.pipeline.output import Output
+from lmsstream.pipeline.passes import Passes, open_passes
+from lmsstream.pipeline.replaying import Replay
+from lmsstream.pipeline.scheduler import open_executor
+from lmsstream.sources.listing import locations_of
 from lmsstream.table.columns import Kind, Names, as_names, in_full
 from lmsstream.table.expressions.formula import parse_formula
+from lmsstream.table.modelling import asks_for_effects
 from lmsstream.table.options import RUNNING, Options
 from lmsstream.table.spec import Spec
 from lmsstream.table.tokens import as_tokens
 
+_EVERY = "checkpoint_every"
 
-def coreset_for(
-    source: Any, naming: Naming, reference: Any, settings: Settings, given: Mapping[str, Any]
-) -> Coreset:
+
+def fit_source(
+    source: Any,
+    naming: Naming,
+    reference: Any,
+    settings: Settings,
+    given: Mapping[str, Any],
+    out: PathLike | None,
+) -> Result:
     """Only the model's columns are read, so a gap in any other costs no row.
 
     Whatever can be refused is refused before the rows are read.
     """
     naming.check()
-    running = {name: value for name, value in given.items() if name in RUNNING}
-    keywords = {name: value for name, value in given.items() if name not in RUNNING}
-    keywords = {"degree": 4 if settings.robust or settings.poly == 2 else 2} | keywords
+    keywords = {name: own for name, own in given.items() if name not in (*RUNNING, _EVERY)}
+    keywords = {"degree": 4 if settings.poly == 2 else 2} | keywords
     options = Options.of(keywords | {"formula": naming.formula})
-    asked = options.spec
-    is_weighted = asked.weights != asked.freq_weights
-    settings.require_possible(asked.degree, is_weighted, asked.by is not None)
+    settings = settings.with_groups(options.spec.by)
+    spec, narrowed = _asked(options.spec, naming, reference, settings)
+    options = dataclasses.replace(options, spec=spec)
+    allow_repeats = given.get("allow_repeats", False)
+    with open_executor(*map(given.get, ("workers", "memory", "scheduler"))) as executor:
+        inputs = Inputs.open(locations_of(source, allow_repeats) or source, options)
+        spec = narrowed(_as_the_sources_allow(inputs, settings, "degree" in given))
+        inputs = dataclasses.replace(inputs, spec=spec)
+        naming = naming._replace(formula=None)  # the specification has it, with its point spelt out
+        request = request_for(spec, naming)
+        purpose = request, reference, settings.for_passes
+        keeper = keeper_for(out, given.get(_EVERY), [inputs], purpose)
+        with open_passes(executor, given.get("progress"), keeper) as passes:
+            node, effects, sample = _first_passes(inputs, passes, settings, request)
+            coreset = coreset_of(node, inputs, options, effects)
+            coreset = Output(None, None, allow_repeats).publish(coreset)
+            table = Table(coreset, [Replay(inputs)], passes, is_own=True)
+            table.sample = sample
+            return fit_coreset(coreset, request, reference, False, settings, table)
+
+
+def _first_passes(
+    inputs: Inputs, passes: Passes, settings: Settings, request: Request
+) -> tuple[Node, Effects | None, Sample | None]:
+    spec = inputs.spec
+    if spec.absorb:
+        return *absorb(inputs, passes), None
+    work = Workload.of(inputs, inputs.leaves)
+    if not (settings.is_glm and Sampler.suits(spec, target := as_names(request.target)[0])):
+        return (
+            passes.run(inputs, Compressor(spec, inputs.leaves, passes.limit_to(work))),
+            None,
+            None,
+        )
+    room = passes.limit_to(dataclasses.replace(work, held=SAMPLE_BYTES, copied=32))
+    sampler = Sampler(spec, target, FAMILIES[settings.model], inputs.estimated_rows())
+    both = passes.run(inputs, Together(Compressor(spec, inputs.leaves, room), sampler))
+    return both.first, None, both.second
+
+
+def _as_the_sources_allow(inputs: Inputs, settings: Settings, has_degree: bool) -> Spec:
+    """Robust errors from a pipe need fourth moments, as it cannot be read again."""
+    spec = inputs.spec
+    is_weighted = spec.weights != spec.freq_weights
+    why = settings.why_rows_are_needed(spec.degree, is_weighted)
+    if not why or all(source.repeatable for source in inputs.sources):
+        return spec
+    if has_degree or spec.method == "sketch" or settings.why_rows_are_needed(4, is_weighted):
+        why = settings.why_rows_are_needed(4, is_weighted) or why
+        inputs.require_repeatable(f"{why} That takes another pass")
+    spec = dataclasses.replace(spec, degree=4)
+    spec.check_levels({})
+    return spec
+
+
+def _asked(
+    asked: Spec, naming: Naming, reference: Any, settings: Settings
+) -> tuple[Spec, Callable[[Spec], Spec]]:
+    """Give what to open the sources with, and what has the last word once that is settled."""
+    settings.require_possible(asked.degree, asked.by is not None, asks_for_effects(asked))
 
     def terms_of(*lists: Names | None) -> tuple[str, ...]:
         """One indicator is read as its whole category."""
@@ -43,19 +125,21 @@ def coreset_for(
         return tuple(dict.fromkeys(found))
 
     named = terms_of(naming.target, naming.features, naming.endog, naming.instruments)
+    columns = tuple(own for own in asked.columns if own in named or own not in settings.cluster_by)
     asked = dataclasses.replace(
         asked,
-        columns=named if not asked.columns and naming.features is not None else asked.columns,
+        columns=named if not asked.columns and naming.features is not None else columns,
+        cluster_by=settings.cluster_by,
         categorical=tuple(dict.fromkeys((*asked.categorical, *_labels(naming, settings)))),
         targets=terms_of(naming.target),
         missing="error" if asked.missing == "error" else "drop",  # no other model will be fitted
     )
-    options = dataclasses.replace(options, spec=asked)
 
     def narrowed(spec: Spec) -> Spec:
         request = request_for(spec, naming._replace(formula=None))
         if not len(request.target) and settings.model != "pca":
             raise UsageError(NO_TARGET)
+        settings.require_one_target(request.target)
         if request.instruments:
             settings.require_fit_for_instruments()
         require_kept(spec, in_full(named, spec.kept_vectors))
@@ -80,7 +164,7 @@ def coreset_for(
         is_free = spec.method == "auto" and spec.degree == 2
         return dataclasses.replace(spec, method="sketch") if is_wide and is_free else spec
 
-    return compress_in_memory(source, options, narrowed, **running)
+    return asked, narrowed
 
 
 def _labels(naming: Naming, settings: Settings) -> tuple[str, ...]:

@@ -5,6 +5,7 @@ target is fitted on that projection. Its residuals are those of X itself. With t
 its design, every covariance is the same sandwich as in OLS.
 """
 
+import functools
 import math
 from collections.abc import Callable
 
@@ -61,6 +62,10 @@ class TwoStage(Projection):
             f"to {listed(self.endogenous)}, or to a combination of them."
         )
 
+    @functools.cached_property
+    def first(self) -> "_FirstStage":
+        return _FirstStage(self)
+
     def misses(self) -> Floats:
         return self.problem.Y - self.problem.X @ self.slopes
 
@@ -93,7 +98,7 @@ class _FirstStage(Projection):
 
 def stages_of(fit: TwoStage, scores_of: ScoresOf) -> list[Stages]:
     """Give each target's. The first stage is tested under the model's own kind of errors."""
-    first = _FirstStage(fit)
+    first = fit.first
     scores = scores_of(first)
     count = fit.excluded.shape[1]
     tests = {}

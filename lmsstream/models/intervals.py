@@ -9,7 +9,9 @@ from lmsstream.arrays import Floats
 from lmsstream.errors import NotExactError, UsageError
 from lmsstream.kernel.factor import column_norms
 from lmsstream.models.applying import Member
+from lmsstream.models.covariance import net_norms
 from lmsstream.models.results import Ols, Result, Root, Unfitted
+from lmsstream.models.settings import GLMS
 from lmsstream.models.wald import root_of
 from lmsstream.table.spec import WEIGHT_ARGUMENT
 
@@ -21,6 +23,15 @@ def require_intervals(result: Result, level: object) -> None:
         raise NotExactError(
             "With instruments a row's error is correlated with its features, so no interval about "
             "the fit would have its level. To predict, fit OLS."
+        )
+    if result.model in GLMS:
+        raise NotExactError(
+            f"A {result.model} model predicts a mean, and a new row is a whole outcome that no "
+            "interval about it would hold at that level."
+        )
+    if result.design.absorbed:
+        raise NotExactError(
+            "An interval needs the errors of the row's absorbed effects, which are not computed."
         )
     if result.design.weights == WEIGHT_ARGUMENT:
         raise NotExactError(
@@ -67,4 +78,6 @@ def _spreads(root: Root, terms: Floats) -> Floats:
     with np.errstate(over="ignore", invalid="ignore"):
         misses = terms @ root.undetermined[:, 1:].T + root.undetermined[:, 0]
     spreads = column_norms(root.rows[:, 1:] @ terms.T + root.rows[:, :1])
+    if root.less is not None:
+        spreads = net_norms(spreads, root.less[:, 1:] @ terms.T + root.less[:, :1])
     return np.where((np.abs(misses) <= 1).all(axis=1), spreads, np.nan)

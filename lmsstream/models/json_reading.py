@@ -10,10 +10,10 @@ import numpy as np
 
 from lmsstream.arrays import Floats
 from lmsstream.errors import require
-from lmsstream.models import covariance_json, results
-from lmsstream.models.json_form import OLS_FIGURES
-from lmsstream.models.results import Design, Ols, Pca, Penalised, Regression, Result, Root
-from lmsstream.models.settings import CRITERIA, TITLES
+from lmsstream.models import covariance_json, effects_json, results
+from lmsstream.models.json_form import FIGURES
+from lmsstream.models.results import Design, Glm, Ols, Pca, Penalised, Regression, Result, Root
+from lmsstream.models.settings import CRITERIA, GLMS, TITLES
 from lmsstream.table.columns import texts
 from lmsstream.table.expressions.plan import Expressions
 from lmsstream.table.limits import MAX_COLUMNS
@@ -41,7 +41,9 @@ def from_json(stored: Json, outer: Result | None = None, shared: Root | None = N
     common = vars(heading)
     if "groups" in stored:
         groups = {name: from_json(own, heading) for name, own in stored["groups"].items()}
-        require(groups and heading.by and not outer, "it has no groups")
+        require(
+            groups and heading.by and not (outer or heading.design.absorbed), "it has no groups"
+        )
         return dataclasses.replace(results.ByGroup(**common), members=groups)
     if "problem" in stored:
         return results.Unfitted(**common, problem=str(stored["problem"]))
@@ -61,7 +63,10 @@ def from_json(stored: Json, outer: Result | None = None, shared: Root | None = N
     require(isinstance(target, str), "it names no target")
     line = common | _line(stored, heading)
     if heading.model in ("ols", "iv"):
-        return _ols(stored, line, shared)
+        return _ols(stored, _estimated(stored, line, shared, Ols))
+    if heading.model in GLMS:
+        own = _estimated(stored, line, shared, Glm)
+        return Glm(**own, n_iterations=operator.index(stored["n_iterations"]))
     penalised = Penalised(**line, **_penalty(stored))
     require(not penalised.path or penalised.path.coefficients is not None, "its path is not whole")
     return penalised
@@ -112,6 +117,7 @@ def _design(stored: Json, outer: Result | None) -> Design:
         freq_weights=_text(stored.get("freq_weights")),
         outcomes={name: texts(own) for name, own in stored.get("outcomes", {}).items()},
         is_signed=bool(stored.get("is_signed")) or stored["model"] == "classifier",
+        absorbed=effects_json.absorbed_from(stored, expressions),
     )
     scored = design.with_targets(list(design.outcomes))
     columns = scored.spec(None).terms.indicators(scored.used_levels) if design.outcomes else {}
@@ -157,7 +163,10 @@ def _line(stored: Json, heading: Result) -> dict[str, Any]:
     terms = _terms(stored["coefficients"], heading.design)
     intercepts = stored["fixed_effects"] if heading.by else {"": stored["intercept"]}
     values = stored["value_at_origin"] if heading.by else {"": stored["value_at_origin"]}
-    groups = tuple(intercepts)
+    groups, design = tuple(intercepts), heading.design
+    effects = None
+    if design.absorbed:
+        effects = effects_json.effects_from(stored, design.absorbed, design.expressions)
     return {
         "terms": terms,
         "slopes": _array([stored["coefficients"][name] for name in terms], len(terms)),
@@ -168,41 +177,46 @@ def _line(stored: Json, heading: Result) -> dict[str, Any]:
         "values_at_origin": _array([values[group] for group in groups], len(groups)),
         "r2": _figure(stored["r2"]),
         "r2_within": _figure(stored.get("r2_within")),
+        "effects": effects,
+        "explained": texts(stored.get("explained", [])),
     }
 
 
-def _ols(stored: Json, line: dict[str, Any], shared: Root | None) -> Ols:
+def _estimated(
+    stored: Json, line: dict[str, Any], shared: Root | None, kind: type[Ols | Glm]
+) -> dict[str, Any]:
     *columns, ends = (
         [stored[f"intercept_{key}"], *(stored[f"{key}s"][name] for name in line["terms"])]
         for key in _INFERENCE
     )
     errors, t_values, p_values = (_array(own, len(own), finite=False) for own in columns)
     intervals = _array([own or [None, None] for own in ends], len(ends), 2, finite=False)
+    freedom = None if kind is Glm else operator.index(stored["df_tests"])
+    root = covariance_json.from_json(stored, line["terms"], line["groups"], shared)
+    named = texts(stored.get("cluster_by", []))
+    clusters = {name: operator.index(stored["n_clusters"][name]) for name in named} or None
+    return {
+        **line,
+        **{name: _figure(stored.get(name)) for name in FIGURES[kind]},
+        "covariance": results.Covariance(str(stored["errors"]), freedom, errors, *root, clusters),
+        "rank": operator.index(stored["rank"]),
+        "df_residual": operator.index(stored["df_residual"]),
+        "dependencies": tuple(
+            results.Dependency(texts(own["columns"]), own["intercept"])
+            for own in stored["dependencies"]
+        ),
+        "tests": tuple(map(_test, stored.get("tests", ()))),
+        "stored_inference": results.Inference(t_values, p_values, intervals),
+    }
+
+
+def _ols(stored: Json, estimated: dict[str, Any]) -> Ols:
     tests = {key: _figures(stored[key], *_TESTED) for key in _RESIDUAL_TESTS if key in stored}
     vif = None
     if "vif" in stored:
-        vif = np.array([float(stored["vif"][name] or math.inf) for name in line["terms"]])
-    found = stored["dependencies"]
-    line.update({name: _figure(stored.get(name)) for name in OLS_FIGURES})
-    return Ols(
-        **line,
-        covariance=results.Covariance(
-            str(stored["errors"]),
-            operator.index(stored["df_tests"]),
-            errors,
-            *covariance_json.from_json(stored, line["terms"], line["groups"], shared),
-        ),
-        rank=operator.index(stored["rank"]),
-        df_residual=operator.index(stored["df_residual"]),
-        dependencies=tuple(
-            results.Dependency(texts(own["columns"]), own["intercept"]) for own in found
-        ),
-        residual_tests=tests,
-        vif=vif,
-        tests=tuple(map(_test, stored.get("tests", ()))),
-        stages=_stages(stored) if stored["model"] == "iv" else None,
-        stored_inference=results.Inference(t_values, p_values, intervals),
-    )
+        vif = np.array([float(stored["vif"][name] or math.inf) for name in estimated["terms"]])
+    stages = _stages(stored) if stored["model"] == "iv" else None
+    return Ols(**estimated, residual_tests=tests, vif=vif, stages=stages)
 
 
 def _figures(stored: Json | None, *needed: str) -> results.Figures | None:
@@ -216,7 +230,7 @@ def _figures(stored: Json | None, *needed: str) -> results.Figures | None:
 def _test(stored: Json) -> results.WaldTest:
     figures = (_figure(stored[key]) for key in ("statistic", "p_value", "estimate", "std_error"))
     statistic, p_value, *single = figures
-    freedom = (operator.index(stored[key]) for key in ("df", "df_denominator"))
+    freedom = operator.index(stored["df"]), _count(stored["df_denominator"])
     values: Any = statistic, p_value, *freedom, *single, _text(stored["problem"])
     return results.WaldTest(str(stored["hypothesis"]), *values)
 

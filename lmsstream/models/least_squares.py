@@ -8,6 +8,7 @@ import numpy as np
 from lmsstream.arrays import Floats, Mask
 from lmsstream.kernel.factor import DEPENDENT, column_norms
 from lmsstream.models.problem import Problem
+from lmsstream.models.results import Dependency
 
 _EPS = float(np.finfo(float).eps)
 
@@ -48,7 +49,10 @@ class Solver:
         return np.asarray(~self.null.any(axis=1))
 
     def solve(self, targets: Floats) -> Floats:
-        slopes = self.whitener @ (self.left.T @ targets)
+        return self.least_norm(self.whitener @ (self.left.T @ targets))
+
+    def least_norm(self, slopes: Floats) -> Floats:
+        """Give the shortest slopes with the same fit."""
         if not self.null.size:
             return slopes
         # Normal equations keep unrelated dependencies apart, whose scales may differ vastly.
@@ -90,6 +94,18 @@ class Projection:
     def in_basis(self, deviations: Floats, constant: float) -> Floats:
         """Give those rows (n, 1 + rank) where the design is orthonormal, the `constant` first."""
         return np.column_stack([np.full(len(deviations), constant), self.whitened(deviations)])
+
+
+def dependencies_of(fit: Projection) -> tuple[Dependency, ...]:
+    problem, solver = fit.problem, fit.solver
+    if not solver.null.size:
+        return ()
+    means = (factor.mean[: len(problem.terms)] for factor in problem.by_intercept.values())
+    tied = np.any([solver.involves_constant(mean, problem.total.weight) for mean in means], axis=0)
+    if problem.effects:  # which stand for the intercept, and may take part in any of them
+        tied[:] = True
+    names = (tuple(problem.terms[j] for j in np.flatnonzero(vector)) for vector in solver.null.T)
+    return tuple(map(Dependency, names, (tied & problem.intercept).tolist()))
 
 
 def _dependencies(basis: Floats, scales: Floats, noise: float) -> Floats:

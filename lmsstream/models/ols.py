@@ -5,6 +5,7 @@ With instruments it is two-stage least squares, which differs only in its `Proje
 
 import math
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import special
@@ -14,27 +15,43 @@ from lmsstream.coreset.value import Coreset
 from lmsstream.kernel.factor import column_norms
 from lmsstream.models.covariance import Clusters, Sandwich, Scores, wald_f
 from lmsstream.models.instruments import TwoStage, stages_of
-from lmsstream.models.least_squares import Projection
+from lmsstream.models.least_squares import Projection, dependencies_of
 from lmsstream.models.lines import lines_of
 from lmsstream.models.problem import Problem
-from lmsstream.models.residuals import Residuals
-from lmsstream.models.results import Dependency, Ols, Result, Stages
+from lmsstream.models.residuals import Residuals, Tests, tests_from_powers
+from lmsstream.models.results import Ols, Result, Stages
 from lmsstream.models.settings import Settings
+
+if TYPE_CHECKING:
+    from lmsstream.models.rereading.errors import Found
+
+
+def projection_of(problem: Problem) -> Projection:
+    """The features are factored once for all targets."""
+    return TwoStage(problem) if problem.instruments else Projection(problem)
 
 
 def fit_ols(
-    heading: Result, problem: Problem, settings: Settings, coreset: Coreset, places: Sequence[int]
+    heading: Result, fit: Projection, settings: Settings, coreset: Coreset, read: "Found | None"
 ) -> list[Ols]:
-    """The features are factored once for all targets. `places` are in the coreset's columns."""
+    """`read` has the scores, where another pass has added them up."""
+    problem = fit.problem
 
     def scores_of(fit: Projection) -> Callable[[int], Scores | None]:
+        if read:
+            return read.scores[fit].__getitem__
         if settings.cluster:
             return Clusters(fit, coreset.parts).scores
         if settings.robust:
-            return lambda target: Residuals(fit, target, coreset.parts, places).hc1_scores()
+            return lambda target: Residuals(fit, target, coreset.parts).hc1_scores()
         return lambda target: None
 
-    fit = TwoStage(problem) if problem.instruments else Projection(problem)
+    def residual_tests(target: int) -> Tests:
+        if has_residuals:
+            return Residuals(fit, target, coreset.parts).tests()
+        has_powers = read and read.powers is not None
+        return tests_from_powers(fit, target, read.powers[target]) if has_powers else {}  # type: ignore[union-attr,index]
+
     sandwich = Sandwich(fit, 1e-6 if coreset.node.float32 else 1e-14)
     n = problem.n_rows
     freedom = fit.freedom
@@ -51,7 +68,7 @@ def fit_ols(
     count, classical = _classical_f(fit, sigmas)
     scores_for = scores_of(fit)
     condition = math.nan if problem.instruments else _condition(fit, sandwich.loadings)
-    dependencies = _dependencies(fit)
+    dependencies = dependencies_of(fit)
     vif = _variance_inflation(fit)
     results = []
     for j, line in enumerate(lines_of(heading, problem, fit.slopes)):
@@ -74,9 +91,7 @@ def fit_ols(
             condition_number=condition,
             scaled_condition_number=fit.solver.condition or math.nan,
             dependencies=dependencies,
-            residual_tests=Residuals(fit, j, coreset.parts, places).tests()
-            if has_residuals
-            else {},
+            residual_tests=residual_tests(j),
             vif=vif,
             stages=stages[j],
         )
@@ -87,7 +102,7 @@ def fit_ols(
 def _variance_inflation(fit: Projection) -> Floats:
     """Give 1/(1 - R²) of each term on the others and any intercepts, or infinity."""
     problem = fit.problem
-    spreads = problem.total.norms()[: len(problem.terms)] if problem.intercept else fit.plain.scales
+    spreads = problem.spreads[: len(problem.terms)] if problem.intercept else fit.plain.scales
     ratios = (spreads * column_norms(fit.plain.whitener.T)) ** 2
     return np.where(fit.plain.determined, ratios, np.inf)
 
@@ -122,13 +137,3 @@ def _condition(fit: Projection, loadings: Floats) -> float:
         ones = math.sqrt(problem.total.weight) * np.eye(len(terms), 1)
         design, inverse = np.hstack([ones, terms]), loadings
     return math.prod(float(np.linalg.svdvals(matrix)[0]) for matrix in (design, inverse))
-
-
-def _dependencies(fit: Projection) -> tuple[Dependency, ...]:
-    problem, solver = fit.problem, fit.solver
-    if not solver.null.size:
-        return ()
-    means = (factor.mean[: len(problem.terms)] for factor in problem.by_intercept.values())
-    tied = np.any([solver.involves_constant(mean, problem.total.weight) for mean in means], axis=0)
-    names = (tuple(problem.terms[j] for j in np.flatnonzero(vector)) for vector in solver.null.T)
-    return tuple(map(Dependency, names, (tied & problem.intercept).tolist()))

@@ -98,7 +98,7 @@ class _Paths:
     def __init__(self, problem: Problem, settings: Settings) -> None:
         self._settings = settings
         total = problem.total
-        spreads = total.norms()[: len(problem.terms)] / np.sqrt(total.weight)
+        spreads = problem.spreads[: len(problem.terms)] / np.sqrt(total.weight)
         self._scales = np.where(settings.standardize & (spreads > 0), spreads, 1.0)
         features = problem.X / self._scales
         if settings.alphas:

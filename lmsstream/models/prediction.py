@@ -20,6 +20,7 @@ from lmsstream.models.applying import (
     spec_of,
     with_usable_filter,
 )
+from lmsstream.models.glm.families import FAMILIES
 from lmsstream.models.results import Pca, Result, classes_of
 from lmsstream.pipeline.executors import InOrder
 from lmsstream.pipeline.inputs import Inputs
@@ -63,7 +64,7 @@ def output_names(result: Result, interval: float | None = None) -> list[str]:
 def array_names(spec: Spec, width: int) -> list[str] | None:
     """An array's columns are those of the specification in order, or else x0, x1, ..."""
     if not spec.expressions and width == len(spec.needed):
-        return [*spec.columns, *spec.roles.values()]
+        return list(dict.fromkeys((*spec.columns, *spec.roles.values(), *spec.identifiers)))
     if spec.expressions and not set(spec.needed) <= set(default_names(width)):
         raise UsageError(
             f"The model computes its features from {listed(spec.needed)}. Pass a frame, or say "
@@ -174,7 +175,9 @@ class Predictor(Reducer[Seen]):
     def _outputs_of(self, rows: Rows, weights: Floats | None) -> Floats:
         result, surface = rows.member
         features = self.applier.columns(rows, result.design.features)
-        predicted = surface(features, rows.group)
+        predicted = surface(features, rows.group, rows.effects)
+        if result.model in FAMILIES:
+            return FAMILIES[result.model].mean(predicted)
         if self._classes:
             numbers = np.array([self._classes[name] for name in result.members], float)
             return numbers[predicted.argmax(axis=1), None]

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lmsstream.arrays import Floats
+from lmsstream.arrays import Floats, Mask
+from lmsstream.coreset.absorbed import Effects
 from lmsstream.coreset.value import Coreset
 from lmsstream.coreset.variables import Variables
 from lmsstream.kernel.factor import Factor, principal_axes, triangle
@@ -31,6 +32,10 @@ class Problem:
     fixed_effects: bool = False
     instruments: tuple[str, ...] = ()
     n_endogenous: int = 0  # the last of the terms
+    places: tuple[int, ...] = ()  # of the features, instruments and targets, in the coreset
+    products: tuple[int, ...] | None = None  # a quadratic model's terms, among all that there are
+    replaced: Mask | None = None  # the columns that were taken to vary only by rounding
+    effects: Effects | None = None  # that were absorbed, on these columns
 
     @classmethod
     def of(cls, coreset: Coreset, variables: Variables, settings: Settings) -> "Problem":
@@ -40,8 +45,10 @@ class Problem:
         rounding = Rounding.of(
             coreset, places, total, len(places) - len(variables.targets), settings
         )
+        products = None
         if settings.poly == 2:
-            terms, factors, origin, there = quadratic_terms(coreset, variables, rounding, settings)
+            found = quadratic_terms(coreset, variables, rounding, settings)
+            terms, factors, origin, there, products = found
         else:
             terms = variables.features
             origin = there = total.mean[:count]
@@ -49,10 +56,23 @@ class Problem:
             for key, factor in zip(coreset.parts, coreset.parts.factors, strict=True):
                 own = total if factor is coreset.factor else factor.select(places)
                 factors[key] = rounding.factor(own, key.group) if rounding else own
-        intercepts = settings.intercept, settings.fixed_effects
-        stages = variables.instruments, len(variables.endogenous)
-        sizes = coreset.n_rows, origin, there
-        problem = cls(terms, variables.targets, factors, *sizes, *intercepts, *stages)
+        effects = coreset.absorption
+        problem = cls(
+            terms,
+            variables.targets,
+            factors,
+            coreset.n_rows,
+            origin,
+            there,
+            settings.intercept,
+            settings.fixed_effects,
+            variables.instruments,
+            len(variables.endogenous),
+            tuple(places),
+            products,
+            rounding.replaced if rounding else None,
+            effects and effects.only([coreset.columns[j] for j in places]),
+        )
         if settings.poly == 1 and not rounding:
             vars(problem)["total"] = total  # the coreset has merged its parts already
         return problem
@@ -70,7 +90,9 @@ class Problem:
     def for_target(self, number: int) -> "Problem":
         columns = [*range(self.first_target), self.first_target + number]
         factors = {key: factor.select(columns) for key, factor in self.factors.items()}
-        return dataclasses.replace(self, targets=(self.targets[number],), factors=factors)
+        effects = self.effects and self.effects.only([self.effects.columns[j] for j in columns])
+        targets = (self.targets[number],)
+        return dataclasses.replace(self, targets=targets, factors=factors, effects=effects)
 
     def with_signed_targets(self) -> "Problem":
         """Turn targets of 0 and 1 to -1 and 1."""
@@ -109,11 +131,18 @@ class Problem:
 
     @property
     def n_intercepts(self) -> int:
+        if self.effects:
+            return self.effects.absorbed.freedom()
         return len(self.by_intercept) if self.intercept else 0
 
     @property
     def has_one_intercept(self) -> bool:
-        return self.intercept and not self.fixed_effects
+        return self.intercept and not (self.fixed_effects or self.effects)
+
+    @property
+    def spreads(self) -> Floats:
+        """Give each column's weighted length about its mean, before any effects are taken."""
+        return self.effects.spreads if self.effects else self.total.norms()
 
     @functools.cached_property
     def matrix(self) -> Floats:

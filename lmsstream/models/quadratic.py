@@ -21,6 +21,7 @@ class Terms(NamedTuple):
     factors: dict[PartKey, Factor]  # of the terms, and then the targets
     origin: Floats  # of the features
     term_origin: Floats
+    kept: tuple[int, ...]  # their places among all the squares and products
 
 
 def quadratic_terms(
@@ -47,7 +48,8 @@ def quadratic_terms(
     kept = _distinct_terms(values, variables, settings.intercept)
     columns = [*kept, *range(len(names), len(names) + len(variables.targets))]
     factors = {key: _shifted(factor, origin).select(columns) for key, factor in near.items()}
-    return Terms(tuple(names[k] for k in kept), factors, origin, quadratic(origin[None])[0][kept])
+    there = quadratic(origin[None])[0][kept]
+    return Terms(tuple(names[k] for k in kept), factors, origin, there, tuple(kept))
 
 
 def _distinct_terms(values: Floats, variables: Variables, intercept: bool) -> list[int]:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lmsstream.arrays import Floats
+from lmsstream.coreset.absorbed import Absorbed
 from lmsstream.frozen import Frozen, frozen
 from lmsstream.kernel.factor import column_norms, triangle
 from lmsstream.kernel.polynomial import quadratic_names
@@ -45,6 +46,7 @@ class Design(Frozen):
     # As `indicators`, among the targets.
     outcomes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     is_signed: bool = False  # those are fitted as -1 and 1, as a classifier's are
+    absorbed: Absorbed | None = None  # the factors whose levels have effects
 
     @functools.cached_property
     def every_term(self) -> tuple[str, ...]:
@@ -78,15 +80,17 @@ class Design(Frozen):
         """Give the specification under which new rows are read as the model's own were."""
         origins = (self.indicators.get(name, (name,))[0] for name in self.features)
         columns = tuple(dict.fromkeys((*origins, *self.levels)))
+        absorb = tuple(self.absorbed.rosters) if self.absorbed else ()
         return Spec(
             columns=columns,
             categorical=tuple(self.levels),
             by=by,
+            absorb=absorb,
             weights=weights,
             na_values=self.na_values,
             keep_values=self.keep_values or (),
             units=stored_units(self.units, self.format_version),
-            expressions=self.expressions.only_for({*columns, by or "", weights or ""}),
+            expressions=self.expressions.only_for({*columns, *absorb, by or "", weights or ""}),
             vectors={name: element_names(name, length) for name, length in self.vectors.items()},
             filters=False,  # a filter chooses the rows to learn from, and any row has a prediction
         ).with_used_vectors()
@@ -121,10 +125,12 @@ class Regression(Result):
     values_at_origin: Floats  # (groups,)
     r2: float
     r2_within: float
+    effects: Floats | None = None  # (levels,): of those that are absorbed, which add to the line
+    explained: tuple[str, ...] = ()  # the columns of which those leave nothing
 
     @property
     def has_one_intercept(self) -> bool:
-        return self.has_intercept and self.by is None
+        return self.has_intercept and self.by is None and not self.design.absorbed
 
     @property
     def intercept(self) -> float:
@@ -151,6 +157,7 @@ class Root(Frozen):
     undetermined: Floats
     group_offsets: Floats | None = None  # (groups, k): their means less the origin
     group_weights: Floats | None = None  # (groups,). Both are for fixed effects
+    less: Floats | None = None  # (any, 1 + k): two cluster columns may subtract their products
 
     @functools.cached_property
     def upper(self) -> Floats:
@@ -161,22 +168,28 @@ class Root(Frozen):
 
 @dataclass(frozen=True, eq=False)
 class Covariance(Frozen):
-    kind: str  # classical, HC1 or clustered
-    freedom: int  # of the tests
+    kind: str  # classical, HC1, HC0 or clustered
+    freedom: int | None  # of the tests, or None for the normal distribution
     errors: Floats  # (1 + k,), with the intercept first; NaN where undetermined
     root: Root | None = None  # a file of release 0.1 has none
     scale: float = 1.0  # by which the root is multiplied
+    clusters: Mapping[str, int] | None = None  # the count in each column of `cluster_by`
 
     @property
     def matrix(self) -> Floats | None:
         if self.root is None:
             return None
-        rows = self.root.upper.copy()
+        less = self.root.rows[:0] if self.root.less is None else self.root.less
+        rows = np.vstack([self.root.upper, less])
+        signs = np.where(np.arange(len(rows)) < len(self.root.upper), 1.0, -1.0)
         rows[:, 0] -= rows[:, 1:] @ self.root.origin
         norms = column_norms(rows)
         rows /= np.where(norms, norms, 1.0)
         with np.errstate(over="ignore", invalid="ignore"):
-            return rows.T @ rows * np.outer(self.errors, self.errors)
+            if len(less):
+                rows /= np.sqrt(signs @ rows**2)
+            products = rows.T @ (rows * signs[:, None] if len(less) else rows)
+            return products * np.outer(self.errors, self.errors)
 
 
 @dataclass(frozen=True)
@@ -187,7 +200,7 @@ class WaldTest:
     statistic: float = math.nan
     p_value: float = math.nan
     df: int = 0
-    df_denominator: int = 0
+    df_denominator: int | None = 0  # None for infinity
     estimate: float = math.nan  # of a single restriction: its left side less its right
     std_error: float = math.nan
     problem: str | None = None  # why one of several groups could not be tested
@@ -205,8 +218,12 @@ class Inference(Frozen):
 
         with np.errstate(divide="ignore", invalid="ignore"):
             ratios = estimates / covariance.errors
-        reach = special.stdtrit(covariance.freedom, (1 + _LEVEL) / 2) * covariance.errors
-        p_values = 2 * special.stdtr(covariance.freedom, -np.abs(ratios))
+        if (freedom := covariance.freedom) is None:
+            quantile, tails = special.ndtri((1 + _LEVEL) / 2), special.ndtr(-np.abs(ratios))
+        else:
+            quantile = special.stdtrit(freedom, (1 + _LEVEL) / 2)
+            tails = special.stdtr(freedom, -np.abs(ratios))
+        reach, p_values = quantile * covariance.errors, 2 * tails
         return cls(ratios, p_values, np.column_stack([estimates - reach, estimates + reach]))
 
 
@@ -230,24 +247,17 @@ class Stages(Frozen):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Ols(Regression):
+class Estimated(Regression):
+    """A regression that has standard errors."""
+
     covariance: Covariance
     rank: int
     df_residual: int
-    adjusted_r2: float
-    f_statistic: float
-    f_p_value: float
-    residual_std_error: float
     log_likelihood: float
     aic: float
     bic: float
-    condition_number: float
-    scaled_condition_number: float
     dependencies: tuple[Dependency, ...]
-    residual_tests: Mapping[str, Figures | None]  # at degree 4
-    vif: Floats | None = None  # (k,). A file of release 0.1 has none
     tests: tuple[WaldTest, ...] = ()
-    stages: Stages | None = None  # with instruments
     stored_inference: Inference | None = None  # as a file has it
 
     @property
@@ -259,6 +269,31 @@ class Ols(Regression):
     @functools.cached_property
     def inference(self) -> Inference:
         return self.stored_inference or Inference.of(self.estimates, self.covariance)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Ols(Estimated):
+    adjusted_r2: float
+    f_statistic: float
+    f_p_value: float
+    residual_std_error: float
+    condition_number: float
+    scaled_condition_number: float
+    residual_tests: Mapping[str, Figures | None]  # at degree 4, or from the pass for robust errors
+    vif: Floats | None = None  # (k,). A file of release 0.1 has none
+    stages: Stages | None = None  # with instruments
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Glm(Estimated):
+    """Its line is on the link's scale. `r2` is the share of the null deviance that it saves."""
+
+    deviance: float
+    null_deviance: float
+    pearson_chi2: float
+    lr_statistic: float
+    lr_p_value: float
+    n_iterations: int
 
 
 @dataclass(frozen=True, eq=False)

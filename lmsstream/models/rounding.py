@@ -13,19 +13,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from lmsstream.arrays import Floats, Mask
+from lmsstream.coreset.precision import PEAK, extents_in, precision_of
 from lmsstream.coreset.value import Coreset
 from lmsstream.kernel.factor import DEPENDENT, Factor, column_norms, triangle
 from lmsstream.models.settings import Settings
-from lmsstream.table.marks import Extent
 from lmsstream.table.splitting import PartKey
 
 Tables = Iterable[tuple[str, Floats]]  # rows (n, d), each with its group
-
-# The root mean square that rounding may have, relative to the values. They are often worked out in
-# float64, and only stored in float32.
-FLOAT64_NOISE, FLOAT32_NOISE = 6 * 2.0**-52, 2 * 2.0**-23
-_OF_INDICATOR = Extent(0, 1)
-_PEAK = 5  # a row that lies this many times further out is data, however rare
 
 
 @dataclass(frozen=True)
@@ -49,12 +43,15 @@ class Rounding:
 
         def far_rows() -> Tables:
             """Real rows keep a rare value, if there is one. For a sketch the ranges do."""
+            if coreset.absorption:  # whose error is uneven among the rows
+                return []
             if parts.has_real_rows:
                 return [(key.group, part.rows[:, places]) for key, part in parts.items()]
             is_of_others = coreset.selected or coreset.node.has_wider_extents
             if settings.fixed_effects or is_of_others or not settings.intercept:
                 return []
-            ends = np.array([(own.low, own.high) for own in _extents(coreset, places)]).T
+            extents = extents_in(coreset.node, [coreset.columns[place] for place in places])
+            ends = np.array([(own.low, own.high) for own in extents]).T
             return [("", np.where(np.isfinite(ends), ends, total.mean))]
 
         noise = noise_of(coreset, places, total)
@@ -84,7 +81,7 @@ class Rounding:
             centres = {"": dataclasses.replace(total, origin=zeros, remainder=zeros)}
         deviations = (_deviations(own, _centre(centres, group)) for group, own in far_rows())
         rows = np.vstack([np.zeros(len(norms)), *deviations])
-        peaks = _PEAK * row_noise
+        peaks = PEAK * row_noise
         is_constant = (norms > 0) & (norms <= noise) & (np.abs(rows).max(axis=0) <= peaks)
         found = {int(j): np.zeros(len(norms)) for j in np.flatnonzero(is_constant)}
         varying = np.flatnonzero((norms > noise)[:n_features])
@@ -130,22 +127,12 @@ def merged_by_group(factors: Iterable[tuple[PartKey, Factor]]) -> dict[str, Fact
 
 
 def noise_of(coreset: Coreset, places: Sequence[int], total: Factor | None = None) -> Floats:
-    """Give the root mean square that rounding may have in each column (places,).
-
-    Whole numbers that their type holds exactly have none, and nor have indicators.
-    """
+    """Give the root mean square that rounding may have in each column (places,)."""
+    if coreset.absorption:
+        return coreset.absorption.noise.take(places)
     total = total or coreset.factor.select(places)
     sizes = column_norms(total.uncentred()) / math.sqrt(total.weight)
-    for j, extent in enumerate(_extents(coreset, places)):
-        is_single = coreset.columns[places[j]] in coreset.node.float32
-        precision, bits = (FLOAT32_NOISE, 24) if is_single else (FLOAT64_NOISE, 53)
-        is_exact = extent.is_whole and max(-extent.low, extent.high) <= 2**bits
-        sizes[j] *= 0.0 if is_exact else precision
-    return sizes
-
-
-def _extents(coreset: Coreset, places: Sequence[int]) -> list[Extent]:
-    return [coreset.node.extents.get(coreset.columns[place], _OF_INDICATOR) for place in places]
+    return sizes * precision_of(coreset.node, [coreset.columns[place] for place in places])
 
 
 def _centre(centres: Mapping[str, Factor], group: str) -> Factor:

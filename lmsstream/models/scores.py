@@ -13,6 +13,7 @@ from lmsstream.errors import DataError, UsageError
 from lmsstream.frozen import Frozen
 from lmsstream.kernel.factor import column_norms
 from lmsstream.models.applying import Member, Members
+from lmsstream.models.glm.families import FAMILIES
 from lmsstream.models.results import ByGroup, Classifier, Result
 from lmsstream.plain import to_plain
 from lmsstream.table.columns import as_names
@@ -25,7 +26,8 @@ class Score(Frozen):
     n_rows: int
     mse: float
     r2: float  # about these rows' own mean
-    accuracy: float | None = None  # of a classifier, on a source
+    accuracy: float | None = None  # of a classifier, on a source, or of a logistic model
+    mean_deviance: float | None = None  # of a logistic or Poisson model
     n_dropped: int | None = None
     n_filtered: int | None = None
     where: str | None = None
@@ -58,6 +60,7 @@ class Tally:
     spread: Floats  # the root of the sum of squares about that mean
     error: Floats  # and of the squared errors
     correct: float  # the weight of the rows that a classifier has right
+    deviance: float
 
     def __add__(self, other: "Tally") -> "Tally":
         weight = self.weight + other.weight
@@ -70,6 +73,7 @@ class Tally:
             np.hypot(np.hypot(self.spread, other.spread), between),
             np.hypot(self.error, other.error),
             self.correct + other.correct,
+            self.deviance + other.deviance,
         )
 
 
@@ -83,6 +87,7 @@ class Judge:
         if result.model == "pca":
             raise UsageError("PCA has no target, so it has no score.")
         self._result = result
+        self.family = FAMILIES.get(result.model)
         self.classifies = result.model == "classifier"
         self.targets = tuple(result.design.outcomes) if self.classifies else as_names(result.target)
         self.design = result.design.with_targets(self.targets)
@@ -91,13 +96,20 @@ class Judge:
             raise UsageError("No group of this model was fitted.")
         # Targets are measured from here, so that an offset in them costs no digits.
         first = next(iter(self.members.first.surface.values.values()))
-        self.centre = np.zeros(len(self.targets)) if self.design.is_signed else first
+        self.centre = np.zeros(len(self.targets)) if self.design.is_signed or self.family else first
 
     def tally(
-        self, member: Member, group: str, features: Floats, targets: Floats, weights: Floats, n: int
+        self,
+        member: Member,
+        group: str,
+        features: Floats,
+        targets: Floats,
+        weights: Floats,
+        n: int,
+        effects: Floats | float = 0.0,
     ) -> Tally:
         """The features are less the member's origin, and the targets less the centre."""
-        correct = math.nan
+        correct = deviance = math.nan
         if isinstance(member.result, Classifier):
             places = {name: j for j, name in enumerate(self.targets)}
             own = np.array([places[str(line.target)] for line in member.result.singles()])
@@ -107,12 +119,19 @@ class Judge:
             predicted = np.full(targets.shape, -1.0)
             predicted[:, own] = decisions
         else:
-            predicted = member.surface.about(features, group, self.centre)
+            predicted = member.surface.about(features, group, self.centre, effects)
+        if self.family:
+            y, eta = targets[:, 0], predicted[:, 0]
+            deviance, predicted = (
+                float(weights @ self.family.deviances(y, eta)),
+                self.family.mean(predicted),
+            )
+            correct = float(weights @ np.where(eta > 0, y, 1 - y))
         targets = 2 * targets - 1 if self.design.is_signed else targets
         weight, roots = float(weights.sum()), np.sqrt(weights)[:, None]
         mean = targets[0] + weights @ (targets - targets[0]) / weight
         spread, error = (column_norms((targets - own) * roots) for own in (mean, predicted))
-        return Tally(n, weight, mean, spread, error, correct)
+        return Tally(n, weight, mean, spread, error, correct, deviance)
 
     def score(self, tallies: Tallies, has_rows: bool, **facts: Any) -> Score:
         """Accuracy needs every row, so only a pass that `has_rows` gives it."""
@@ -141,6 +160,9 @@ class Judge:
             return replace(
                 whole, r2=float(known.mean()) if len(known) else math.nan, accuracy=accuracy
             )
+        if self.family:
+            accuracy = tally.correct / tally.weight if self._result.model == "logistic" else None
+            return replace(whole, accuracy=accuracy, mean_deviance=tally.deviance / tally.weight)
         each = zip(self.targets, errors.tolist(), r2.tolist(), strict=True)
         scores = {name: Score(tally.n_rows, mse, share) for name, mse, share in each}
         return replace(whole, targets=scores) if len(scores) > 1 else whole

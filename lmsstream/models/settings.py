@@ -1,5 +1,6 @@
 """What `fit` was asked for, and the combinations that it refuses."""
 
+import dataclasses
 import math
 import numbers
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ import numpy as np
 
 from lmsstream.coreset.value import Coreset
 from lmsstream.errors import NotExactError, UsageError, unknown
+from lmsstream.table.columns import Names, as_names
 
 MODELS = {
     "ols": "OLS",
@@ -17,12 +19,18 @@ MODELS = {
     "elasticnet": "Elastic net",
     "pca": "PCA",
     "classifier": "Ridge classifier",
+    "logistic": "Logistic regression",
+    "poisson": "Poisson regression",
 }
+GLMS = ("logistic", "poisson")
 TITLES = MODELS | {"iv": "2SLS"}  # OLS with instruments is a model of its own once it is fitted
 CRITERIA = {"cv": "cross-validation", "gcv": "generalised cross-validation (GCV)", "aic": "AIC"}
 NO_TARGET = "Name the column to predict with `target`, or give a `formula`."
 _PENALISED = ["ridge", "lasso", "elasticnet", "classifier"]
 _REGRESSIONS = ["ols", *_PENALISED]
+_WITH_ERRORS = ["ols", *GLMS]
+_ABSORBING = ["ols", "ridge", "lasso", "elasticnet"]
+_DATA = "the table that was compressed as `data`"
 
 
 @dataclass(frozen=True)
@@ -39,6 +47,7 @@ class Settings:
     fixed_effects: bool
     cluster: bool
     tests: tuple[str, ...] = ()  # hypotheses
+    cluster_by: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if str(self.model) not in MODELS:
@@ -55,10 +64,11 @@ class Settings:
             ("alpha", self.alphas, _PENALISED),
             ("l1_ratio", self.l1_ratio is not None, ["elasticnet"]),
             ("components", self.components is not None, ["pca"]),
-            ("robust", self.robust, ["ols"]),
-            ("cluster", self.cluster, ["ols"]),
-            ("test", self.tests, ["ols"]),
-            ("intercept=False", not self.intercept, _REGRESSIONS),
+            ("robust", self.robust, _WITH_ERRORS),
+            ("cluster", self.cluster, _WITH_ERRORS),
+            ("cluster_by", self.cluster_by, _WITH_ERRORS),
+            ("test", self.tests, _WITH_ERRORS),
+            ("intercept=False", not self.intercept, [*_REGRESSIONS, *GLMS]),
             ("fixed_effects", self.fixed_effects, _REGRESSIONS),
         ):
             if given and self.model not in models:
@@ -78,8 +88,43 @@ class Settings:
             raise UsageError("`fixed_effects` are intercepts, so `intercept=False` cannot be.")
         if self.cluster and not self.is_joint:
             raise UsageError("`cluster` needs `pooled=True` or `fixed_effects=True`.")
-        if self.robust and self.cluster:
-            raise UsageError("Give `robust` or `cluster`: clustered errors are robust too.")
+        for option in filter(
+            lambda name: self.robust and getattr(self, name), ("cluster", "cluster_by")
+        ):
+            raise UsageError(f"Give `robust` or `{option}`: clustered errors are robust too.")
+        if self.cluster and self.cluster_by:
+            raise UsageError("Give `cluster`, for the groups, or `cluster_by`, not both.")
+        if len(set(self.cluster_by)) > 2:
+            raise UsageError("`cluster_by` takes one column or two. For combinations, write a:b.")
+
+    @property
+    def is_glm(self) -> bool:
+        return self.model in GLMS
+
+    @property
+    def for_passes(self) -> "Settings":
+        """Give those that the passes depend on."""
+        return dataclasses.replace(self, tests=(), alphas=(), l1_ratio=None, standardize=False)
+
+    def with_groups(self, by: str | None) -> "Settings":
+        """Clusters that are the groups of a linear model need no pass, however they are named."""
+        if self.is_glm and self.cluster and by:
+            return dataclasses.replace(self, cluster=False, cluster_by=(by,))
+        if not self.is_glm and self.is_joint and self.cluster_by == (by,):
+            return dataclasses.replace(self, cluster=True, cluster_by=())
+        return self
+
+    def why_rows_are_needed(self, degree: int, weighted: bool) -> str | None:
+        """Say why the table must be read again, if it must."""
+        if self.is_glm:
+            return (
+                f"A {self.model} model weights each row anew in each step, so no coreset holds it."
+            )
+        if self.cluster_by:
+            return "Errors under `cluster_by` need the rows of each cluster."
+        if self.robust and (why := self.why_no_residual_moments(degree, weighted)):
+            return f"Robust standard errors would not be exact. {why}"
+        return None
 
     @property
     def is_joint(self) -> bool:
@@ -109,13 +154,17 @@ class Settings:
             return "They need fourth moments. Compress with `degree=4`."
         return None
 
-    def require_possible(self, degree: int, weighted: bool, has_groups: bool) -> None:
-        if self.robust and (why := self.why_no_residual_moments(degree, weighted)):
-            raise NotExactError(f"Robust standard errors would not be exact. {why}")
+    def require_possible(self, degree: int, has_groups: bool, has_effects: bool) -> None:
+        if has_effects:
+            self._require_fit_for_effects()
         if self.poly == 2 and degree < 4:
             raise NotExactError("A quadratic model needs fourth moments. Compress with `degree=4`.")
         if self.is_joint and not has_groups:
             raise UsageError("The coreset has no groups to pool. Compress with `by=COLUMN`.")
+
+    def require_one_target(self, target: Names) -> None:
+        if self.is_glm and len(as_names(target)) > 1:
+            raise UsageError(f"A {self.model} model has one target. Fit each by itself.")
 
     def require_fit_for_instruments(self) -> None:
         if self.model != "ols":
@@ -126,7 +175,26 @@ class Settings:
                 "of them are endogenous."
             )
 
-    def require_served_by(self, coreset: Coreset) -> None:
-        self.require_possible(coreset.degree, coreset.node.weighted, bool(coreset.groups))
+    def _require_fit_for_effects(self) -> None:
+        if self.is_glm:
+            raise NotExactError(
+                f"A {self.model} model cannot go with `absorb`: effects can be subtracted only "
+                "from a linear one. Write a factor of up to 1,000 levels as C(column) in `formula`."
+            )
+        if self.model not in _ABSORBING:
+            others = " or ".join(_ABSORBING)
+            raise UsageError(f"Absorbed effects go with `model` {others}, not {self.model}.")
+        if self.poly == 2:
+            raise NotExactError(
+                "`poly` would multiply columns that have lost their effects. With `absorb`, write "
+                "the squares and products in the `formula` that is compressed."
+            )
+
+    def require_served_by(self, coreset: Coreset, has_table: bool) -> None:
+        self.require_possible(coreset.degree, bool(coreset.groups), bool(coreset.absorption))
+        if not has_table and (
+            why := self.why_rows_are_needed(coreset.degree, coreset.node.weighted)
+        ):
+            raise NotExactError(f"{why} To read its rows again, give {_DATA}.")
         if self.cluster and len(coreset.groups) < 2:
             raise UsageError("Clustered standard errors need at least two groups.")

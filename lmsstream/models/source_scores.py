@@ -145,8 +145,16 @@ class Scorer(Reducer[Scored]):
             targets = applier.columns(rows, judge.targets) - judge.centre
             weights = batch.weights(rows.places)
             weights = np.ones(len(targets)) if weights is None else weights
+            if judge.family:
+                judge.family.require_in_range(targets[:, 0], rows.places, judge.targets[0])
             tally = judge.tally(
-                rows.member, rows.group, features, targets, weights, batch.count(rows.places)
+                rows.member,
+                rows.group,
+                features,
+                targets,
+                weights,
+                batch.count(rows.places),
+                rows.effects,
             )
             name = judge.members.name_for(rows.group)
             tallies[name] = tallies[name] + tally if name in tallies else tally

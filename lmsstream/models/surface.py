@@ -19,15 +19,18 @@ class Surface(NamedTuple):
     origin: Floats  # (features,)
     slopes: Floats  # (every term, outputs), for the features less the origin
     values: Mapping[str, Floats]  # (outputs,) at the origin: by group, or else under ""
+    effects: Floats | None = None  # (levels, outputs), of the levels that were absorbed
 
-    def __call__(self, features: Floats, group: str) -> Floats:
-        """Map features (n, features) to predictions (n, outputs)."""
-        return self.about(features - self.origin, group, 0.0)
+    def __call__(self, features: Floats, group: str, effects: Floats | float) -> Floats:
+        """Map features (n, features) to the line's values (n, outputs), with the rows' effects."""
+        return self.about(features - self.origin, group, 0.0, effects)
 
-    def about(self, deviations: Floats, group: str, centre: Floats | float) -> Floats:
-        """Give predictions less the `centre`, from features less the origin."""
+    def about(
+        self, deviations: Floats, group: str, centre: Floats | float, effects: Floats | float = 0.0
+    ) -> Floats:
+        """Give those values less the `centre`, from features less the origin."""
         value = self.values["" if "" in self.values else group]
-        return _terms(deviations, self.poly) @ self.slopes + (value - centre)
+        return _terms(deviations, self.poly) @ self.slopes + ((value - centre) + effects)
 
     def moved_terms(self, features: Floats) -> Floats:
         """Give every term (n, any) less its value at the origin."""
@@ -52,7 +55,9 @@ def _of_lines(design: Design, lines: Sequence[Regression]) -> Surface:
     # The stored value has more digits, but a model that was edited means what it shows.
     agrees = abs(stored - implied) <= _ROUNDING * (abs(products).sum(axis=0) + abs(stored))
     values = dict(zip(lines[0].groups, np.where(agrees, stored, implied), strict=True))
-    return Surface(design.poly, origin, _about(origin, slopes, design.poly), values)
+    each = [own.effects for own in lines if own.effects is not None]
+    effects = np.column_stack(each) if each else None
+    return Surface(design.poly, origin, _about(origin, slopes, design.poly), values, effects)
 
 
 def _of_components(result: Pca) -> Surface:

@@ -10,9 +10,10 @@ from scipy import special
 from lmsstream.arrays import Floats
 from lmsstream.errors import NotExactError, UsageError, keyword, listed, plural
 from lmsstream.kernel.factor import DEPENDENT
+from lmsstream.models.covariance import whitener_of
 from lmsstream.models.hypotheses import restrictions
-from lmsstream.models.least_squares import Solver, norm
-from lmsstream.models.results import INTERCEPT, Ols, Result, Root, WaldTest
+from lmsstream.models.least_squares import norm
+from lmsstream.models.results import INTERCEPT, Estimated, Result, Root, WaldTest
 
 
 def with_tests(result: Result, hypotheses: Sequence[str]) -> Result:
@@ -21,7 +22,7 @@ def with_tests(result: Result, hypotheses: Sequence[str]) -> Result:
         return result
     refusals: dict[str, list[UsageError]] = {text: [] for text in hypotheses}
 
-    def tried(line: Ols, text: str) -> WaldTest:
+    def tried(line: Estimated, text: str) -> WaldTest:
         try:
             return wald_test(line, text)
         except UsageError as error:
@@ -29,12 +30,12 @@ def with_tests(result: Result, hypotheses: Sequence[str]) -> Result:
             return WaldTest(text, problem=str(error).partition("\n")[0])
 
     def tested(own: Result) -> Result:
-        if isinstance(own, Ols):
+        if isinstance(own, Estimated):
             return replace(own, tests=tuple(tried(own, text) for text in refusals))
         return replace(own, members={name: tested(member) for name, member in own.members.items()})
 
     whole = tested(result)
-    lines = sum(isinstance(own, Ols) for own in result.singles())
+    lines = sum(isinstance(own, Estimated) for own in result.singles())
     for errors in refusals.values():
         if errors and len(errors) == lines:
             raise errors[0]
@@ -42,11 +43,11 @@ def with_tests(result: Result, hypotheses: Sequence[str]) -> Result:
 
 
 def root_of(result: Result, what: str) -> Root:
-    """Give the root of an OLS model's covariance, or refuse `what` needs it."""
-    if not isinstance(result, Ols):
+    """Give the root of a model's covariance, or refuse `what` needs it."""
+    if not isinstance(result, Estimated):
         raise NotExactError(
-            f"{what} need standard errors, which only `model` ols has: a penalty biases the "
-            "coefficients, and a component has none."
+            f"{what} need standard errors, which only `model` ols, logistic and poisson have: a "
+            "penalty biases the coefficients, and a component has none."
         )
     if result.covariance.root is None:
         raise NotExactError(
@@ -55,7 +56,7 @@ def root_of(result: Result, what: str) -> Root:
     return result.covariance.root
 
 
-def wald_test(result: Ols, text: str) -> WaldTest:
+def wald_test(result: Estimated, text: str) -> WaldTest:
     root = root_of(result, "Tests")
     covariance = result.covariance
     stated = restrictions(text, result)
@@ -65,19 +66,26 @@ def wald_test(result: Ols, text: str) -> WaldTest:
     spreads = covariance.scale * root.rows @ rows[:, :-1].T
     if not np.isfinite(spreads).all():
         raise NotExactError(f"{keyword('test', text)} cannot be made, as the model has no errors.")
-    solver = Solver.of(spreads)
-    count = len(rows)
-    if solver.rank < count:
+    less = None if root.less is None else root.less @ rows[:, :-1].T
+    count, freedom = len(rows), covariance.freedom
+    if (whitener := whitener_of(spreads, less)) is None:
         cause = "the fit is perfect"
-        if covariance.kind == "clustered" and count > covariance.freedom:
-            cause = f"{covariance.freedom + 1:,} clusters can test at most {covariance.freedom:,}"
+        clusters = min((covariance.clusters or {"": (freedom or 0) + 1}).values())
+        if covariance.kind == "clustered" and count >= clusters:
+            cause = f"{clusters:,} clusters can test at most {clusters - 1:,}"
+        elif less is not None:
+            cause = "clustered in two ways, their covariance is not positive"
         raise NotExactError(
             f"{keyword('test', text)} has {plural(count, 'restriction')}, but {cause}."
         )
-    statistic = norm(misses @ solver.whitener) ** 2 / count
-    p_value = float(special.fdtrc(count, covariance.freedom, statistic))
-    single = (float(misses[0]), norm(spreads[:, 0])) if len(stated) == 1 else (math.nan, math.nan)
-    return WaldTest(text, statistic, p_value, count, covariance.freedom, *single)
+    statistic = norm(misses @ whitener) ** 2 / count
+    p_value = (
+        special.chdtrc(count, count * statistic)
+        if freedom is None
+        else special.fdtrc(count, freedom, statistic)
+    )
+    single = (float(misses[0]), 1 / abs(whitener[0, 0])) if len(stated) == 1 else (math.nan,) * 2
+    return WaldTest(text, statistic, float(p_value), count, freedom, *single)
 
 
 def _independent(stated: Floats, origin: Floats, text: str) -> Floats:
@@ -110,7 +118,7 @@ def _eliminate(rows: Floats, k: int, pivot: int) -> None:
     rows[others] = np.where(np.abs(left) > DEPENDENT * np.abs(taken), left, 0.0)
 
 
-def _require_determined(result: Ols, root: Root, stated: Floats, text: str) -> None:
+def _require_determined(result: Estimated, root: Root, stated: Floats, text: str) -> None:
     """Dependent columns have no errors of their own, but their sum may have one."""
     is_lacking = stated[:, :-1].any(axis=0) & np.isnan(result.covariance.errors)
     lacking = [(INTERCEPT, *result.terms)[j] for j in np.flatnonzero(is_lacking)]

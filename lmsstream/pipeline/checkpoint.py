@@ -1,89 +1,113 @@
-"""A pass's tree, saved beside its output, from which the same command carries on."""
+"""A run's passes, saved beside its output, from which the same command carries on.
+
+It holds the root of each pass that has ended, and the tree of the next. What lies between two
+passes is quick, and is computed again.
+"""
 
 import contextlib
 import dataclasses
 import logging
 import os
+from collections.abc import Sequence
 from typing import Any
 
-from lmsstream.coreset.compressor import Compressor
-from lmsstream.coreset.node import Node
-from lmsstream.coreset.packing import pack, read_npz, unpack, write_npz
+from lmsstream.coreset.compressor import rows_per_leaf
+from lmsstream.coreset.packing import read_npz, reporting_damage, write_npz
 from lmsstream.coreset.parts import Arrays
-from lmsstream.coreset.tree import Tree
-from lmsstream.errors import DataError
+from lmsstream.coreset.reducer import Reducer
+from lmsstream.coreset.tree import N, Tree
+from lmsstream.errors import DataError, NumericalError, UsageError
 from lmsstream.files import PathLike, is_our_archive, sweep
 from lmsstream.pipeline.inputs import Inputs
 from lmsstream.pipeline.keeping import Saver
-from lmsstream.table.identity import Trace, digest_of
+from lmsstream.pipeline.storing import restored, stored
+from lmsstream.table.identity import digest_of
 from lmsstream.table.marks import only_settles_a_mark
-from lmsstream.table.options import Options
 from lmsstream.version import __version__
 
 _log = logging.getLogger("lmsstream")
 
 
-class Checkpoint(Saver):
-    def __init__(
-        self, interval: float, compressor: Compressor, out: PathLike, inputs: Inputs, read: Options
-    ) -> None:
+def keeper_for(
+    out: PathLike | None, interval: float | None, runs: Sequence[Inputs], purpose: object = None
+) -> Saver[Any]:
+    """`purpose` is all else that the passes depend on. It is known by its `repr`."""
+    if out is None or any(None in inputs.stamps for inputs in runs):
+        return Saver(interval)
+    return Checkpoint(interval, out, digest_of(__version__, list(map(_facts, runs)), purpose))
+
+
+def _facts(inputs: Inputs) -> object:
+    # Settling a gap mark as data changes no row, so the pass need not start again for it.
+    kept = [token for token in inputs.spec.keep_values if not only_settles_a_mark(token)]
+    spec = dataclasses.replace(inputs.spec, keep_values=tuple(kept))
+    keys = [source.identity.key for source in inputs.sources]
+    leaf_rows = rows_per_leaf(spec, len(spec.columns), inputs.leaves)
+    return spec, inputs.reading, leaf_rows, keys, inputs.stamps
+
+
+class Checkpoint(Saver[Any]):
+    def __init__(self, interval: float | None, out: PathLike, fingerprint: str) -> None:
         super().__init__(interval)
-        self._empty = compressor.empty
         self._path = f"{os.path.expanduser(out)}.checkpoint"
-        # Settling a gap mark as data changes no row, so the pass need not start again for it.
-        kept = [token for token in inputs.spec.keep_values if not only_settles_a_mark(token)]
-        spec = dataclasses.replace(inputs.spec, keep_values=tuple(kept))
-        keys = [source.identity.key for source in inputs.sources]
-        facts = dataclasses.replace(read, spec=spec), compressor.leaf_rows, keys, inputs.stamps
-        self._fingerprint = digest_of(__version__, facts)
+        self._fingerprint = fingerprint
+        self._roots: list[Any] = []
+        self._found: tuple[dict[str, Any], Arrays] | None = None  # until it has been caught up with
+        self._saved = (0, 0)  # passes and leaves
         self._is_ours = not os.path.lexists(self._path) or is_our_archive(self._path)
         if not self._is_ours:
             notice = "%s is not a checkpoint. It is left alone, and this run saves none."
             _log.warning(notice, self._path)
         elif os.path.exists(self._path):
             self._resume()
-        self._saved_leaves = self.tree.leaves
 
     def _resume(self) -> None:
         try:
             with read_npz(self._path) as (meta, arrays):
                 if meta["fingerprint"] != self._fingerprint:
                     raise DataError(f"{self._path} is from other data, options or version.")
-                nodes = [self._node(own, arrays, f"{k}/") for k, own in enumerate(meta["nodes"])]
-                self.tree = Tree(int(meta["leaves"]), tuple(nodes))
+                passes, rows = len(meta["roots"]), int(meta["n_read"])
+                self._saved = passes, int(meta["leaves"])
         except DataError as error:
             _log.warning("%s Starting afresh.", error)
         else:
-            _log.warning("Resuming from %s, after %s rows.", self._path, f"{self.tree.n_read:,}")
+            self._found = meta, arrays
+            of_pass = f" of pass {passes + 1}" if passes else ""
+            _log.warning("Resuming from %s, after %s rows%s.", self._path, f"{rows:,}", of_pass)
 
-    def _node(self, meta: dict[str, Any], arrays: Arrays, prefix: str) -> Node:
-        own = {key.removeprefix(prefix): arrays[key] for key in arrays if key.startswith(prefix)}
-        traces = {int(source): Trace.from_json(trace) for source, trace in meta["traces"].items()}
-        fractions = {
-            int(source): {tuple(key): text for key, text in items}
-            for source, items in meta["fractions"].items()
-        }
-        node = unpack(meta, own, self._empty.spec)
-        return dataclasses.replace(node, traces=traces, fractions=fractions, room=self._empty.room)
+    def begin(self, reducer: Reducer[N]) -> N | None:
+        if self._found is None:
+            return None
+        meta, arrays = self._found
+        with reporting_damage(self._path):
+            if len(self._roots) < len(meta["roots"]):
+                return restored(meta["roots"][len(self._roots)], arrays, reducer.empty)
+            nodes = tuple(restored(own, arrays, reducer.empty) for own in meta["nodes"])
+        self.tree, self._found = Tree(self._saved[1], nodes), None
+        return None
+
+    def end(self, root: Any) -> None:
+        super().end(root)
+        self._roots.append(root)
 
     def save(self) -> None:
-        if not self._is_ours or self.tree.leaves == self._saved_leaves:
+        done = len(self._roots), self.tree.leaves
+        if not self._is_ours or done <= self._saved:
             return
-        entries = []
         arrays: Arrays = {}
-        for number, node in enumerate(self.tree.nodes):
-            entry, own = pack(node)
-            entry["traces"] = {k: dataclasses.asdict(trace) for k, trace in node.traces.items()}
-            entry["fractions"] = {k: list(seen.items()) for k, seen in node.fractions.items()}
-            entries.append(entry)
-            arrays |= {f"{number}/{key}": array for key, array in own.items()}
-        self._saved_leaves = self.tree.leaves
-        meta = {"fingerprint": self._fingerprint, "leaves": self.tree.leaves, "nodes": entries}
+        meta = {
+            "fingerprint": self._fingerprint,
+            "roots": stored(tuple(self._roots), arrays),
+            "leaves": self.tree.leaves,
+            "n_read": self.tree.n_read,
+            "nodes": stored(self.tree.nodes, arrays),
+        }
+        self._saved = done
         write_npz(self._path, meta, arrays)
 
     def rescue(self, error: BaseException) -> None:
-        """Bad data in a file must be mended, which makes a checkpoint useless."""
-        if not isinstance(error, DataError):
+        """Bad data or a wrong call must be mended, which makes a checkpoint useless."""
+        if not isinstance(error, DataError | UsageError | NumericalError):
             self._try_to_save()
 
     def finish(self) -> None:

@@ -4,28 +4,30 @@ import dataclasses
 import logging
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
+from lmsstream.coreset.absorbed import Effects
 from lmsstream.coreset.compressor import Compressor
 from lmsstream.coreset.node import Node
 from lmsstream.coreset.provenance import Run
 from lmsstream.coreset.value import Coreset
-from lmsstream.errors import UsageError
+from lmsstream.errors import NotExactError
 from lmsstream.files import PathLike, holds_something, sweep
-from lmsstream.pipeline.checkpoint import Checkpoint
+from lmsstream.pipeline.absorption import absorb
+from lmsstream.pipeline.checkpoint import keeper_for
 from lmsstream.pipeline.inputs import Inputs
-from lmsstream.pipeline.keeping import Publisher, Saver
+from lmsstream.pipeline.keeping import Publisher
 from lmsstream.pipeline.memory import Workload, require_room_to_load
-from lmsstream.pipeline.output import Output, open_output
+from lmsstream.pipeline.output import open_output
+from lmsstream.pipeline.passes import open_passes
 from lmsstream.pipeline.preview import say_sketch
 from lmsstream.pipeline.progress import Progress
 from lmsstream.pipeline.replacing import Reach
-from lmsstream.pipeline.scan import scan
 from lmsstream.pipeline.scheduler import open_executor
 from lmsstream.sources.listing import locations_of
+from lmsstream.table.modelling import asks_for_effects
 from lmsstream.table.options import Options
-from lmsstream.table.spec import Spec
 
 _GIVEN_UP = (
     "The incomplete rows are dropped: they have too many patterns of gaps, or the earlier ones "
@@ -40,7 +42,7 @@ def compress(
     workers: int | None = None,
     memory: str | int | None = None,
     scheduler: Any = None,
-    checkpoint_every: float = 30.0,
+    checkpoint_every: float | None = None,
     append: bool = False,
     overwrite: bool = False,
     allow_repeats: bool = False,
@@ -56,8 +58,11 @@ def compress(
     and a run that is cut short resumes. Setting `stop` ends a pipe with the rows so far.
     """
     chosen = Options.of(options)
-    if not checkpoint_every >= 0:
-        raise UsageError("`checkpoint_every` takes a number of seconds.")
+    if append and asks_for_effects(chosen.spec):
+        raise NotExactError(
+            "`append` cannot go with absorbed effects: they depend on all the rows, and more rows "
+            "would change every one that is kept. Compress all the sources in one run."
+        )
     locations = locations_of(source, allow_repeats)
     reach = Reach(locations or (), has_iterator=isinstance(source, Iterator))
     if append and out is not None and holds_something(out):
@@ -75,48 +80,28 @@ def compress(
         work = Workload.of(inputs, inputs.leaves, len(output.base or ()))
         compressor = Compressor(inputs.spec, inputs.leaves, executor.limit_to(work))
         output.require_room(compressor.empty)
-        can_resume = None not in inputs.stamps
 
-        def publish(node: Node) -> Coreset:
+        def publish(node: Node, effects: Effects | None = None) -> Coreset:
             output.require_room(node)
-            run = Run(inputs.identities(node.traces), node.n_read, chosen.changed())
-            return output.publish(Coreset.of(node, [run]))
+            return output.publish(coreset_of(node, inputs, chosen, effects))
 
-        keeper = Saver(checkpoint_every)
+        keeper = keeper_for(out, checkpoint_every, [inputs])
         if out is not None and inputs.live:
             keeper = Publisher(checkpoint_every, compressor, publish)
-        elif out is not None and can_resume:
-            keeper = Checkpoint(checkpoint_every, compressor, out, inputs, chosen)
-        with keeper.rescuing():
-            root = scan(inputs, compressor, executor, progress, keeper)
-            inputs.require_unchanged()
-            coreset = publish(root)
+        with open_passes(executor, progress, keeper) as passes:
+            if inputs.spec.absorb:
+                coreset = publish(*absorb(inputs, passes))
+            else:
+                coreset = publish(passes.run(inputs, compressor))
         if out is not None:
             sweep(out)
     if chosen.spec.method == "auto" and coreset.method == "sketch":
         say_sketch(len(coreset.columns), len(coreset.parts))
-    if chosen.spec.missing == "keep" and coreset.node.incomplete is None:
+    if inputs.spec.missing == "keep" and coreset.node.incomplete is None:
         logging.getLogger("lmsstream").warning(_GIVEN_UP)
     return coreset
 
 
-def compress_in_memory(
-    source: Any,
-    options: Options,
-    narrowed: Callable[[Spec], Spec],
-    workers: int | None = None,
-    memory: str | int | None = None,
-    scheduler: Any = None,
-    progress: Progress = None,
-    allow_repeats: bool = False,
-) -> Coreset:
-    """Make a coreset that is never saved. `narrowed` has the last word on what is read."""
-    with open_executor(workers, memory, scheduler) as executor:
-        inputs = Inputs.open(locations_of(source, allow_repeats) or source, options)
-        inputs = dataclasses.replace(inputs, spec=narrowed(inputs.spec))
-        budget = executor.limit_to(Workload.of(inputs, inputs.leaves))
-        _ = inputs.stamps  # taken before the pass
-        root = scan(inputs, Compressor(inputs.spec, inputs.leaves, budget), executor, progress)
-        inputs.require_unchanged()
-    run = Run(inputs.identities(root.traces), root.n_read, options.changed())
-    return Output(None, None, allow_repeats).publish(Coreset.of(root, [run]))
+def coreset_of(node: Node, inputs: Inputs, options: Options, effects: Effects | None) -> Coreset:
+    run = Run(inputs.identities(node.traces), node.n_read, options.changed())
+    return Coreset.of(node, [run], effects=effects)

@@ -62,13 +62,13 @@ class Executor:
     def __init__(self, workers: int | None, memory: str | int | None) -> None:
         if workers is not None and workers < 1:
             raise UsageError("`workers` must be at least 1.")
-        self.workers = workers or core_count()
+        self.workers = self._offered = workers or core_count()
         self.memory = None if memory is None else limit_of(memory)
         self._budget: Budget | None = None
 
     def limit_to(self, work: Workload) -> Budget | None:
         """Use no more workers than the memory allows, now and as the budget is told of growth."""
-        self._budget = Budget(work, self.workers, limit_of(self.memory))
+        self._budget = Budget(work, self._offered, limit_of(self.memory))
         self.workers = self._budget.workers
         return self._budget
 

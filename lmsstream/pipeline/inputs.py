@@ -15,7 +15,7 @@ from lmsstream.table.choosing import choose_columns, common_kinds
 from lmsstream.table.columns import Kind, Kinds, Vectors, merged_kinds
 from lmsstream.table.date_orders import Evidence, with_date_orders
 from lmsstream.table.identity import SourceId, Trace
-from lmsstream.table.options import Options
+from lmsstream.table.options import READING, Options
 from lmsstream.table.spec import STATED, Spec
 from lmsstream.table.spelling import units_of
 from lmsstream.table.units import require_same_units
@@ -26,7 +26,12 @@ from lmsstream.table.wanted import Wanted
 class Inputs:
     sources: Sequence[Source]
     spec: Spec
-    max_rows: int | None = None  # of all the sources together
+    reading: Mapping[str, Any]  # the options by which they are read
+
+    @property
+    def max_rows(self) -> int | None:
+        """It is of all the sources together."""
+        return self.reading["max_rows"]
 
     @classmethod
     def open(cls, given: Any, options: Options, stop: threading.Event | None = None) -> "Inputs":
@@ -96,7 +101,8 @@ class Inputs:
             ]
 
         spec = with_date_orders(spec, evidence, options.date_order)
-        return cls(sources, dataclasses.replace(spec, units=units), options.max_rows)
+        reading = {name: getattr(options, name) for name in READING}
+        return cls(sources, dataclasses.replace(spec, units=units), reading)
 
     @property
     def live(self) -> bool:

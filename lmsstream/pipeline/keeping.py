@@ -11,24 +11,37 @@ import numpy as np
 from lmsstream.adding import added
 from lmsstream.coreset.compressor import Compressor
 from lmsstream.coreset.node import Node
-from lmsstream.coreset.tree import Tree
-from lmsstream.errors import LmsstreamError, RowError, RunError
+from lmsstream.coreset.reducer import Reducer
+from lmsstream.coreset.tree import N, Tree
+from lmsstream.errors import LmsstreamError, RowError, RunError, UsageError
 from lmsstream.pipeline.scan import WAVE_SECONDS, Keeper, Wave, reduce_partition
 from lmsstream.sources.protocol import Partition
 from lmsstream.table.marks import Extents, GapMarkError, standing_apart
 from lmsstream.table.prepare import Batch
 from lmsstream.table.spec import Spec
 
+_SECONDS = 30.0  # between saves, by default
 
-class Saver(Keeper[Node]):
+
+class Saver(Keeper[N]):
     """It calls `save` every so many seconds. This one has nowhere to save."""
 
-    def __init__(self, interval: float) -> None:
+    def __init__(self, interval: float | None) -> None:
+        interval = _SECONDS if interval is None else interval
+        if not interval >= 0:
+            raise UsageError("`checkpoint_every` takes a number of seconds.")
         self.seconds = min(WAVE_SECONDS, interval)
         self._interval = interval
         self._saved_at = time.monotonic()
 
-    def keep(self, tree: Tree[Node], wave: Wave) -> None:
+    def begin(self, reducer: Reducer[N]) -> N | None:
+        """Start a pass, or give its root if that was saved."""
+        return None
+
+    def end(self, root: N) -> None:
+        self.tree = Tree()
+
+    def keep(self, tree: Tree[N], wave: Wave) -> None:
         if wave.error:
             return  # a pass can carry on only after whole partitions
         self.tree = tree
@@ -63,11 +76,11 @@ class Saver(Keeper[Node]):
         pass
 
 
-class Publisher(Saver):
+class Publisher(Saver[Node]):
     """A pipe cannot be read again, so what is saved is the coreset of its rows up to any fault."""
 
     def __init__(
-        self, interval: float, compressor: Compressor, publish: Callable[[Node], object]
+        self, interval: float | None, compressor: Compressor, publish: Callable[[Node], object]
     ) -> None:
         super().__init__(interval)
         self._compressor = compressor
@@ -78,6 +91,9 @@ class Publisher(Saver):
         # The last tree in which no gap mark stood apart, and the partitions that followed it.
         self._unmarked: tuple[Tree[Node], Sequence[Partition]] = (self.tree, ())
         self._is_marked = False
+
+    def end(self, root: Node) -> None:
+        """The tree stays, as the rows before a gap mark may yet have to be published."""
 
     def keep(self, tree: Tree[Node], wave: Wave) -> None:
         self.tree = tree

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import math
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,7 @@ from lmsstream.coreset.node import Needs
 from lmsstream.coreset.reducer import EXPRESSION_BYTES
 from lmsstream.errors import RunError, UsageError
 from lmsstream.forks import Lock
+from lmsstream.kernel.keys import INDEX_BYTES
 from lmsstream.kernel.sizes import MAX_BOOSTED_WIDTH, coreset_size, feature_count, node_size
 from lmsstream.pipeline.inputs import Inputs
 from lmsstream.table.spec import Spec
@@ -36,6 +38,13 @@ class Workload:
     kind: Leaves = Leaves.READ
     incomplete_kept: int = 0  # bytes in a node, for the rows that have gaps
     incomplete_copied: int = 0  # and for their copy from a leaf
+    held: int = 0  # bytes that an earlier pass has left
+    copied: int = 0  # bytes that a reducer makes of each row in its leaf
+    factors: int = 0  # by whose levels, and pairs of levels, the rows are added up
+    level_totals: int = 0  # for each level, besides one for each column
+    pair_totals: int = 0
+    level_bytes: int = 0  # in the largest node so far
+    pair_bytes: int = 0
 
     @classmethod
     def of(cls, inputs: Inputs, kind: Leaves = Leaves.READ, earlier_rows: int = 0) -> "Workload":
@@ -53,6 +62,11 @@ class Workload:
         sizes = width, leaf_rows, reading, spec.folds or 1, leaves, rows + earlier_rows
         return cls(spec, *sizes, inputs.is_in_place, kind)
 
+    def tallying(self, factors: int, level_totals: int, pair_totals: int) -> "Workload":
+        """Give that of a pass which copies each leaf, and adds it up by so many factors."""
+        totals = {"level_totals": level_totals, "pair_totals": pair_totals}
+        return dataclasses.replace(self, factors=factors, in_place=False, **totals)  # type: ignore[arg-type]
+
     def grown(self, needs: Needs) -> "Workload":
         """Give the workload once its levels, groups and gaps have shown themselves."""
         width = needs.width
@@ -61,6 +75,8 @@ class Workload:
             parts=max(self.parts, needs.parts),
             incomplete_kept=8 * needs.incomplete_kept + _PART_BYTES * needs.incomplete_parts,
             incomplete_copied=8 * needs.incomplete_copied,
+            level_bytes=max(self.level_bytes, needs.level_bytes),
+            pair_bytes=needs.pair_bytes,
         )
         if width <= self.width:
             return work
@@ -83,6 +99,7 @@ class Workload:
         parts = min(self.parts, rows)
         lists_rows = spec.labels or spec.weights or spec.na_values or spec.folds or spec.expressions
         leaf = self.leaf_rows * ((2 if self.in_place else 8) * width + (96 if lists_rows else 24))
+        leaf += self.leaf_rows * self.copied
         if spec.method_for(width, parts) == "sketch":
             kept = min((width + 1) * parts, rows) + 2 * parts  # and each part's mean
             side = min(width + 1, rows)
@@ -106,7 +123,20 @@ class Workload:
         each = (
             self.reading_bytes + leaf + scratch + (2 * EXPRESSION_BYTES if spec.expressions else 0)
         )
-        return PROCESS_BYTES + workers * (each + self.incomplete_copied) + nodes + _COPIES * node
+        nodes += _COPIES * node + self._tally_bytes(workers, rows)
+        return PROCESS_BYTES + self.held + workers * (each + self.incomplete_copied) + nodes
+
+    def _tally_bytes(self, workers: int, rows: int) -> int:
+        """Add up each worker's copies and keys of its leaf, and the sums in the tree's nodes."""
+        if not self.factors:
+            return 0
+        pairs = math.comb(self.factors, 2) if self.pair_totals else 0
+        level_row, pair_row = 8 * (1 + self.width + self.level_totals), 8 * (1 + self.pair_totals)
+        leaf = self.leaf_rows * (2 * level_row + 2 * pair_row + 32 * self.factors + INDEX_BYTES)
+        count = self.leaves.bit_length() + 2 * workers
+        in_tree = min(count * self.level_bytes, rows * self.factors * level_row)
+        in_tree += min(count * self.pair_bytes, rows * pairs * pair_row)
+        return workers * leaf + in_tree + 2 * (self.level_bytes + self.pair_bytes)  # as two join
 
     def workers_that_fit(self, most: int, budget: int) -> int:
         for workers in range(most, 0, -1):

@@ -4,6 +4,7 @@ import logging
 from typing import Any
 
 from lmsstream.kernel.sizes import coreset_size
+from lmsstream.pipeline.absorption import workload_of
 from lmsstream.pipeline.executors import Executor
 from lmsstream.pipeline.inputs import Inputs
 from lmsstream.pipeline.memory import Workload
@@ -29,7 +30,7 @@ def preview(
     """Give the JSON object that `info` prints, from the start of each source."""
     inputs = Inputs.open(source, Options.of(given))
     spec = inputs.spec
-    work = Workload.of(inputs, inputs.leaves)
+    work = workload_of(inputs) if spec.absorb else Workload.of(inputs, inputs.leaves)
     executor = Executor(workers, memory)
     executor.limit_to(work)
     method = spec.method_for(work.width)

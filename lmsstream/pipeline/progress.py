@@ -18,11 +18,17 @@ def showing(progress: Progress) -> contextlib.AbstractContextManager[Report | No
 class _Pace:
     def __init__(self) -> None:
         self._first: tuple[int, float] | None = None  # a resumed run starts with rows in hand
+        self._passes = 1
+        self._last = 0, 0.0
 
-    def text(self, rows: int) -> str:
+    def text(self, rows: int, share: float) -> str:
+        if rows < self._last[0] or (share > 0.999 and (rows, share) == self._last):
+            self._passes, self._first = self._passes + 1, None
+        self._last = rows, share
         self._first = self._first or (rows, time.monotonic())
         rate = (rows - self._first[0]) / max(time.monotonic() - self._first[1], 1e-3)
-        return f"{rows:,} rows" + (f", {rate:,.0f} rows/s" if rate else "")
+        which = f"pass {self._passes}, " if self._passes > 1 else ""
+        return f"{which}{rows:,} rows" + (f", {rate:,.0f} rows/s" if rate else "")
 
 
 @contextlib.contextmanager
@@ -41,7 +47,7 @@ def bar(verb: str) -> Iterator[Report]:
         def update(rows: int, share: float) -> None:
             total = 1 if share else None
             shown.update(
-                task, description=pace.text(rows), completed=share, total=total, refresh=True
+                task, description=pace.text(rows, share), completed=share, total=total, refresh=True
             )
 
         yield update
@@ -54,7 +60,7 @@ def _line() -> Iterator[Report]:
 
     def update(rows: int, share: float) -> None:
         done = f"{min(share, 1):.0%}, " if share else ""
-        print(f"\r{done}{pace.text(rows)}".ljust(60), end="", file=sys.stderr, flush=True)
+        print(f"\r{done}{pace.text(rows, share)}".ljust(60), end="", file=sys.stderr, flush=True)
 
     try:
         yield update

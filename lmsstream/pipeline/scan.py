@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple
 
-from lmsstream.coreset.reducer import Accumulator, Reducer
+from lmsstream.coreset.reducer import Accumulator, GatheredError, Reducer
 from lmsstream.coreset.tree import N, Tree
 from lmsstream.errors import DataError, LmsstreamError, RowError, keyword
 from lmsstream.pipeline.executors import Executor, Task
@@ -78,10 +78,15 @@ def scan(
 ) -> N:
     with showing(progress) as report:
         tree = _scan(inputs, reducer, executor, report, keeper or Keeper())
-    if tree.n_read == inputs.max_rows:
-        notice = "Only the first %s rows were read, as `max_rows` asks."
-        logging.getLogger("lmsstream").warning(notice, f"{tree.n_read:,}")
+    if keeper is None:  # else it is one of several passes
+        say_if_cut(inputs, tree.n_read)
     return tree.root(reducer.empty)
+
+
+def say_if_cut(inputs: Inputs, n_read: int) -> None:
+    if n_read == inputs.max_rows:
+        notice = "Only the first %s rows were read, as `max_rows` asks."
+        logging.getLogger("lmsstream").warning(notice, f"{n_read:,}")
 
 
 def _scan(
@@ -121,6 +126,15 @@ def reduce_partition(
     reducer: Reducer[N], partition: Partition, start: int, total: int | None = None
 ) -> Outcome[N]:
     """Give the node of the partition's rows up to its first fault, and that fault."""
+    try:
+        return _reduced(reducer, partition, start, total)
+    except GatheredError as late:
+        return Outcome(reducer.empty, partition.placed(late.error))
+
+
+def _reduced(
+    reducer: Reducer[N], partition: Partition, start: int, total: int | None
+) -> Outcome[N]:
     position = Position(start, total, partition.source, partition.is_opening)
     reducer = reducer.for_partition()
     accumulator = Accumulator.of(reducer, position)

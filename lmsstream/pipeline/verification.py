@@ -6,21 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from lmsstream.coreset.merging import runs_of
 from lmsstream.coreset.node import Needs
 from lmsstream.coreset.value import Coreset, as_coreset
-from lmsstream.errors import UsageError, listed
+from lmsstream.errors import listed
 from lmsstream.files import PathLike
 from lmsstream.kernel.factor import distortion_bound
 from lmsstream.pipeline.audit import Audit, Auditor, Scaling, distortion
-from lmsstream.pipeline.inputs import Inputs
 from lmsstream.pipeline.memory import Workload
 from lmsstream.pipeline.progress import Progress, showing
+from lmsstream.pipeline.replaying import replays
 from lmsstream.pipeline.scan import scan
 from lmsstream.pipeline.scheduler import open_executor
-from lmsstream.sources.listing import locations_of
-from lmsstream.table.options import Options
-from lmsstream.table.spec import FOLD_ARGUMENT, WEIGHT_ARGUMENT, Spec
 
 
 @dataclass(frozen=True)
@@ -54,54 +50,25 @@ def verify(
     another format. For a merged coreset, give the sources of all its inputs, in order.
     """
     coreset = as_coreset(coreset)
-    spec = _spec_to_replay(coreset)
+    spec = coreset.node.spec
     overrides = {name: value for name, value in options.items() if value is not None}
     audit = Audit()
     needs = Needs(spec.width(coreset.node.every_level), len(coreset.node.every_key))
+    effects = coreset.absorption
+    held = 8 * effects.nbytes if effects else 0  # with the levels' sums in the tree
 
     def report(rows: int, share: float) -> None:
         if shown:
             shown(audit.n_read + rows, share)
 
     with open_executor(workers, memory, scheduler) as executor, showing(progress) as shown:
-        shares = _shares(coreset, source)
-        for run, share in zip(runs_of(coreset), shares, strict=False):
-            inputs = Inputs.replaying(spec, share, Options.of({**run.options, **overrides}))
-            work = Workload.of(inputs).grown(needs)
+        for inputs, groups in replays(coreset, source, overrides):
+            work = Workload.of(inputs).grown(needs).tallying(len(spec.absorb), 0, 0)
             as_sketch = dataclasses.replace(spec, method="sketch")  # an audit holds QR factors too
-            executor.limit_to(dataclasses.replace(work, spec=as_sketch))
-            found = scan(inputs, Auditor(coreset.node, inputs.spec, audit.n_read), executor, report)
-            if run.groups is not None and len(shares) == len(coreset.runs):
-                found = found.of_groups(set(run.groups))
-            audit = audit.join(found)
+            executor.limit_to(dataclasses.replace(work, spec=as_sketch, held=held))
+            found = scan(inputs, Auditor(coreset, inputs.spec, audit.n_read), executor, report)
+            audit = audit.join(found if groups is None else found.of_groups(groups))
     return _judge(coreset, audit)
-
-
-def _spec_to_replay(coreset: Coreset) -> Spec:
-    spec = coreset.node.spec
-    has_no_column = spec.weights == WEIGHT_ARGUMENT
-    if spec.fold_by == FOLD_ARGUMENT or (has_no_column and coreset.node.weighted):
-        raise UsageError(
-            "Its weights or folds were passed to update as arguments, so no source holds them."
-        )
-    return dataclasses.replace(spec, left_out={}, weights=None if has_no_column else spec.weights)
-
-
-def _shares(coreset: Coreset, source: Any) -> list[Any]:
-    """Give the sources of each run, which had its own options and counted its folds from zero."""
-    given = locations_of(source, allow_repeats=True)
-    runs = coreset.runs
-    if given is None and isinstance(source, list) and len(runs) > 1 and len(source) == len(runs):
-        return list(source)
-    if given and len(given) == sum(len(run.sources) for run in runs):
-        rest = iter(given)
-        return [[next(rest) for _ in run.sources] for run in runs]
-    if len(runs) > 1 and coreset.node.spec.has_positional_folds:
-        raise UsageError(
-            f"The coreset was merged from {len(runs)} runs with folds. Give the sources of each, "
-            "in order."
-        )
-    return [given or source]
 
 
 def _judge(coreset: Coreset, audit: Audit) -> Verdict:
@@ -133,6 +100,8 @@ def _judge(coreset: Coreset, audit: Audit) -> Verdict:
         problems.append(
             f"The sources have levels that the coreset lacks: {listed(sorted(audit.strange))}."
         )
+    if coreset.absorption and (names := audit.unbalanced(coreset.absorption, coreset.factor)):
+        problems.append(f"The effects on {listed(names)} are not those that the sources give.")
     figures = [(float("inf"), 1.0) for key in parts if key not in audit.triangles]
     with np.errstate(all="ignore"):
         for key in filter(audit.triangles.__contains__, parts):

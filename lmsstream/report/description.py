@@ -11,7 +11,7 @@ from lmsstream.plain import to_plain
 
 def counts(coreset: Coreset) -> dict[str, Any]:
     node = coreset.node
-    incomplete = node.incomplete
+    incomplete, effects = node.incomplete, coreset.absorption
     return {
         "n_rows": coreset.n_rows,
         "n_kept": len(coreset),
@@ -19,6 +19,8 @@ def counts(coreset: Coreset) -> dict[str, Any]:
         "n_zero_weight": node.dropped.zero_weight,
         "n_filtered": coreset.n_filtered,
         **node.spec.stated(),
+        **(effects.absorbed.to_json() if effects else {}),
+        **({"explained": effects.explained} if effects else {}),
         "missing_by_column": node.dropped.by_column,
         "n_incomplete_kept": incomplete.parts.n_rows if incomplete else None,
         "n_patterns": incomplete.n_patterns if incomplete else None,

@@ -3,6 +3,7 @@
 import math
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from lmsstream.errors import plural
 
@@ -22,6 +23,17 @@ def expression_lines(
     if where:
         count = "" if n_filtered is None else f", which leaves out {plural(n_filtered, 'row')}"
         yield f"Filter: {where}{count}"
+
+
+def absorbed_lines(facts: Mapping[str, Any]) -> Iterator[str]:
+    """`facts` has the keys of a model's JSON."""
+    each = [f"{name} ({plural(count, 'level')})" for name, count in facts["n_levels"].items()]
+    sets = facts["connected_sets"][0][-1] if len(each) == 2 else 1
+    apart = f", in {sets:,} connected sets" if sets > 1 else ""
+    most = "at most " if len(each) > 2 else ""
+    yield f"Absorbed: {', '.join(each)}{apart}; {most}{facts['df_absorbed']:,} degrees of freedom"
+    if count := facts["n_singletons"]:
+        yield f"Dropped: {plural(count, 'singleton')}, each alone in a level"
 
 
 def figure(value: float | None, digits: int = 6) -> str:

@@ -10,7 +10,7 @@ from lmsstream.models.results import (
     INTERCEPT,
     ByGroup,
     Classifier,
-    Ols,
+    Estimated,
     Pca,
     Regression,
     Result,
@@ -47,10 +47,14 @@ def _pieces(
         yield keys, result.terms, {f"pc{k}": own for k, own in enumerate(result.components, 1)}
     if isinstance(result, Regression):
         columns = {"coefficient": result.estimates}
-        if isinstance(result, Ols):
+        if result.explained:
+            is_explained = np.isin((INTERCEPT, *result.terms), result.explained)
+            columns["coefficient"] = np.where(is_explained, np.nan, result.estimates)
+        if isinstance(result, Estimated):
             inference = result.inference
             columns |= {"std error": result.covariance.errors}
-            columns |= {"t": inference.t_values, "p": inference.p_values}
+            ratio = "z" if result.covariance.freedom is None else "t"
+            columns |= {ratio: inference.t_values, "p": inference.p_values}
             columns |= dict(zip(("lower", "upper"), inference.intervals.T, strict=True))
         shown = slice(0 if result.has_one_intercept else 1, None)
         yield (

@@ -13,7 +13,7 @@ from lmsstream.models.results import (
     ByGroup,
     ByTarget,
     Classifier,
-    Ols,
+    Estimated,
     Pca,
     Penalised,
     Regression,
@@ -27,6 +27,7 @@ _FORMATS = {"png": "Software", "svg": "Creator", "pdf": "Creator"}  # with where
 _SIGNATURE = "Drawn by lmsstream"
 _LARGEST = 1 << 26
 _MOST_TERMS, _MOST_PANELS, _MOST_LINES = 40, 12, 10
+_SCALES = {"logistic": " (log odds)", "poisson": " (log mean)"}
 _SCORES = {"cv": "mean squared error over folds", "gcv": "GCV score", "aic": "AIC"}
 
 
@@ -162,28 +163,28 @@ def _spread_out(axes: Any, axis: str, sizes: Any) -> None:
 
 def _estimates(result: Regression) -> Any:
     """Give each slope, and how far its interval reaches down and up: (terms, 3)."""
-    ends = result.inference.intervals[1:] if isinstance(result, Ols) else np.nan
+    ends = result.inference.intervals[1:] if isinstance(result, Estimated) else np.nan
     reaches = np.abs(np.column_stack([result.slopes] * 2) - ends)
     return np.column_stack([result.slopes, reaches])
 
 
 def _coefficients(axes: Any, result: Regression) -> float:
-    is_ols = isinstance(result, Ols)
-    strength = result.inference.t_values[1:] if isinstance(result, Ols) else result.slopes
+    has_errors = isinstance(result, Estimated)
+    strength = result.inference.t_values[1:] if isinstance(result, Estimated) else result.slopes
     order = np.argsort(-np.abs(np.nan_to_num(strength)), kind="stable")
     shown = np.sort(order[:_MOST_TERMS])
     values, *reaches = _estimates(result)[shown].T
     axes.errorbar(values, range(len(shown)), xerr=reaches, fmt="o", capsize=3, markersize=4)
     names = [
-        _label(result.terms[j]) + (" (undetermined)" if is_ols and np.isnan(reach) else "")
+        _label(result.terms[j]) + (" (undetermined)" if has_errors and np.isnan(reach) else "")
         for j, reach in zip(shown, reaches[0], strict=True)
     ]
     axes.set_yticks(range(len(shown)), names)
     axes.invert_yaxis()
     axes.axvline(0, color="0.6", linewidth=0.8)
-    interval = ", with its 95% interval" if is_ols else ""
+    interval = ", with its 95% interval" if has_errors else ""
     some = f"; the strongest {len(shown)} of {len(order)}" if len(shown) < len(order) else ""
-    axes.set_xlabel(f"coefficient{interval}{some}")
+    axes.set_xlabel(f"coefficient{_SCALES.get(result.model, '')}{interval}{some}")
     _spread_out(axes, "x", np.abs(values))
     return 1.6 + 0.28 * len(shown)
 

@@ -24,8 +24,8 @@ _QUOTED = '"(?:[^"]|"")*"'
 _FORMULA = r"^\s*[-+=@]"  # a spreadsheet would compute such a cell
 _HARMLESS = r"^\s*[-+][0-9.,]*([eE][-+]?[0-9]+)?\s*%?$"
 _NOTICES = {
-    "blank": "%s rows have no prediction: an input is missing, their group has no model, or they "
-    "fail the model's filter and cannot be computed.",
+    "blank": "%s rows have no prediction: an input is missing, their group has no model, their "
+    "levels have no known effect, or they fail the model's filter and cannot be computed.",
     "open": "%s rows have no interval: they have no weight, their model has no errors, or they "
     "break a dependency among the columns that the model's own rows had.",
     "guarded": "%s cells begin with =, +, - or @, and have a ' before that, so that no spreadsheet "

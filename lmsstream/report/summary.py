@@ -8,14 +8,24 @@ import numpy as np
 from lmsstream import markup
 from lmsstream.errors import listed, plural
 from lmsstream.models import results
-from lmsstream.models.results import Classifier, Ols, Pca, Penalised, Regression, Result
+from lmsstream.models.results import (
+    Classifier,
+    Estimated,
+    Glm,
+    Ols,
+    Pca,
+    Penalised,
+    Regression,
+    Result,
+)
 from lmsstream.models.settings import CRITERIA, TITLES
-from lmsstream.report.display import columns, expression_lines, figure, printable
+from lmsstream.report.display import absorbed_lines, columns, expression_lines, figure, printable
 
 _TESTS = {"breusch_pagan": "Breusch-Pagan (Koenker)", "jarque_bera": "Jarque-Bera"}
 _MOST_SHOWN = 12
 _MOST_INTERCEPTS = 30
 _MOST_MEMBERS = 100
+_OVERDISPERSED = 1.25
 _WEAK = 10  # a first-stage F under this is the usual sign of weak instruments
 Table = list[Sequence[str]]  # its first row and column are headings
 Blocks = Iterator[str | Table]
@@ -48,8 +58,11 @@ def _notes(result: Result) -> Iterator[str]:
     yield from expression_lines(expressions.derive, expressions.where, result.n_filtered or 0)
     if result.design.freq_weights:
         yield f"Each row of the source counts {result.design.freq_weights} times."
-    if result.n_dropped:
-        yield f"Dropped: {plural(result.n_dropped, 'row')} with a gap or no weight"
+    absorbed = result.design.absorbed
+    if absorbed:
+        yield from absorbed_lines(absorbed.to_json())
+    if (dropped := (result.n_dropped or 0) - (absorbed.n_singletons if absorbed else 0)) > 0:
+        yield f"Dropped: {plural(dropped, 'row')} with a gap or no weight"
 
 
 def _lines(result: Result, prefix: str = "") -> Blocks:
@@ -65,6 +78,8 @@ def _lines(result: Result, prefix: str = "") -> Blocks:
         yield f"{prefix}not fitted. {result.problem}"
     if isinstance(result, Ols):
         yield from _ols(result)
+    if isinstance(result, Glm):
+        yield from _glm(result)
     if isinstance(result, Penalised):
         yield from _table(result, {})
         yield from _penalty(result, result.r2)
@@ -104,10 +119,18 @@ def _intercepts(result: Regression) -> str | Table:
 def _table(result: Regression, cells: dict[str, list[str]]) -> Blocks:
     """`cells` has the columns after the coefficients, each with the intercept first."""
     estimates = [figure(value, 8) for value in result.estimates.tolist()]
-    rows = list(zip((results.INTERCEPT, *result.terms), estimates, *cells.values(), strict=True))
+    names = (results.INTERCEPT, *result.terms)
+    estimates = [
+        "-" if name in result.explained else own for name, own in zip(names, estimates, strict=True)
+    ]
+    rows = list(zip(names, estimates, *cells.values(), strict=True))
     yield [("", "coefficient", *cells), *rows[0 if result.has_one_intercept else 1 :]]
     yield ""
     yield from _references(result)
+    if others := [name for name in result.explained if name != result.target]:
+        yield f"Not fitted, as the effects explain each wholly: {listed(others)}"
+    if result.target in result.explained:
+        yield f"The effects explain {result.target} wholly, and leave nothing to fit."
 
 
 def _references(result: Result) -> Iterator[str]:
@@ -123,17 +146,47 @@ def _p(value: float) -> str:
     return "<1e-300" if value < 1e-300 else figure(value, 3)
 
 
-def _ols(result: Ols) -> Blocks:
+def _with_errors(result: Estimated) -> Blocks:
     inference = result.inference
     cells = {
         "std error": list(map(figure, result.covariance.errors.tolist())),
-        "t": [figure(value, 4) for value in inference.t_values.tolist()],
+        "z" if result.covariance.freedom is None else "t": [
+            figure(value, 4) for value in inference.t_values.tolist()
+        ],
         "p": list(map(_p, inference.p_values.tolist())),
         "2.5%": list(map(figure, inference.intervals[:, 0].tolist())),
         "97.5%": list(map(figure, inference.intervals[:, 1].tolist())),
     }
     yield from _table(result, cells)
-    within = f"   within R² {figure(result.r2_within)}" if result.by else ""
+
+
+def _glm(result: Glm) -> Blocks:
+    yield from _with_errors(result)
+    ratio = f"   LR χ² {figure(result.lr_statistic)} (p {_p(result.lr_p_value)})"
+    yield (
+        f"Deviance {figure(result.deviance, 9)}   null deviance {figure(result.null_deviance, 9)}"
+        f"   pseudo R² {figure(result.r2)}{'' if np.isnan(result.lr_statistic) else ratio}"
+    )
+    yield (
+        f"Log-likelihood {figure(result.log_likelihood, 9)}   AIC {figure(result.aic, 9)}   "
+        f"BIC {figure(result.bic, 9)}   rank {result.rank:,}   iterations {result.n_iterations}"
+    )
+    dispersion = result.pearson_chi2 / result.df_residual if result.df_residual > 0 else np.nan
+    is_assumed = result.model == "poisson" and result.covariance.kind == "classical"
+    if is_assumed and dispersion > _OVERDISPERSED:
+        yield (
+            f"The variance is {figure(dispersion, 3)} times the mean, so these errors are too "
+            "small. Robust or clustered ones allow for that."
+        )
+    yield from _kind_of_errors(result)
+    yield from _dependencies(result)
+    yield from map(_wald, result.tests)
+
+
+def _ols(result: Ols) -> Blocks:
+    yield from _with_errors(result)
+    has_effects = result.by or result.design.absorbed
+    within = f"   within R² {figure(result.r2_within)}" if has_effects else ""
     yield (
         f"R² {figure(result.r2)}   adjusted R² {figure(result.adjusted_r2)}{within}   "
         f"F {figure(result.f_statistic)} (p {_p(result.f_p_value)})"
@@ -171,8 +224,11 @@ def _wald(test: results.WaldTest) -> str:
     if test.problem:
         return f"Test {test.hypothesis}: not made. {test.problem}"
     difference = f"   difference {figure(test.estimate)} (std error {figure(test.std_error)})"
+    statistic = f"F({test.df:,}, {test.df_denominator}) {figure(test.statistic)}"
+    if test.df_denominator is None:
+        statistic = f"χ²({test.df:,}) {figure(test.df * test.statistic)}"
     return (
-        f"Test {test.hypothesis}: F({test.df:,}, {test.df_denominator}) {figure(test.statistic)} "
+        f"Test {test.hypothesis}: {statistic} "
         f"(p {_p(test.p_value)}){'' if np.isnan(test.estimate) else difference}"
     )
 
@@ -196,34 +252,44 @@ def _stages(result: Ols, stages: results.Stages) -> Iterator[str]:
             for own in (stages.sargan, stages.basmann)
         )
         yield f"Overidentification on {stages.sargan['df']} df: Sargan {sargan}   Basmann {basmann}"
-        if result.by:
+        if result.by or result.design.absorbed:
             yield "Of those two, only Basmann's test allows for the fixed effects."
         if result.covariance.kind != "classical":
             yield "Both assume independent errors of equal variance."
 
 
-def _kind_of_errors(result: Ols) -> Iterator[str]:
+def _kind_of_errors(result: Estimated) -> Iterator[str]:
     covariance = result.covariance
-    if covariance.kind == "HC1":
-        yield "Standard errors are robust (HC1)."
-    if covariance.kind == "clustered":
-        yield f"Standard errors are clustered in {covariance.freedom + 1:,} groups."
-        dependent = {name for found in result.dependencies for name in found.columns}
-        undefined = (result.terms[j] for j in np.flatnonzero(np.isnan(covariance.errors[1:])))
-        if lacking := [name for name in undefined if name not in dependent]:
-            yield f"The clusters give no error for {listed(lacking)}: each rests on a single one."
+    if covariance.kind.startswith("HC"):
+        yield f"Standard errors are robust ({covariance.kind})."
+    if covariance.kind != "clustered":
+        return
+    if covariance.clusters:
+        each = (f"{name} ({count:,} clusters)" for name, count in covariance.clusters.items())
+        yield f"Standard errors are clustered by {' and '.join(each)}."
+    else:
+        yield f"Standard errors are clustered in {(covariance.freedom or 0) + 1:,} groups."
+    is_net = covariance.root is not None and covariance.root.less is not None
+    dependent = {name for found in result.dependencies for name in found.columns}
+    undefined = (result.terms[j] for j in np.flatnonzero(np.isnan(covariance.errors[1:])))
+    if lacking := [name for name in undefined if name not in dependent]:
+        why = ", or has a negative variance" if is_net else ""
+        yield f"The clusters give no error for {listed(lacking)}: each rests on a single one{why}."
+    if is_net:
+        yield "Clustered in two ways, the covariance is not positive, so some tests cannot be made."
 
 
-def _dependencies(result: Ols) -> Iterator[str]:
-    found = result.dependencies
+def _dependencies(result: Estimated) -> Iterator[str]:
+    found = [own for own in result.dependencies if not set(own.columns) <= set(result.explained)]
+    besides = ", given the effects" if result.design.absorbed else ", with the intercept"
     for dependency in found[:_MOST_SHOWN]:
-        also = ", with the intercept" if dependency.intercept else ""
+        also = besides if dependency.intercept else ""
         yield f"Dependent columns: {listed(dependency.columns)}{also}."
     if len(found) > _MOST_SHOWN:
         yield f"There are {len(found) - _MOST_SHOWN:,} more dependencies."
     if found:
         yield "Their coefficients are undetermined: those of least norm are shown, without errors."
-    if result.df_residual <= 0:
+    if result.df_residual <= 0 and isinstance(result, Ols):
         yield "The fit passes through every row, so no error can be estimated."
 
 

@@ -12,6 +12,7 @@ from lmsstream.kernel.interleaving import copy_matrix, copy_pieces
 from lmsstream.kernel.selection import are_finite
 from lmsstream.table.chunks import Chunk, MatrixChunk, is_float32
 from lmsstream.table.converting import Converter
+from lmsstream.table.identifiers import Identifiers, from_labels
 from lmsstream.table.labels import Codebook, Fractions, Labels
 from lmsstream.table.marks import Extents, extents_of_inputs
 from lmsstream.table.spec import Spec
@@ -34,6 +35,7 @@ class Block:
     # Columns that only expressions read may hold gap marks too. A slice has neither of these.
     inputs: Mapping[str, Floats] = field(default_factory=dict)
     extents: Extents = field(default_factory=dict)
+    identifiers: Mapping[str, Identifiers] = field(default_factory=dict)
 
     @property
     def fractions(self) -> Fractions:
@@ -55,7 +57,9 @@ class Block:
         weights = None if self.weights is None else self.weights[rows]
         kept, unmet = (None if own is None else own[rows] for own in (self.kept, self.unmet))
         values = self.values[rows]
-        return Block(values, weights, labels, self.float32, {}, self.is_finite, kept, unmet)
+        keys = {name: own._replace(keys=own.keys[rows]) for name, own in self.identifiers.items()}
+        rest = self.is_finite, kept, unmet
+        return Block(values, weights, labels, self.float32, {}, *rest, identifiers=keys)
 
 
 def lies_ready(chunk: Chunk, spec: Spec) -> bool:
@@ -100,9 +104,16 @@ def to_block(
     books = dict(codebooks or {})
     for name in spec.labels:
         labels[name], books[name] = converter.labels(name, books.get(name, Codebook()))
+    identifiers = {}
+    for name in spec.identifiers:
+        book = books.get(name, Codebook())
+        if name in labels:
+            identifiers[name] = from_labels(labels[name])
+        else:
+            identifiers[name], books[name] = converter.identifiers(name, book)
     inputs = converter.inputs()
     filtering = kept, converter.unmet, inputs, extents_of_inputs(inputs, kept)
-    return Block(values, weights, labels, float32, books, is_finite, *filtering)
+    return Block(values, weights, labels, float32, books, is_finite, *filtering, identifiers)
 
 
 def _pieces(converter: Converter, spec: Spec) -> tuple[list[Any], frozenset[str]]:

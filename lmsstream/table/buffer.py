@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import weakref
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from lmsstream.adding import added
 from lmsstream.arrays import Floats, Mask
 from lmsstream.kernel.interleaving import copy_matrix
 from lmsstream.table.blocks import Block, Codebooks
+from lmsstream.table.identifiers import Identifiers, chained
 from lmsstream.table.labels import Labels
 from lmsstream.table.marks import Extents
 from lmsstream.table.spec import Spec
@@ -60,6 +62,7 @@ class Buffer:
         self._kept: Mask | None = None
         self._extents: Extents = {}
         self._codes = {name: np.empty(0, np.int32) for name in self._spec.labels}
+        self._identifiers: tuple[Mapping[str, Identifiers], ...] = ()  # of each block
 
     def room(self, count: int) -> Floats:
         """Give the place (count, numbers) for the next rows' values, which must fit."""
@@ -86,6 +89,8 @@ class Buffer:
             self._extents = added(self._extents, block.extents)
         for name, labels in block.labels.items():
             self._codes[name][rows] = labels.codes
+        if block.identifiers:
+            self._identifiers += (block.identifiers,)
         self.filled = rows.stop
         self._float32 |= block.float32
         self._is_finite &= bool(block.is_finite)
@@ -115,11 +120,16 @@ class Buffer:
 
     def block(self) -> Block:
         books = self.codebooks
-        labels = {name: Labels(self._codes[name], book.levels) for name, book in books.items()}
+        labels = {name: Labels(own, books[name].levels) for name, own in self._codes.items()}
         whole = Block(
             self._values, self._weights, labels, self._float32, {}, self._is_finite, self._kept
         )
-        return dataclasses.replace(whole[: self.filled], codebooks=books, extents=self._extents)
+        keys = {
+            name: chained([own[name] for own in self._identifiers])
+            for name in self._spec.identifiers
+        }
+        own = whole[: self.filled]
+        return dataclasses.replace(own, codebooks=books, extents=self._extents, identifiers=keys)
 
     def trimmed(self) -> "Buffer":
         """Give a copy whose arrays end with its rows, so that it moves them before it adds any."""

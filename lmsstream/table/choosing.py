@@ -10,6 +10,7 @@ from lmsstream.table.modelling import (
     kinds_with,
     reasons_to_leave_out,
     with_formula,
+    with_named_factors,
 )
 from lmsstream.table.spec import Spec
 from lmsstream.table.spelling import Spelling
@@ -44,20 +45,25 @@ def choose_columns(
     for role, name in spec.roles.items():
         if name in (*spec.categorical, *spec.exclude):
             raise UsageError(f"{name!r} is given to `{role}`, so it cannot have another use.")
+    for option in ("absorb", "cluster_by"):
+        spec = with_named_factors(spec, option, getattr(spec, option), kinds)
     coded = {name for own in spellings for name in own if own[name].is_coded}
     spec = (
         with_formula(spec, kinds, coded) if spec.formula is not None else _with_columns(spec, kinds)
     )
-    expressions = spec.expressions.only_for({*spec.columns, *spec.roles.values()})
+    expressions = spec.expressions.only_for({*spec.columns, *spec.beside})
     _check_kinds(spec, kinds_with(spec.expressions))
     spec = dataclasses.replace(spec, derive=(), where=None, formula=None, expressions=expressions)
+    if spec.absorb and spec.missing == "keep":  # the effects are those of one set of rows
+        spec = dataclasses.replace(spec, missing="drop")
     spec.check_levels({})
     return spec.with_used_vectors()
 
 
 def _with_columns(spec: Spec, kinds: Kinds) -> Spec:
-    wanted = dict.fromkeys((*(spec.columns or kinds), *spec.categorical))
-    taken = {*spec.exclude, *spec.roles.values()}
+    others = [name for name in kinds if name not in spec.identifiers or name in spec.targets]
+    wanted = dict.fromkeys((*(spec.columns or others), *spec.categorical))
+    taken = {*spec.exclude, *spec.roles.values(), *spec.absorb}
     offered = [name for name in wanted if name not in taken]
     named = {*spec.categorical, *(own for own in spec.targets if kinds.get(own) in ON_REQUEST)}
     columns = tuple(n for n in offered if spec.columns or n in named or kinds[n] == Kind.NUMBER)
@@ -68,17 +74,7 @@ def _with_columns(spec: Spec, kinds: Kinds) -> Spec:
 
 def _check_kinds(spec: Spec, kinds: Kinds) -> None:
     numbers = spec.taken_as_numbers
-    for name in (*numbers, *spec.labels, *spec.left_out):
-        if kinds[name] == Kind.COMPLEX:
-            raise DataError(f"Column {name!r} holds complex numbers. Leave it out with `exclude`.")
-    for name in (*numbers, *spec.labels):
-        if kinds[name] in (Kind.OTHER, Kind.BYTES):
-            raise DataError(
-                f"Column {name!r} is {kinds[name]}, and is never opened. Of lists, only those "
-                "of numbers, with one length in every row, are read."
-            )
-        if kinds[name] == Kind.VECTOR:
-            raise UsageError(f"{name!r} is a vector. Name one of its columns, such as '{name}_0'.")
+    _require_readable((*numbers, *spec.labels, *spec.identifiers), spec.left_out, kinds)
     for name in numbers:
         if kinds[name] == Kind.DATE:
             raise DataError(
@@ -93,3 +89,22 @@ def _check_kinds(spec: Spec, kinds: Kinds) -> None:
         if {Kind.VECTOR, Kind.NESTED} & set(spec.left_out.values()):
             advice = "Name those to read in `columns`."
         raise DataError(f"There is no numeric column{found and '; left out: ' + found}. {advice}")
+
+
+def check_identifiers(spec: Spec, kinds: Kinds) -> None:
+    _require_readable((name for name in spec.identifiers if name in kinds), (), kinds)
+
+
+def _require_readable(used: Iterable[str], left_out: Iterable[str], kinds: Kinds) -> None:
+    used = tuple(used)
+    for name in (*used, *left_out):
+        if kinds[name] == Kind.COMPLEX:
+            raise DataError(f"Column {name!r} holds complex numbers. Leave it out with `exclude`.")
+    for name in used:
+        if kinds[name] in (Kind.OTHER, Kind.BYTES):
+            raise DataError(
+                f"Column {name!r} is {kinds[name]}, and is never opened. Of lists, only those "
+                "of numbers, with one length in every row, are read."
+            )
+        if kinds[name] == Kind.VECTOR:
+            raise UsageError(f"{name!r} is a vector. Name one of its columns, such as '{name}_0'.")

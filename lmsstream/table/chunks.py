@@ -98,6 +98,24 @@ def arrow_of_texts(texts: Sequence[str]) -> Any:
     return pa.Array.from_buffers(pa.string(), len(texts), buffers)
 
 
+def letters_of(texts: Any) -> tuple[Any, Any]:
+    """Give an Arrow array of text as its bytes of UTF-8, and the edges (n + 1,) among those."""
+    texts = texts.cast("large_string")
+    _, edges, letters = texts.buffers()
+    own = np.frombuffer(edges or bytes(8), np.int64)[texts.offset :][: len(texts) + 1]
+    return np.frombuffer(letters or b"", np.uint8), own
+
+
+def texts_between(letters: Any, edges: Any) -> Any:
+    """Undo `letters_of`, or raise `ValueError`."""
+    import pyarrow as pa
+
+    buffers = [None, pa.py_buffer(edges.astype(np.int64)), pa.py_buffer(letters.astype(np.uint8))]
+    texts = pa.Array.from_buffers(pa.large_string(), len(edges) - 1, buffers)
+    texts.validate(full=True)
+    return texts
+
+
 def as_numpy(column: Column) -> Any:
     if isinstance(column, np.ndarray):
         return column

@@ -10,6 +10,7 @@ from lmsstream.table.chunks import Chunk, arrow_of
 from lmsstream.table.expressions.checking import LONG, Type
 from lmsstream.table.expressions.evaluation import Evaluator
 from lmsstream.table.expressions.operations import Value, holds
+from lmsstream.table.identifiers import Identifiers, from_labels, to_identifiers
 from lmsstream.table.labels import Codebook, Labels, recoded, to_labels
 from lmsstream.table.reading import CellReader
 from lmsstream.table.spec import Spec
@@ -80,6 +81,16 @@ class Converter:
             data = Labels(*data.distinct_texts())
         codes = each(data.codes) if rows is None else np.where(rows, data.codes, -1)
         return recoded(Labels(codes, data.levels), book)
+
+    def identifiers(self, name: str, book: Codebook) -> tuple[Identifiers, Codebook]:
+        """The book takes only those levels that must be spelt one by one."""
+        if name not in self._spec.computed:
+            return self.cells.identifiers(name, book)
+        if self._spec.plan.type_of(name) == Type.NUMBER:
+            numbers = arrow_of(np.ascontiguousarray(self.numbers(name)))
+            return to_identifiers(numbers, name, Spelling(), (), (), book, self.cells.kept)
+        labels, book = self.labels(name, book)
+        return from_labels(labels), book
 
     def inputs(self) -> dict[str, Floats]:
         """Give the columns of numbers that only the expressions have read."""

@@ -213,7 +213,7 @@ class ChunkReader:
     def _optional(self) -> set[str]:
         """A later chunk may lack these columns."""
         spec = self._asked
-        if spec.derive or spec.where or spec.formula:
+        if spec.derive or spec.where or spec.formula or spec.absorb or spec.cluster_by:
             used = choose_columns(self.with_targets(spec), self.kinds)
             return set(self.kinds) - set(used.fetched) | set(used.empty)
         return {name for name, kind in self.kinds.items() if _is_unused(name, kind, spec)}

@@ -9,6 +9,7 @@ from lmsstream.arrays import Ints, Mask
 from lmsstream.errors import RowError
 from lmsstream.kernel.counting import counts_of
 from lmsstream.kernel.gaps import mark_gaps
+from lmsstream.kernel.keys import NO_KEY
 from lmsstream.kernel.selection import are_finite
 from lmsstream.table.blocks import Block
 from lmsstream.table.expressions.evaluation import INFINITE
@@ -79,7 +80,8 @@ def gaps_of(block: Block, spec: Spec, is_trusted: bool) -> Gaps | None:
 
 def _names(spec: Spec) -> tuple[str, ...]:
     """The last, which is empty, stands for a weight of zero."""
-    return tuple(dict.fromkeys((*spec.numbers, *filter(None, [spec.weights]), *spec.labels, "")))
+    others = (*filter(None, [spec.weights]), *spec.labels, *spec.identifiers)
+    return tuple(dict.fromkeys((*spec.numbers, *others, "")))
 
 
 def _numbered(marks: Ints, bits: int) -> tuple[Ints, Any]:
@@ -109,6 +111,9 @@ def _other_gaps(block: Block, spec: Spec) -> dict[str, Mask]:
     for name, (codes, _) in block.labels.items():
         if codes.min() < 0:
             gaps[name] = codes < 0 if block.kept is None else (codes < 0) & block.kept
+    for name in spec.identifiers:
+        if (keys := block.identifiers[name].keys).min() == NO_KEY:
+            gaps[name] = keys == NO_KEY if block.kept is None else (keys == NO_KEY) & block.kept
     return {name: missing for name, missing in gaps.items() if missing.any()}
 
 

@@ -2,13 +2,16 @@
 
 import dataclasses
 import itertools
-from collections.abc import Collection, Sequence
+import re
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
 
 from lmsstream.errors import UsageError, unknown
 from lmsstream.table.columns import LABELLED, Kind, Kinds, Vectors
 from lmsstream.table.expressions.formula import Factor, Formula, Written, parse_formula
 from lmsstream.table.expressions.plan import Expressions, definitions
 from lmsstream.table.expressions.syntax import mistake, quoted
+from lmsstream.table.limits import MAX_FACTORS
 from lmsstream.table.spec import Spec
 from lmsstream.table.terms import Term, codings, distinct
 
@@ -35,13 +38,46 @@ def reasons_to_leave_out(
     return {name: str(kinds[name]) for name in unused if used.isdisjoint(vectors.get(name, ()))}
 
 
+def asks_for_effects(spec: Spec) -> bool:
+    """Say so before the specification is settled."""
+    return bool(spec.absorb or (spec.formula is not None and parse_formula(spec.formula).absorbed))
+
+
+def columns_in(factor: str, known: Collection[str] = ()) -> Term:
+    """`a:b` or `a^b` is a combination of columns, unless one is named so."""
+    return (factor,) if factor in known else tuple(map(str.strip, re.split("[:^]", factor)))
+
+
+def with_factors(spec: Spec, option: str, factors: Iterable[Term]) -> Spec:
+    """Add factors to `absorb` or to `cluster_by`, each once."""
+    earlier = map(spec.expressions.factors, getattr(spec, option))
+    found = distinct(tuple(dict.fromkeys(own)) for own in (*earlier, *factors))
+    if max(map(len, found), default=0) > MAX_FACTORS:
+        raise UsageError(f"An interaction has at most {MAX_FACTORS} factors.")
+    crossed = {":".join(own): own for own in found if len(own) > 1}
+    interactions = {**spec.expressions.interactions, **crossed}
+    expressions = dataclasses.replace(spec.expressions, interactions=interactions)
+    names: Any = {option: tuple(map(":".join, found))}
+    return dataclasses.replace(spec, expressions=expressions, **names)
+
+
+def with_named_factors(spec: Spec, option: str, names: Sequence[str], kinds: Kinds) -> Spec:
+    """Settle the factors that an option names, against the columns that there are."""
+    factors = [columns_in(name, kinds) for name in names]
+    for name in itertools.chain(*factors):
+        if name not in kinds:
+            raise unknown("column", name, kinds)
+    unset: Any = {option: ()}
+    return with_factors(dataclasses.replace(spec, **unset), option, factors)
+
+
 def with_formula(spec: Spec, kinds: Kinds, coded: Collection[str]) -> Spec:
     """Keep what the formula needs, and any `columns` beside it.
 
     The `coded` columns are text that spells numbers, such as zip codes. Here they are categories.
     """
     taken = {*spec.exclude, *spec.roles.values()}
-    offered = [name for name in spec.columns or kinds if name not in taken]
+    offered = [name for name in spec.columns or kinds if name not in (*taken, *spec.identifiers)]
     usable = {*spec.columns, *spec.categorical}
     usable |= {name for name in offered if kinds[name] in (Kind.NUMBER, Kind.TEXT, Kind.CODES)}
     vectors = {
@@ -51,13 +87,19 @@ def with_formula(spec: Spec, kinds: Kinds, coded: Collection[str]) -> Spec:
     written = parse_formula(spec.formula or "", [own for own in offered if own in usable], vectors)
     codes = [name for name in coded if name not in (own.name for own in written.targets)]
     spec = dataclasses.replace(spec, categorical=(*spec.categorical, *codes))
-    expressions, names = _with_factors(spec, written, kinds)
+    expressions, names = _with_derived(spec, written, kinds)
     kinds = kinds_with(expressions)
     labelled = {*spec.categorical, *(name for name in kinds if kinds[name] in LABELLED)}
     recast = {name: None for own, name in names.items() if own.is_category and name not in labelled}
     categorical = {*labelled, *recast}
-    model = dataclasses.replace(written.named(names), recast=tuple(recast))
-    beside = [(name,) for name in spec.columns if name not in taken]
+    spec = dataclasses.replace(spec, expressions=expressions)
+    spec = with_factors(
+        spec, "absorb", (tuple(map(names.__getitem__, own)) for own in written.absorbed)
+    )
+    spec.check()
+    intercept = written.intercept or bool(spec.absorb)  # which the effects hold in any case
+    model = dataclasses.replace(written.named(names), recast=tuple(recast), intercept=intercept)
+    beside = [(name,) for name in spec.columns if name not in (*taken, *spec.absorb)]
     terms = _needed(model, beside, categorical)
     interactions = {":".join(term): term for term in terms if len(term) > 1}
     for name in interactions.keys() & kinds.keys():
@@ -65,8 +107,9 @@ def with_formula(spec: Spec, kinds: Kinds, coded: Collection[str]) -> Spec:
     used = dict.fromkeys(name for term in terms for name in term)
     if not used:
         raise UsageError("The formula names no column.")
+    interactions = {**spec.expressions.interactions, **interactions}
     expressions = dataclasses.replace(expressions, interactions=interactions)
-    read = expressions.reached_from(used)
+    read = expressions.reached_from((*used, *spec.identifiers))
     left_out = reasons_to_leave_out(offered, {*usable, *read}, kinds, spec.vectors)
     return dataclasses.replace(
         spec,
@@ -78,7 +121,7 @@ def with_formula(spec: Spec, kinds: Kinds, coded: Collection[str]) -> Spec:
     )
 
 
-def _with_factors(
+def _with_derived(
     spec: Spec, written: Written, kinds: Kinds
 ) -> tuple[Expressions, dict[Factor, str]]:
     """Derive a column for each factor that is computed, and give every factor's name."""
@@ -88,7 +131,7 @@ def _with_factors(
     )
     plain = {factor.name for factor in written.factors if not factor.is_category}
     names = {}
-    for factor in written.factors:
+    for factor in (*written.factors, *written.absorbed_factors):
         name, expression = factor.name, factor.expression
         cause: object = None
         if expression is None and name not in kinds:

@@ -75,6 +75,8 @@ def _keywords(kind: type, others: tuple[str, ...]) -> dict[str, Any]:
 
 
 READING = _keywords(Options, ("spec", "every_row", "wanted"))
+# What a coreset's sources take when they are read again.
+FOR_DATA = (*READING, "na_values", "keep_values", *RUNNING[:-1], "checkpoint_every")
 _KEEPING = _keywords(Spec, FOUND)
 _DEFAULTS = READING | _KEEPING
 

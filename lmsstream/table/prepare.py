@@ -12,11 +12,13 @@ import numpy as np
 from lmsstream.arrays import Floats, Ints
 from lmsstream.kernel.counting import counts_of
 from lmsstream.kernel.gaps import filled_rows
+from lmsstream.kernel.keys import combined
 from lmsstream.table import splitting
 from lmsstream.table.blocks import Block, Codebooks, to_block
 from lmsstream.table.chunks import Chunk
 from lmsstream.table.dropped import Dropped
 from lmsstream.table.gaps import Gaps, gaps_of
+from lmsstream.table.identifiers import Identifiers
 from lmsstream.table.labels import Labels, in_order
 from lmsstream.table.marks import extents_of
 from lmsstream.table.spec import Levels, Spec
@@ -103,7 +105,8 @@ class Batch:
         if not self._gaps:
             return np.empty(0, np.int64)
         spec, columns, lacks = self.spec, self._gaps.columns, self._gaps.lacks
-        lacks_role = lacks[:, np.isin(columns, list(spec.roles.values()))].any(axis=1)
+        needed = [*spec.roles.values(), *spec.identifiers]
+        lacks_role = lacks[:, np.isin(columns, needed)].any(axis=1)
         sizes = lacks.sum(axis=1)
         return np.flatnonzero(~lacks_role & (sizes > 0) & (sizes < len(spec.with_gaps)))
 
@@ -136,6 +139,33 @@ class Batch:
         weights = self.block.weights
         return weights if weights is None or rows is None else weights[rows]
 
+    def identifiers(self, factor: str, rows: Ints | None) -> list[Identifiers]:
+        """Give each of the factor's columns, in those rows or in all."""
+        columns = map(self.block.identifiers.__getitem__, self.spec.expressions.factors(factor))
+        return [own if rows is None else own._replace(keys=own.keys[rows]) for own in columns]
+
+    def keys(self, factor: str, rows: Ints | None) -> Ints:
+        return combined([own.keys for own in self.identifiers(factor, rows)])
+
+    def under(self, spec: Spec) -> "Batch":
+        """Give the same rows as a specification of fewer columns has them."""
+        if spec is self.spec:
+            return self
+        block = self.block
+        values = block.values
+        if spec.numbers != self.spec.numbers:
+            places = {name: j for j, name in enumerate(self.spec.numbers)}
+            values = values.take([places[name] for name in spec.numbers], axis=1)
+        labels = {name: block.labels[name] for name in spec.labels}
+        own = {"values": values, "labels": labels, "is_finite": block.is_finite or None}
+        return Batch(dataclasses.replace(block, **own), spec, self.position)  # type: ignore[arg-type]
+
+    def pieces(self, most: int) -> Iterator["Batch"]:
+        """Yield it in stretches of at most so many rows."""
+        if len(self) <= most:
+            return iter([self])
+        return (self[first : first + most] for first in range(0, len(self), most))
+
     def count(self, rows: Ints | None) -> int:
         """Count the observations in those rows, or in all."""
         weights = self.weights(rows) if self.spec.freq_weights else None
@@ -145,12 +175,13 @@ class Batch:
             else int(weights.astype(np.int64).sum())
         )
 
-    def levels(self) -> Levels:
-        """Give the levels that each category has among the used rows."""
+    def levels(self, among: Ints | None = None) -> Levels:
+        """Give the levels that each category has in the used rows, or in those `among` them."""
+        rows = self.used if among is None else among
         found = {}
         for name in self.spec.categorical:
             codes, levels = self.block.labels[name]
-            counts = counts_of(codes if self.used is None else codes[self.used], len(levels))
+            counts = counts_of(codes if rows is None else codes[rows], len(levels))
             found[name] = in_order(filter(None, (levels[code] for code in np.flatnonzero(counts))))
         return found
 

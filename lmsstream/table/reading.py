@@ -13,6 +13,7 @@ from lmsstream.table.chunks import Chunk, Column, as_arrow
 from lmsstream.table.columns import Kind
 from lmsstream.table.date_columns import to_dates
 from lmsstream.table.dates import Dates
+from lmsstream.table.identifiers import Identifiers, to_identifiers
 from lmsstream.table.labels import Codebook, Labels, label_text, places_of, to_labels
 from lmsstream.table.spec import Spec
 from lmsstream.table.spelling import MISSING_LABELS, MISSING_NUMBERS, Spelling
@@ -74,11 +75,16 @@ class CellReader:
 
     def labels(self, name: str, book: Codebook) -> tuple[Labels, Codebook]:
         """A row that is left out has no label, so its level counts towards no limit."""
-        column = as_arrow(self.columns[name])
+        return to_labels(*self._for_levels(name), book, self.kept)
+
+    def identifiers(self, name: str, book: Codebook) -> tuple[Identifiers, Codebook]:
+        return to_identifiers(*self._for_levels(name), book, self.kept)
+
+    def _for_levels(self, name: str) -> tuple[Any, str, Spelling, set[str], list[str]]:
         is_from_text = self._chunk.from_text and name in self._chunk.spellings  # not a folder's
         gaps = {*self._gaps(name), *(MISSING_LABELS if is_from_text else ())}
         as_written = tokens_for(self._spec.keep_values, name)
-        return to_labels(column, name, self._spelling(name), gaps, as_written, book, self.kept)
+        return as_arrow(self.columns[name]), name, self._spelling(name), gaps, as_written
 
     def spelt(self, text: str) -> str:
         """Give the label that a cell with this text has."""

@@ -12,6 +12,7 @@ from typing import Any
 
 from lmsstream.errors import (
     DataError,
+    NotExactError,
     UsageError,
     keyword,
     listed,
@@ -43,6 +44,7 @@ FOUND = (
     "model",
     "filters",
     "carried",
+    "cluster_by",
 )
 STATED = ("derive", "where", "formula")  # once settled, they are `expressions` and `model`
 _CHOICES: dict[str, tuple[object, ...]] = {
@@ -73,6 +75,7 @@ class Spec(Frozen):
     fold_rule: str = "interleave"
     fold_by: str | None = None
     by: str | None = None
+    absorb: tuple[str, ...] = ()  # factors. Once settled, one of several columns is an interaction
     method: str = "auto"
     degree: int = 2
     na_values: tuple[str, ...] = ()
@@ -91,6 +94,7 @@ class Spec(Frozen):
     model: Formula | None = None
     filters: bool = True  # else a row that fails `where` is kept, and its faults are gaps
     carried: tuple[str, ...] = ()  # the source's columns that go with its rows, unconverted
+    cluster_by: tuple[str, ...] = ()  # factors too, which a fit reads for its errors
 
     def check(self) -> None:
         for name, choices in _CHOICES.items():
@@ -117,10 +121,33 @@ class Spec(Frozen):
             raise UsageError("`fold_rule='blocks'` needs `folds`.")
         if self.degree == 4 and self.method == "sketch":
             raise UsageError("A sketch holds second moments only: `degree=4` needs real rows.")
+        if self.absorb and (self.folds or self.fold_by):
+            raise NotExactError(
+                "Folds cannot go with `absorb`: the effects come from all the rows, so each fold "
+                "would be fitted with the rows that it is tested on. Give `alpha`, or let GCV or "
+                "AIC choose it."
+            )
+        if self.absorb and self.by:
+            raise NotExactError(
+                "`by` cannot go with `absorb`, as each group's model would need effects of its "
+                "own. Absorb that column too, or take one group with `where`. For clustered "
+                "errors, fit with `cluster_by`."
+            )
 
     @property
     def roles(self) -> dict[str, str]:
         return {role: name for role in ROLES if (name := getattr(self, role))}
+
+    @property
+    def beside(self) -> tuple[str, ...]:
+        """Every model on these rows needs these columns and factors, whatever its terms."""
+        return (*self.roles.values(), *self.absorb, *self.cluster_by)
+
+    @functools.cached_property
+    def identifiers(self) -> tuple[str, ...]:
+        """These are the columns behind the factors that are absorbed, or that make clusters."""
+        factors = map(self.expressions.factors, (*self.absorb, *self.cluster_by))
+        return tuple(dict.fromkeys(name for own in factors for name in own))
 
     @functools.cached_property
     def terms(self) -> Terms:
@@ -129,7 +156,8 @@ class Spec(Frozen):
     @functools.cached_property
     def plan(self) -> Plan:
         products = {name: own for name, own in self.terms.numbers.items() if len(own) > 1}
-        return self.expressions.plan(products, self.labels)
+        named = (name for name in self.identifiers if name not in self.taken_as_numbers)
+        return self.expressions.plan(products, (*self.labels, *named))
 
     @functools.cached_property
     def numbers(self) -> tuple[str, ...]:
@@ -163,7 +191,8 @@ class Spec(Frozen):
     @functools.cached_property
     def read_as_text(self) -> tuple[str, ...]:
         """These are the source's columns that give labels, text or dates, or are carried."""
-        return tuple(dict.fromkeys((*self._read(self.labels, Type.TEXT, Type.DATE), *self.carried)))
+        read = self._read((*self.labels, *self.identifiers), Type.TEXT, Type.DATE)
+        return tuple(dict.fromkeys((*read, *self.carried)))
 
     def _read(self, names: Iterable[str | None], *types: Type) -> tuple[str, ...]:
         own = (name for name in names if name and name not in self.computed)
@@ -219,7 +248,7 @@ class Spec(Frozen):
     def takes_just(self, names: tuple[str, ...]) -> bool:
         """Say whether it needs just these columns, as numbers and in this order."""
         is_same = names == self.numbers and self.needed in (names, (*names, WEIGHT_ARGUMENT))
-        return is_same and not self.expressions
+        return is_same and not (self.expressions or self.identifiers)
 
     @property
     def has_positional_folds(self) -> bool:
@@ -266,7 +295,7 @@ class Spec(Frozen):
             self,
             columns=columns,
             categorical=tuple(name for name in self.categorical if name in factors),
-            expressions=self.expressions.only_for({*columns, *self.roles.values()}),
+            expressions=self.expressions.only_for({*columns, *self.beside}),
         ).with_used_vectors()
 
     def without_filter(self) -> "Spec":
@@ -343,7 +372,7 @@ class Spec(Frozen):
     def format_version(self) -> int:
         """It is 1 where a reader of format 1 would read the sources as this specification does."""
         is_new = any(map(names_a_column, self.na_values)) or "‰" in self.units.values()
-        is_new = is_new or bool(self.expressions or self.model or self.freq_weights)
+        is_new = is_new or bool(self.expressions or self.model or self.freq_weights or self.absorb)
         return 2 if is_new or not all(map(only_settles_a_mark, self.keep_values)) else 1
 
     def stated(self) -> dict[str, Any]:
@@ -353,7 +382,16 @@ class Spec(Frozen):
             "formula": formula,
             "where": self.expressions.where,
             "derive": dict(self.expressions.derive),
+            "absorb": list(self.absorb),
         }
+
+    def require_joinable(self, name: str) -> None:
+        if self.absorb:
+            raise NotExactError(
+                f"{name} has absorbed effects, so it cannot be merged or appended: the effects "
+                "depend on all the rows, and more rows would change every one that is kept. "
+                "Compress all the sources in one run."
+            )
 
     def require_computable(self) -> None:
         """Check a stored specification: what it takes for a number must be derived as one."""
@@ -365,7 +403,7 @@ class Spec(Frozen):
         stated = self.expressions.to_json() | (
             {"formula": self.model.to_json()} if self.model else {}
         )
-        optional = (*_NAMED_LISTS, "freq_weights")
+        optional = (*_NAMED_LISTS, "freq_weights", "absorb")
         stated |= {key: getattr(self, key) for key in optional if getattr(self, key)}
         if self.missing == "keep":  # which format 1 lacks. It is shown by what was kept
             stated["missing"] = "drop"
@@ -373,7 +411,8 @@ class Spec(Frozen):
 
     @classmethod
     def from_json(cls, meta: Mapping[str, Any]) -> "Spec":
-        stored = {key: meta[key] for key in (*_BESIDE_SCHEMA, "freq_weights") if key in meta}
+        keys = (*_BESIDE_SCHEMA, "freq_weights", "absorb")
+        stored = {key: meta[key] for key in keys if key in meta}
         stored |= {key: meta["schema"][key] for key in _IN_SCHEMA}
         for key, value in stored.items():
             if getattr(cls(), key) == ():

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from lmsstream.table.expressions.formula import parse_formula
 from lmsstream.table.expressions.plan import Expressions, definitions
+from lmsstream.table.modelling import columns_in
 from lmsstream.table.spec import Spec
 
 
@@ -26,10 +27,12 @@ class Wanted:
     def by_options(cls, spec: Spec) -> "Wanted":
         expressions = Expressions(definitions(spec.derive), spec.where)
         named = [*spec.columns, *spec.categorical, *spec.roles.values(), *spec.targets]
+        named += [own for name in (*spec.absorb, *spec.cluster_by) for own in columns_in(name)]
         is_complete = bool(spec.columns)
         if spec.formula is not None:
             written = parse_formula(spec.formula)
-            named += [name for factor in written.factors for name in factor.columns]
+            factors = (*written.factors, *written.absorbed_factors)
+            named += [name for factor in factors for name in factor.columns]
             is_complete |= not written.has_dot
         named += [] if is_complete else expressions.derive
         reached = expressions.reached_from(name for name in named if name not in spec.exclude)
@@ -39,6 +42,6 @@ class Wanted:
     @classmethod
     def by_stored(cls, spec: Spec, targets: Iterable[str] = ()) -> "Wanted":
         if spec.filters:
-            return cls(frozenset(spec.required), True, filter=spec.expressions)
+            return cls(frozenset(spec.required), True, frozenset(targets), spec.expressions)
         beside = frozenset((*targets, *spec.expressions.tested))
         return cls(frozenset(spec.without_filter().required), True, beside)

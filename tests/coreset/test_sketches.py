@@ -89,3 +89,9 @@ def test_real_rows_that_were_saved_stay_real_past_the_limit():
     assert merge(["c.npz", compress(grouped(1001), by="g")]).method == "sketch"
     compress(grouped(5), "rows.npz", by="g", method="rows")
     assert compress(grouped(1500), "rows.npz", by="g", append=True).method == "rows"
+
+
+def test_some_columns_of_a_sketch_give_their_own_rows():
+    frame = sample()
+    X, y, weights = compress(frame, method="sketch").complete_in(["a", "b"]).xy("b")
+    close(np.polyfit(X[:, 0], y, 1, w=np.sqrt(weights)), np.polyfit(frame.a, frame.b, 1))

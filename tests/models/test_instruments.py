@@ -168,7 +168,6 @@ def test_weak_instruments_are_pointed_out():
         ({"formula": "y ~ [d ~ z1]", "poly": 2}, UsageError, "write the squares"),
         ({"formula": "y ~ d", "endog": "d", "instruments": "z1"}, UsageError, "In a `formula`"),
         ({"target": "y", "endog": "d"}, UsageError, "together"),
-        ({"formula": "y ~ [d ~ z1]", "robust": True, "weights": "w"}, NotExactError, "squared"),
     ],
     ids=str,
 )

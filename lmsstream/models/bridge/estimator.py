@@ -37,6 +37,11 @@ def fit_estimator(
     make exact raises `NotExactError`.
     """
     coreset = as_coreset(coreset)
+    if coreset.absorption:
+        raise NotExactError(
+            "This coreset's rows have lost their effects, which an estimator could not add to its "
+            "predictions. Use lmsstream.fit; or for the slopes alone, Coreset.xy."
+        )
     request = plain_request(coreset.node.spec, target, features)
     if isinstance(estimator, type):
         raise UsageError(f"Pass an estimator, not its class: {estimator.__name__}().")

@@ -24,6 +24,7 @@ from lmsstream.table.terms import Term, distinct
 _MOST_PRODUCTS = 100_000  # that formulaic may form on its way to the terms
 _BRACKETED = ("endog", "instruments")
 _HELD = "bracketed"  # it holds the place of [ ~ ] among the terms
+_EFFECTS = "Effects come last, after one |, as in 'y ~ x | firm + state:year'."
 _BRACKETS = "Instruments are added once, as in 'y ~ x + [a ~ z1 + z2]'."
 
 
@@ -83,10 +84,15 @@ class Written(NamedTuple):
     sides: tuple[Side, Side, Side]  # as `Formula` has them
     intercept: bool
     has_dot: bool
+    absorbed: Side = ()  # after its |
 
     @property
     def factors(self) -> list[Factor]:
         return [*self.targets, *(own for side in self.sides for term in side for own in term)]
+
+    @property
+    def absorbed_factors(self) -> list[Factor]:
+        return [own for term in self.absorbed for own in term]
 
     def named(self, names: Mapping[Factor, str]) -> Formula:
         def terms_of(side: Side) -> tuple[Term, ...]:
@@ -131,6 +137,7 @@ class _Parser:
             line += f"{word} "
             spans += [span] * (len(word) + 1)
         self._spans = spans
+        line, absorbed = self._without_effects(line)
         line, endog, instruments = self._without_brackets(line)
         if line.count("~") != 1:
             advice = "as in 'price ~ area + rooms'. In a shell, put the formula in quotes."
@@ -141,7 +148,7 @@ class _Parser:
             raise mistake(
                 self._text, spans[0], "A target is a column, or arithmetic in I(), as in I(a - b)."
             )
-        placed = (own for term in (*targets, *endog, *instruments) for own in term)
+        placed = (own for term in (*targets, *endog, *instruments, *absorbed) for own in term)
         taken = {name for factor in placed for name in (factor.name, *factor.columns)}
         has_dot = "." in right.split()
         place = spans[len(left) + right.find(".") + 1] if has_dot else (0, 0)
@@ -156,7 +163,25 @@ class _Parser:
                 raise mistake(self._text, held.span, _BRACKETS)
             terms.remove((held,))
         sides = _side(terms), _side(endog), _side(instruments)
-        return Written(self._text, tuple(own for (own,) in targets), sides, () in terms, has_dot)
+        named = tuple(own for (own,) in targets)
+        return Written(self._text, named, sides, () in terms, has_dot, absorbed)
+
+    def _without_effects(self, line: str) -> tuple[str, Side]:
+        """`a:b` and `a^b` both stand for the combinations of two columns' levels."""
+        model, bar, effects = line.partition("|")
+        if not bar:
+            return line, ()
+        found: Side = ()
+        if re.fullmatch(r"( +factor\d+ +[+:^])* +factor\d+ ", effects):
+            found = _side(
+                self._terms(" " * (len(model) + 1) + effects.replace("^", ":"), False, ())
+            )
+        if not found or "~" not in model:
+            span = self._spans[len(model)][0], len(self._text)
+            raise mistake(self._text, span, f"{_EFFECTS} {_BRACKETS}")
+        return model, tuple(
+            tuple(own._replace(is_category=False) for own in term) for term in found
+        )
 
     def _without_brackets(self, line: str) -> tuple[str, Side, Side]:
         """Take the endogenous terms and their instruments out, and move no other word."""
@@ -184,10 +209,6 @@ class _Parser:
             if factor.expression is None and (names := self._vectors.get(factor.name)):
                 return _sum_of([self._stand_in(factor._replace(name=own)) for own in names]), span
             return self._stand_in(factor), span
-        if "|" in token.token:
-            advice = "For fixed effects, write C(column), or use `by` and `fixed_effects=True`. "
-            advice += _BRACKETS
-            raise mistake(self._text, span, f"A formula cannot hold |. {advice}")
         return f"%{token.token}%" if token.token.isalpha() else token.token, span
 
     def _stand_in(self, factor: Factor) -> str:

@@ -159,7 +159,7 @@ def test_a_smaller_model_does_not_lose_rows_in_silence():
         ("y ~ 2:a", r"in I\(\)"),
         ("y ~ a^2", r"write I\(x\*\*2\)"),
         ("y ~ 'a'", "backticks"),
-        ("y ~ a | g", "fixed effects"),
+        ("y ~ a | g ~ b", "Effects come last"),
         ("y ~ C(g, Treatment('p'))", "`reference`"),
         ("y ~ poly(a, 2)", "no function 'poly'"),
         ("y ~ sold", r"days\(\)"),

@@ -1,0 +1,125 @@
+"""A sample of the whole table, taken in its first pass, and the point that fits it.
+
+Rows whose target is zero are sampled apart from the others, so that rare events are well shown.
+"""
+
+import contextlib
+from dataclasses import dataclass
+
+import numpy as np
+
+from lmsstream.arrays import Floats
+from lmsstream.coreset.reducer import Reducer
+from lmsstream.errors import NumericalError
+from lmsstream.frozen import Frozen
+from lmsstream.kernel.blas import single_thread
+from lmsstream.kernel.selection import Selection
+from lmsstream.models.glm.families import Family
+from lmsstream.models.glm.search import Search, SeparationError, null_point
+from lmsstream.models.problem import Problem
+from lmsstream.models.rereading.rows import Measure
+from lmsstream.table.prepare import Batch
+from lmsstream.table.spec import Spec
+
+SAMPLE_NUMBERS = 1 << 20  # at most, of each kind of rows
+SAMPLE_BYTES = 8 * 2 * 5 * SAMPLE_NUMBERS  # for both, in the tree and as they are fitted
+_ROWS_PER_TERM = 10
+_SMOOTHING = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Sample(Frozen):
+    n_read: int = 0
+    columns: tuple[str, ...] = ()
+    kinds: tuple[Floats, ...] = (np.empty((0, 1)),) * 2  # each row is its columns and its weight
+
+    def join(self, later: "Sample") -> "Sample":
+        columns = tuple(dict.fromkeys((*self.columns, *later.columns)))
+        kinds = map(np.vstack, zip(self.within(columns), later.within(columns), strict=True))
+        return Sample(self.n_read + later.n_read, columns, tuple(map(_thinned, kinds)))
+
+    def within(self, columns: tuple[str, ...]) -> tuple[Floats, ...]:
+        """A level that these rows never had is a column of zeros."""
+        if columns == self.columns:
+            return self.kinds
+        known = {name: j for j, name in enumerate(self.columns)}
+        places = np.array([*(known.get(name, -1) for name in columns), len(known)])
+        return tuple(np.where(places >= 0, own[:, places], 0.0) for own in self.kinds)
+
+
+def _thinned(rows: Floats) -> Floats:
+    if rows.size <= SAMPLE_NUMBERS:
+        return rows
+    chosen, factor = _some(len(rows), 3 * SAMPLE_NUMBERS // (4 * rows.shape[1]))
+    kept = rows[chosen]
+    kept[:, -1] *= factor
+    return kept
+
+
+def _some(count: int, most: int) -> tuple[np.ndarray, float]:
+    """Choose one row at random from each of so many stretches, which no period can fall in with."""
+    if count <= most:
+        return np.arange(count), 1.0
+    places = (np.arange(most) + np.random.default_rng(count).random(most)) * (count / most)
+    return places.astype(np.int64), count / most
+
+
+class Sampler(Reducer[Sample]):
+    """It is the second reducer in a pass, and also finds a target that is out of range."""
+
+    empty = Sample()
+
+    def __init__(self, spec: Spec, target: str, family: Family, n_rows: int | None) -> None:
+        self.spec, self._target, self._family, self._n_rows = spec, target, family, n_rows or 0
+
+    @staticmethod
+    def suits(spec: Spec, target: str) -> bool:
+        return target in spec.numbers and not spec.by
+
+    def leaf(self, batch: Batch) -> Sample:
+        batch = batch.under(self.spec)
+        used, levels = batch.used, batch.levels()
+        y = batch.block.values[:, self.spec.numbers.index(self._target)]
+        y = np.ascontiguousarray(y if used is None else y[used])
+        self._family.require_in_range(y, used, self._target)
+        columns = self.spec.expanded(levels)
+        most = SAMPLE_NUMBERS // (len(columns) + 1) * len(batch) // max(self._n_rows, len(batch))
+        kinds = []
+        for rows in map(np.flatnonzero, (y == 0, y > 0)):
+            chosen, factor = _some(len(rows), max(most, 1))
+            rows = rows[chosen] if used is None else used[rows[chosen]]
+            weights = np.ones(len(rows)) if (own := batch.weights(rows)) is None else own
+            kinds.append(np.column_stack([batch.expanded(levels, rows), factor * weights]))
+        return Sample(len(batch), columns, tuple(kinds))
+
+
+def start_from(
+    sample: Sample | None, columns: tuple[str, ...], problem: Problem, family: Family
+) -> tuple[Floats, Floats]:
+    """Give a point to start from, and any direction (any, 1 + k) in which the sample is separated.
+
+    For the first, the target is moved a little towards its mean. A sample may be separated where
+    the table is not, and its fit would then be far out.
+    """
+    start = null_point(problem, family)
+    suspects = np.empty((0, len(start)))
+    rows = np.vstack((sample or Sample()).within(columns))
+    if len(rows) < _ROWS_PER_TERM * len(start):
+        return start, suspects
+    deviations, weights = Measure(problem)(Selection(rows)), rows[:, -1].copy()
+    y = rows[:, problem.places[-1]].copy()
+
+    def fitted(search: Search, y: Floats) -> Floats:
+        while not search.is_done:
+            search.advance(search.trial.totals(deviations, y, weights))
+        return search.point
+
+    with single_thread(), contextlib.suppress(NumericalError):
+        try:
+            smoothed = y + _SMOOTHING * (problem.total.mean[-1] - y)
+            start = fitted(Search(problem, family, start, suspects, is_rough=True), smoothed)
+            exact = fitted(Search(problem, family, start, suspects, is_rough=True), y)
+        except SeparationError as error:
+            return start, error.direction[None]
+        start = exact
+    return start, suspects

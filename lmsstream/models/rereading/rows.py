@@ -1,0 +1,104 @@
+"""A batch's rows as the problems have them: the same rows and columns, from the same centre."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from lmsstream.arrays import Floats, Ints
+from lmsstream.coreset.value import Coreset
+from lmsstream.kernel.polynomial import quadratic, shift_matrix
+from lmsstream.kernel.selection import Selection
+from lmsstream.kernel.sums import shifted
+from lmsstream.models.problem import Problem
+from lmsstream.table import splitting
+from lmsstream.table.prepare import Batch
+
+
+class Taken(NamedTuple):
+    """The rows of a batch that one problem has."""
+
+    batch: Batch
+    rows: Ints | None  # None for all
+    deviations: Floats  # (n, the problem's columns), from the point that its fit passes
+    weights: Floats | None
+    levels: list[Ints]  # each row's in each absorbed factor, or its group under fixed effects
+
+
+class Measure:
+    """It takes rows in a coreset's columns to a problem's deviations."""
+
+    def __init__(self, problem: Problem) -> None:
+        self._places, self._products = problem.places, problem.products
+        total = problem.total
+        zeros = np.zeros(len(total.origin))
+        self.origin, self.remainder = (total.origin, total.remainder)
+        if not problem.intercept:
+            self.origin = self.remainder = zeros
+        self._features = problem.origin
+        self._term_origin = problem.term_origin
+        self.groups = {name: k for k, name in enumerate(problem.by_group) if problem.fixed_effects}
+        self._offsets = np.array([problem.by_group[name].mean_from(total) for name in self.groups])
+
+    def __call__(self, rows: Selection, groups: Ints | None = None) -> Floats:
+        """`groups` has each row's place among this measure's, under fixed effects."""
+        if self._products is None:
+            deviations = shifted(rows, self._places, self.origin, self.remainder)
+        else:
+            deviations = self._of_products(rows, self._products)
+        if groups is not None:
+            deviations -= self._offsets.take(groups, axis=0)
+        return deviations
+
+    def _of_products(self, rows: Selection, kept: tuple[int, ...]) -> Floats:
+        """They are formed about a point among the data, as the problem's were."""
+        count, k = len(self._features), len(kept)
+        near = shifted(rows, self._places[:count], self._features)
+        terms = quadratic(near) @ shift_matrix(self._features)[:, kept]
+        terms -= (self.origin[:k] - self._term_origin) + self.remainder[:k]
+        targets = shifted(rows, self._places[count:], self.origin[k:], self.remainder[k:])
+        return np.hstack([terms, targets])
+
+
+class Taker:
+    """`coreset` is the one that serves the problems, which are by group, or else under ""."""
+
+    def __init__(self, coreset: Coreset, problems: Mapping[str, Problem]) -> None:
+        self.spec = coreset.node.spec
+        self._levels = coreset.node.levels
+        self._effects = coreset.absorption
+        self._groups = frozenset(coreset.groups)
+        self._measures = {name: Measure(problem) for name, problem in problems.items()}
+
+    def taken(self, batch: Batch, groups: frozenset[str] | None) -> Iterator[tuple[str, Taken]]:
+        """Only the rows of these `groups` count, if any are named."""
+        batch = batch.under(self.spec)
+        if self._effects:
+            rows, levels, table = self._effects.less(batch, self._levels)
+            if len(table):
+                deviations = self._measures[""](Selection(table))
+                yield "", Taken(batch, rows, deviations, batch.weights(rows), levels)
+            return
+        table = batch.expanded(self._levels)
+        for name, rows in self._members(batch, self._groups if groups is None else groups):
+            if (measure := self._measures.get(name)) and (own := Selection(table, rows)).size:
+                levels = [self._places_of(batch, rows, measure.groups)] if measure.groups else []
+                yield name, Taken(batch, rows, measure(own, *levels), batch.weights(rows), levels)
+
+    def _members(self, batch: Batch, groups: frozenset[str]) -> Iterator[tuple[str, Ints | None]]:
+        if not self.spec.by:
+            yield "", batch.used
+            return
+        labels = batch.block.labels[self.spec.by]
+        rows = np.arange(len(batch)) if batch.used is None else batch.used
+        is_wanted = np.array([own in groups and own in self._groups for own in labels.levels], bool)
+        rows = rows[is_wanted[labels.codes[rows]]]
+        if "" in self._measures:
+            yield "", rows
+        else:
+            members = splitting.split({"group": labels}, rows, len(batch)).members()
+            yield from ((key.group, own) for key, own in members)
+
+    def _places_of(self, batch: Batch, rows: Ints | None, groups: Mapping[str, int]) -> Ints:
+        codes, levels = batch.block.labels[str(self.spec.by)]
+        return np.array([groups.get(own, -1) for own in levels], np.int64)[codes[rows]]
