@@ -11,9 +11,9 @@ import numpy as np
 from lmsstream.arrays import Floats, Ints, Mask
 from lmsstream.errors import RowError, require
 from lmsstream.frozen import Frozen
+from lmsstream.kernel.deviations import shifted
 from lmsstream.kernel.keys import INDEX_BYTES
 from lmsstream.kernel.selection import Selection, edges_of
-from lmsstream.kernel.sums import shifted
 from lmsstream.table.prepare import Batch
 from lmsstream.table.rosters import Roster, name_at
 from lmsstream.table.spec import Levels

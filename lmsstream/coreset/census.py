@@ -12,9 +12,10 @@ from lmsstream.coreset.node import Needs, Room
 from lmsstream.coreset.reducer import Reducer
 from lmsstream.coreset.tree import Tree
 from lmsstream.frozen import Frozen
+from lmsstream.kernel.deviations import shifted
 from lmsstream.kernel.keys import combined
 from lmsstream.kernel.selection import Selection
-from lmsstream.kernel.sums import Crosstab, Sums, shifted
+from lmsstream.kernel.sums import Crosstab, Sums
 from lmsstream.table.prepare import Batch
 from lmsstream.table.rosters import Roster
 from lmsstream.table.spec import Spec

@@ -142,3 +142,22 @@ class Reflector(NamedTuple):
     height: int  # of a line: the triangle so far, and `QR_ROWS` more rows
     matrix: Pointer = floats(lambda r: r.dims * r.height)
     mirror: Pointer = floats(lambda r: r.height)
+
+
+class Slope(NamedTuple):
+    """A likelihood's point and sums. Each sum has a number for each lane of a vector."""
+
+    terms: int
+    directions: int
+    columns: Pointer = ints(lambda s: s.terms + 1)  # the target's last
+    origin: Pointer = floats(lambda s: s.terms)
+    remainder: Pointer = floats(lambda s: s.terms)
+    points: Pointer = floats(lambda s: (1 + s.directions) * (1 + s.terms))
+    tile: Pointer = floats(lambda s: (s.terms + 1) * TILE)  # column after column
+    weights: Pointer = floats(lambda s: TILE)
+    logs: Pointer = floats(lambda s: TILE)
+    eta: Pointer = floats(lambda s: TILE)
+    gradient: Pointer = floats(lambda s: (1 + s.terms) * PAD)
+    misfit: Pointer = floats(lambda s: PAD)
+    pearson: Pointer = floats(lambda s: PAD)
+    moves: Pointer = floats(lambda s: 2 * s.directions * PAD)

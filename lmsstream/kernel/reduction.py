@@ -9,10 +9,12 @@ from lmsstream.arrays import Ints
 from lmsstream.kernel.blas import single_thread
 from lmsstream.kernel.booster import boost
 from lmsstream.kernel.bounds import Bounds
+from lmsstream.kernel.cholesky import factor_of
+from lmsstream.kernel.factor import Factor
 from lmsstream.kernel.quartic import keep_fourth_moments
 from lmsstream.kernel.reweighting import reweight
 from lmsstream.kernel.selection import Selection, edges_of
-from lmsstream.kernel.sizes import MAX_BOOSTED_WIDTH
+from lmsstream.kernel.sizes import MAX_BOOSTED_WIDTH, node_size
 
 
 def reduce_segments(
@@ -42,6 +44,14 @@ def reduce_segments(
     index[in_long], weights[in_long] = long.explicit()
     index[~in_long], weights[~in_long] = short.explicit()
     return Selection(rows.table, index, weights), edges_of(sizes)
+
+
+def quick_factor(rows: Selection, bounds: Bounds | None = None) -> Factor:
+    """Factor the rows. Where they are narrow and many, a few that stand for them come sooner."""
+    if not (0 < rows.width <= MAX_BOOSTED_WIDTH and rows.size > max(20 * rows.width**3, 20_000)):
+        return factor_of(rows, bounds)
+    limit = node_size(rows.width, 2, 1)
+    return Factor.of(reduce_segments(rows, edges_of([rows.size]), 2, limit, bounds)[0])
 
 
 def _pass_over(rows: Selection, bounds: Bounds | None) -> None:

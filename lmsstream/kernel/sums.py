@@ -18,24 +18,8 @@ from lmsstream.kernel.selection import Selection
 
 _add_rows = Kernel("sums.add_rows", INTS, INT, INT, FLOATS, INT, FLOATS, INT, FLOATS)
 _merge_sums = Kernel("sums.merge_sums", INTS, FLOATS, INT, INTS, FLOATS, INT, INT, INTS, FLOATS)
-_shift_columns = Kernel(
-    "sums.shift_columns", FLOATS, INT, INTS, INT, INT, INTS, INT, FLOATS, FLOATS
-)
 
 _AT_ONCE = 1 << 16  # pairs, so that NumPy's copies of them stay small
-
-
-def shifted(
-    rows: Selection, columns: Sequence[int] | Ints, origin: Floats, remainder: Floats | float = 0.0
-) -> Floats:
-    """Give those columns of the rows, less an origin and then less a remainder."""
-    places = np.arange(rows.width)[np.asarray(columns, np.int64)]
-    centre = np.empty((2, len(places)))
-    centre[0], centre[1] = origin, remainder
-    table, _, width, chosen, is_listed, *_ = rows.for_kernel()
-    copy = np.empty((rows.size, len(places)))
-    _shift_columns(table, width, chosen, is_listed, rows.size, places, len(places), centre, copy)
-    return copy
 
 
 def totals_of(codes: Ints, possible: int, rows: Floats, weights: Floats | None = None) -> Floats:

@@ -10,7 +10,9 @@ from support import assert_stands_for
 import lmsstream
 from lmsstream.kernel import arena
 from lmsstream.kernel.booster import boost
+from lmsstream.kernel.deviations import Deviations
 from lmsstream.kernel.layouts import Metric, Pool, Reflector, Space, Transform, Tray, Workspace
+from lmsstream.kernel.likelihood import likelihood_at
 from lmsstream.kernel.selection import Selection, edges_of
 
 GUARD = np.uint64(0x7FF8_DEAD_BEEF_0001)  # a NaN, which also spoils any sum that reads it
@@ -122,3 +124,15 @@ def test_buffers_start_on_cache_lines_and_do_not_overlap():
     assert own.table[4:].tolist() == [own[name].ctypes.data for name in own.spans]
     spans = list(own.spans.values())
     assert all(first.stop <= later.start for first, later in pairwise(spans))
+
+
+@pytest.mark.parametrize("is_poisson", [False, True])
+@pytest.mark.parametrize(
+    ("n", "terms", "directions"), [(1, 0, 0), (63, 1, 1), (64, 8, 2), (201, 17, 1)]
+)
+def test_nor_does_a_likelihood(guards, is_poisson, n, terms, directions):
+    table = np.random.default_rng(n).random((n, terms + 1))
+    points = np.zeros((1 + directions, 1 + terms))
+    found = likelihood_at(points, Deviations.as_they_are(table), None, is_poisson)
+    np.testing.assert_allclose(found.scores, table[:, -1] - (1 if is_poisson else 0.5))
+    assert guards.arenas and not guards.broken()

@@ -1,4 +1,4 @@
-"""Rows on their way to BLAS: measured from an origin, reordered, weighted and watched."""
+"""Rows on their way to BLAS: measured from an origin, chosen, reordered, weighted and watched."""
 
 import math
 
@@ -51,4 +51,23 @@ def shift_rows(
         else:
             for j in range(width):
                 target[j] = root * (row[j] - origin[j])
+    return 0
+
+
+def shift_columns(
+    table: Pointer,
+    step: int,
+    chosen: Pointer,
+    listed: int,
+    count: int,
+    columns: Pointer,
+    width: int,
+    centre: Pointer,
+    shifted: Pointer,
+) -> int:
+    """Copy some rows and columns, less one row of `centre` (2, width) and then the other."""
+    for k in range(count):
+        row, copy = advance(table, step * (chosen[k] if listed else k)), advance(shifted, k * width)
+        for j in range(width):
+            copy[j] = (row[columns[j]] - centre[j]) - centre[width + j]
     return 0

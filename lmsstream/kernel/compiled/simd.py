@@ -161,6 +161,17 @@ def magnitude(_: Any, value: Any) -> Any:
     return _emit(vector(vector), lambda b, x: _call(b, "fabs", x))
 
 
+@intrinsic
+def as_exponent(_: Any, value: Any) -> Any:
+    """Give the power of two whose biased exponent is the last bits of each number."""
+
+    def build(builder: Any, lanes: Any) -> Any:
+        integers = ir.VectorType(ir.IntType(64), LANES)
+        return builder.bitcast(builder.shl(builder.bitcast(lanes, integers), integers(52)), VECTOR)
+
+    return _emit(vector(vector), build)
+
+
 def _lane_by_lane(build: Callable[[Any, Any, Any], Any]) -> Any:
     @intrinsic
     def operation(_: Any, left: Any, right: Any) -> Any:

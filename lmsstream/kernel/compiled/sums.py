@@ -67,22 +67,3 @@ def merge_sums(
     for k in range((n_first - i) * width):
         totals[count * width + k] = first[i * width + k]
     return count + n_first - i
-
-
-def shift_columns(
-    table: Pointer,
-    step: int,
-    chosen: Pointer,
-    listed: int,
-    count: int,
-    columns: Pointer,
-    width: int,
-    centre: Pointer,
-    shifted: Pointer,
-) -> int:
-    """Copy some rows and columns, less one row of `centre` (2, width) and then the other."""
-    for k in range(count):
-        row, copy = advance(table, step * (chosen[k] if listed else k)), advance(shifted, k * width)
-        for j in range(width):
-            copy[j] = (row[columns[j]] - centre[j]) - centre[width + j]
-    return 0

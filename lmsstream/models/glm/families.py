@@ -2,22 +2,13 @@
 
 import math
 from abc import ABC, abstractmethod
-from typing import NamedTuple
 
 import numpy as np
 
-from lmsstream.arrays import Floats, Ints, Mask
+from lmsstream.arrays import Floats, Ints
 from lmsstream.errors import RowError
-
-_FARTHEST = 300.0  # of η, so that no weight vanishes, and no sum of them overflows
-
-
-class Local(NamedTuple):
-    """The likelihood about some rows' η."""
-
-    residuals: Floats  # y - μ
-    variances: Floats  # dμ/dη
-    misfits: Floats  # half the deviance, but for `Family.floors`
+from lmsstream.kernel.deviations import Deviations
+from lmsstream.kernel.likelihood import Local, finite_log, likelihood_at
 
 
 class Family(ABC):
@@ -31,18 +22,18 @@ class Family(ABC):
     def mean(self, eta: Floats) -> Floats: ...
 
     @abstractmethod
-    def local(self, y: Floats, eta: Floats) -> Local: ...
+    def misfits(self, y: Floats, eta: Floats) -> Floats:
+        """Give half of each row's deviance, but for its floor."""
 
     @abstractmethod
     def floors(self, y: Floats) -> tuple[Floats, Floats]:
         """Give each row's misfit and log-likelihood where μ is y."""
 
     def deviances(self, y: Floats, eta: Floats) -> Floats:
-        return 2 * (self.local(y, eta).misfits - self.floors(y)[0])
+        return 2 * (self.misfits(y, eta) - self.floors(y)[0])
 
-    def is_inside(self, y: Floats) -> tuple[Mask, Mask]:
-        """Say which rows lose if η falls far, and which if it rises far."""
-        return y > 0, y < self.highest
+    def local(self, points: Floats, deviations: Deviations, weights: Floats | None) -> Local:
+        return likelihood_at(points, deviations, weights, isinstance(self, Poisson))
 
     def require_in_range(self, y: Floats, rows: Ints | None, column: str) -> None:
         """`y` is of those `rows` of a batch."""
@@ -66,14 +57,8 @@ class Logistic(Family):
         odds = np.exp(-np.abs(eta))
         return np.where(eta < 0, odds, 1.0) / (1 + odds)
 
-    def local(self, y: Floats, eta: Floats) -> Local:
-        """It works with the less likely outcome, whose chance keeps its digits."""
-        odds = np.exp(-np.minimum(np.abs(eta), _FARTHEST))
-        likelier = 1 / (1 + odds)
-        rarer = odds * likelier
-        surprise = y - ~np.signbit(eta)
-        misfits = -np.log(likelier) - surprise * eta
-        return Local(surprise + np.copysign(rarer, eta), rarer * likelier, misfits)
+    def misfits(self, y: Floats, eta: Floats) -> Floats:
+        return np.logaddexp(0, -np.abs(eta)) + ((eta > 0) - y) * eta
 
     def floors(self, y: Floats) -> tuple[Floats, Floats]:
         misfits, likelihoods = np.zeros((2, len(y)))
@@ -98,20 +83,13 @@ class Poisson(Family):
         with np.errstate(over="ignore"):
             return np.exp(eta)
 
-    def local(self, y: Floats, eta: Floats) -> Local:
-        means = np.exp(eta.clip(-_FARTHEST, _FARTHEST))
-        residuals = y - means
-        return Local(residuals, means, y * (_log(y) - eta) - residuals)
+    def misfits(self, y: Floats, eta: Floats) -> Floats:
+        return y * (finite_log(y) - eta) - (y - self.mean(eta))
 
     def floors(self, y: Floats) -> tuple[Floats, Floats]:
         from scipy import special
 
-        return np.zeros(len(y)), y * (_log(y) - 1) - special.gammaln(y + 1)
-
-
-def _log(y: Floats) -> Floats:
-    """It is finite at zero, where it is multiplied by that."""
-    return np.log(np.maximum(y, 1e-300))
+        return np.zeros(len(y)), y * (finite_log(y) - 1) - special.gammaln(y + 1)
 
 
 FAMILIES: dict[str, Family] = {"logistic": Logistic(), "poisson": Poisson()}

@@ -12,7 +12,7 @@ from lmsstream.models.covariance import Sandwich, Scores
 from lmsstream.models.glm.families import FAMILIES
 from lmsstream.models.glm.sample import Sampler, start_from
 from lmsstream.models.glm.search import Search
-from lmsstream.models.glm.steps import GlmMisses, Response, Stepper
+from lmsstream.models.glm.steps import GlmMisses, Stepper
 from lmsstream.models.least_squares import Projection, dependencies_of
 from lmsstream.models.problem import Problem
 from lmsstream.models.rereading.errors import Fit, read_errors
@@ -38,14 +38,9 @@ def fit_glms(
     def begun(_: str, problem: Problem) -> Search:
         return Search(problem, family, *start_from(sample, served.columns, problem, family))
 
-    def response(problem: Problem) -> Response:
-        name = problem.targets[0]
-        place = spec.numbers.index(name) if name in spec.numbers else None
-        return Response(family, name, place, float(problem.total.mean[-1]) * problem.intercept)
-
     searches = attempts.each(problems, begun)
     while going := {name: own for name, own in searches.items() if not own.is_done}:
-        jobs = {name: Stepper(own.trial, response(own.problem)) for name, own in going.items()}
+        jobs = {name: Stepper(own.trial, own.problem.targets[0]) for name, own in going.items()}
         totals = table.read(served, {name: problems[name] for name in going}, jobs, Cost())
         attempts.each(totals, lambda name, own: searches[name].advance(own))
         for name in going.keys() & attempts.failures.keys():
@@ -54,9 +49,7 @@ def fit_glms(
     scores: Mapping[str, Scores | None] = dict.fromkeys(fits)
     if settings.robust or settings.cluster_by:
         wanted = {
-            name: [
-                Fit(fits[name], GlmMisses(own.point, response(own.problem)), np.ones(1), own.centre)
-            ]
+            name: [Fit(fits[name], GlmMisses(own.point, family), np.ones(1), own.centre)]
             for name, own in searches.items()
         }
         found = read_errors(table, served, problems, wanted, attempts)

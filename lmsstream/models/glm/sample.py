@@ -4,6 +4,7 @@ Rows whose target is zero are sampled apart from the others, so that rare events
 """
 
 import contextlib
+import dataclasses
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,9 +14,12 @@ from lmsstream.coreset.reducer import Reducer
 from lmsstream.errors import NumericalError
 from lmsstream.frozen import Frozen
 from lmsstream.kernel.blas import single_thread
+from lmsstream.kernel.deviations import Deviations
 from lmsstream.kernel.selection import Selection
 from lmsstream.models.glm.families import Family
 from lmsstream.models.glm.search import Search, SeparationError, null_point
+from lmsstream.models.glm.steps import Totals
+from lmsstream.models.least_squares import Projection
 from lmsstream.models.problem import Problem
 from lmsstream.models.rereading.rows import Measure
 from lmsstream.table.prepare import Batch
@@ -23,7 +27,8 @@ from lmsstream.table.spec import Spec
 
 SAMPLE_NUMBERS = 1 << 20  # at most, of each kind of rows
 SAMPLE_BYTES = 8 * 2 * 5 * SAMPLE_NUMBERS  # for both, in the tree and as they are fitted
-_ROWS_PER_TERM = 10
+_ROWS_PER_TERM = 10  # at least, or the sample is not fitted
+_ROUGH_ROWS_PER_TERM = 2000  # of it, for the first steps
 _SMOOTHING = 1e-3
 
 
@@ -106,20 +111,43 @@ def start_from(
     rows = np.vstack((sample or Sample()).within(columns))
     if len(rows) < _ROWS_PER_TERM * len(start):
         return start, suspects
-    deviations, weights = Measure(problem)(Selection(rows)), rows[:, -1].copy()
-    y = rows[:, problem.places[-1]].copy()
+    measure, weights = Measure(problem), rows[:, -1].copy()
+    rows = np.ascontiguousarray(rows[:, :-1])
+    step = max(len(rows) // (_ROUGH_ROWS_PER_TERM * len(start)), 1)
+    smoothed = rows[::step].copy()
+    smoothed[:, problem.places[-1]] *= 1 - _SMOOTHING
+    smoothed[:, problem.places[-1]] += _SMOOTHING * problem.total.mean[-1]
 
-    def fitted(search: Search, y: Floats) -> Floats:
+    def searched(start: Floats, rows: Floats, weights: Floats) -> tuple[Search, Totals]:
+        search, deviations = (
+            Search(problem, family, start, suspects, True),
+            measure(Selection(rows)),
+        )
         while not search.is_done:
-            search.advance(search.trial.totals(deviations, y, weights))
-        return search.point
+            search.advance(totals := search.trial.totals(deviations, weights))
+        return search, totals
 
     with single_thread(), contextlib.suppress(NumericalError):
         try:
-            smoothed = y + _SMOOTHING * (problem.total.mean[-1] - y)
-            start = fitted(Search(problem, family, start, suspects, is_rough=True), smoothed)
-            exact = fitted(Search(problem, family, start, suspects, is_rough=True), y)
+            start = searched(start, smoothed, weights[::step].copy())[0].point
+            search, totals = searched(start, rows, weights)
         except SeparationError as error:
             return start, error.direction[None]
-        start = exact
+        luck = _luck(problem, family, search.point, measure(Selection(rows)), weights)
+        start = search.point - search.step(dataclasses.replace(totals, gradient=luck))[0]
     return start, suspects
+
+
+def _luck(
+    problem: Problem, family: Family, point: Floats, deviations: Deviations, weights: Floats
+) -> Floats:
+    """Estimate how far the sample's gradient is from the table's.
+
+    The gradient of least squares is zero in the table, at the slopes that its coreset gives. What
+    it is in the sample is the luck of the draw, and the model's residuals have shared in that.
+    """
+    linear = deviations.array @ np.append(-Projection(problem).slopes[:, 0], 1.0)
+    own = family.local(point[None], deviations, None).scores
+    weighted = weights * linear
+    share = weighted @ own / (weighted @ linear or 1.0)
+    return share * np.append(weighted.sum(), (weighted @ deviations.array)[:-1])

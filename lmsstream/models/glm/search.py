@@ -81,7 +81,7 @@ class Search:
             )
             return  # the sample has misled
         self._best = point, misfit
-        step, gain = self._step(totals)
+        step, gain = self.step(totals)
         bound = abs(step[0]) + np.abs(step[1:]) @ totals.reach
         if min(bound, moved**2 / 2 if self._is_full_step else math.inf) <= (
             _NEAR if self._is_rough else _SETTLED
@@ -103,7 +103,7 @@ class Search:
             )
         self.trial = Trial(self._family, point + step, step[None])
 
-    def _step(self, totals: Totals) -> tuple[Floats, float]:
+    def step(self, totals: Totals) -> tuple[Floats, float]:
         """Give Newton's step, and what it gains."""
         own, problem, k = totals.factor, self.problem, len(self.problem.terms)
         mean, centred = own.mean, own.centred.copy()

@@ -18,9 +18,10 @@ import numpy as np
 from lmsstream.arrays import Floats, Ints, Mask
 from lmsstream.errors import RowError
 from lmsstream.frozen import Frozen
-from lmsstream.kernel.cholesky import factor_of
+from lmsstream.kernel.deviations import Deviations
 from lmsstream.kernel.factor import Factor
 from lmsstream.kernel.keys import NO_KEY, combined, stirred
+from lmsstream.kernel.reduction import quick_factor
 from lmsstream.kernel.selection import Selection
 from lmsstream.kernel.sums import Crosstab
 from lmsstream.models.rereading.nesting import Nesting
@@ -49,7 +50,7 @@ class LinearMisses:
     mapping: Floats  # (columns, targets)
 
     def __call__(self, taken: Taken) -> tuple[Floats, None]:
-        return taken.deviations @ self.mapping, None
+        return taken.deviations.array @ self.mapping, None
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,11 +72,11 @@ class RowScorer:
         weights, are_counts = taken.weights, bool(taken.batch.spec.freq_weights)
         factors, powers = [], []
         for stage in self.stages:
-            design = taken.deviations @ stage.basis + stage.shift
+            design = taken.deviations.array @ stage.basis + stage.shift
             for misses in stage.misses(taken)[0].T:
                 own = misses if weights is None or are_counts else misses * weights
                 scores = Selection(design * own[:, None], None, weights if are_counts else None)
-                factors.append(factor_of(scores, None))
+                factors.append(quick_factor(scores))
                 if self.has_powers:
                     squares = misses * (own if weights is None else misses * weights)
                     sums = squares.sum(), squares @ misses, squares @ (misses * misses)
@@ -122,7 +123,7 @@ class ClusterScorer:
         scores = np.empty((len(taken.deviations), sum(own.width for own in self.stages)))
         start, marked = 0, []
         for stage in self.stages:
-            design = taken.deviations @ stage.basis + stage.shift
+            design = taken.deviations.array @ stage.basis + stage.shift
             misses, curvature = stage.misses(taken)
             for own in misses.T:
                 np.multiply(design, own[:, None], scores[:, start : start + len(stage.shift)])
@@ -161,4 +162,10 @@ def _without(taken: Taken, is_left_out: Mask) -> Taken:
     kept = np.flatnonzero(~is_left_out)
     rows = taken.rows[kept]
     levels = [own[kept] for own in taken.levels]
-    return Taken(taken.batch, rows, taken.deviations[kept], taken.batch.weights(rows), levels)
+    return Taken(
+        taken.batch,
+        rows,
+        Deviations.as_they_are(taken.deviations.array[kept]),
+        taken.batch.weights(rows),
+        levels,
+    )

@@ -69,9 +69,10 @@ class Probe:
         self._tolerance = (_TOLERANCE + noise @ self._units) * math.sqrt(len(norms))
 
     def __call__(self, taken: Taken) -> Echo:
-        along = taken.deviations @ self._direction
+        deviations = taken.deviations.array
+        along = deviations @ self._direction
         along = along if taken.weights is None else along * taken.weights
-        products = np.append(along @ taken.deviations * self._units, along.sum() / self._root)
+        products = np.append(along @ deviations * self._units, along.sum() / self._root)
         return Echo(taken.batch.count(taken.rows), products)
 
     def agrees_with(self, found: Echo) -> bool:

@@ -17,8 +17,8 @@ import numpy as np
 from lmsstream.arrays import Floats
 from lmsstream.coreset.value import Coreset
 from lmsstream.errors import DataError
-from lmsstream.kernel.cholesky import factor_of
 from lmsstream.kernel.factor import DEPENDENT, column_norms
+from lmsstream.kernel.reduction import quick_factor
 from lmsstream.kernel.selection import Selection
 from lmsstream.models.attempts import Attempts
 from lmsstream.models.covariance import Scores
@@ -165,7 +165,7 @@ def _root(scores: Floats) -> Floats:
     """Give a few rows with the same outer products."""
     step = max(_AT_ONCE // scores.shape[1], 16 * scores.shape[1])
     pieces = (np.ascontiguousarray(scores[k : k + step]) for k in range(0, len(scores), step))
-    return np.vstack([factor_of(Selection(own), None).uncentred() for own in pieces])
+    return np.vstack([quick_factor(Selection(own)).uncentred() for own in pieces])
 
 
 def _net(roots: Sequence[Floats]) -> tuple[Floats, Floats | None]:

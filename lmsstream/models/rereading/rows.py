@@ -7,9 +7,9 @@ import numpy as np
 
 from lmsstream.arrays import Floats, Ints
 from lmsstream.coreset.value import Coreset
+from lmsstream.kernel.deviations import Deviations, shifted
 from lmsstream.kernel.polynomial import quadratic, shift_matrix
 from lmsstream.kernel.selection import Selection
-from lmsstream.kernel.sums import shifted
 from lmsstream.models.problem import Problem
 from lmsstream.table import splitting
 from lmsstream.table.prepare import Batch
@@ -20,7 +20,7 @@ class Taken(NamedTuple):
 
     batch: Batch
     rows: Ints | None  # None for all
-    deviations: Floats  # (n, the problem's columns), from the point that its fit passes
+    deviations: Deviations  # (n, the problem's columns), from the point that its fit passes
     weights: Floats | None
     levels: list[Ints]  # each row's in each absorbed factor, or its group under fixed effects
 
@@ -40,24 +40,25 @@ class Measure:
         self.groups = {name: k for k, name in enumerate(problem.by_group) if problem.fixed_effects}
         self._offsets = np.array([problem.by_group[name].mean_from(total) for name in self.groups])
 
-    def __call__(self, rows: Selection, groups: Ints | None = None) -> Floats:
+    def __call__(self, rows: Selection, groups: Ints | None = None) -> Deviations:
         """`groups` has each row's place among this measure's, under fixed effects."""
         if self._products is None:
-            deviations = shifted(rows, self._places, self.origin, self.remainder)
+            found = Deviations(rows, np.array(self._places), self.origin, self.remainder)
         else:
-            deviations = self._of_products(rows, self._products)
-        if groups is not None:
-            deviations -= self._offsets.take(groups, axis=0)
-        return deviations
+            found = self._of_products(rows, self._products)
+        if groups is None:
+            return found
+        return Deviations.as_they_are(found.array - self._offsets.take(groups, axis=0))
 
-    def _of_products(self, rows: Selection, kept: tuple[int, ...]) -> Floats:
+    def _of_products(self, rows: Selection, kept: tuple[int, ...]) -> Deviations:
         """They are formed about a point among the data, as the problem's were."""
         count, k = len(self._features), len(kept)
         near = shifted(rows, self._places[:count], self._features)
         terms = quadratic(near) @ shift_matrix(self._features)[:, kept]
-        terms -= (self.origin[:k] - self._term_origin) + self.remainder[:k]
-        targets = shifted(rows, self._places[count:], self.origin[k:], self.remainder[k:])
-        return np.hstack([terms, targets])
+        table = np.hstack([terms, rows.rows()[:, self._places[count:]]])
+        origin = self.origin - np.pad(self._term_origin, (0, len(self.origin) - k))
+        columns = np.arange(len(origin))
+        return Deviations(Selection(np.ascontiguousarray(table)), columns, origin, self.remainder)
 
 
 class Taker:

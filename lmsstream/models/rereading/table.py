@@ -29,7 +29,7 @@ from lmsstream.table.spec import Spec
 
 T = TypeVar("T")
 Job = Callable[[Taken], T]  # what it gives of some rows adds up over them, and is `Frozen`
-_LEAF_NUMBERS = 1 << 19
+_LEAF_NUMBERS = 1 << 20
 _COPIES = 6  # of a leaf's rows, at most, in a job
 
 
@@ -99,7 +99,8 @@ class Table:
     ) -> None:
         self._coreset, self._replays, self._passes = coreset, replays, passes
         self._is_own = is_own
-        self._is_checked = False
+        # A file that this run has read is known by its stamp.
+        self._is_checked = is_own and None not in replays[0].inputs.stamps
         self.sample: Any = None  # of its rows, if the pass that made the coreset took one
 
     @property

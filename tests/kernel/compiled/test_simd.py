@@ -19,6 +19,7 @@ def test_the_other_width_holds_the_bound_and_stays_in_its_buffers(tmp_path):
     settings = {"LMSSTREAM_LANES": str(12 - processor().lanes), "NUMBA_CACHE_DIR": str(tmp_path)}
     chosen = (
         "test_arena or test_bounds or test_interleaving or test_elimination or one_leaf or wide"
+        " or test_likelihood or test_effects"
     )
     command = [sys.executable, "-m", "pytest", ROOT / "tests" / "kernel", "-k", chosen]
     done = subprocess.run(

@@ -139,6 +139,20 @@ def test_a_table_that_the_sample_holds_takes_one_more_pass(model, monkeypatch):
 
 
 @each_model
+def test_a_table_many_times_the_sample_takes_three_more(model, monkeypatch):
+    monkeypatch.undo()
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1_200_000, 2))
+    mean = FAMILIES[model].link.inverse(X @ [0.5, -0.3] - 1)
+    y = rng.poisson(mean) if model == "poisson" else rng.random(len(X)) < mean
+    fitted = fit((X, y), "y", model=model)
+    design, means = np.c_[np.ones(len(X)), X], fitted.predict(X)
+    covariance = np.linalg.inv(design.T * FAMILIES[model].variance(means) @ design)
+    close(fitted.covariance, covariance, 1e-7, 1e-14)
+    assert np.abs(covariance @ ((y - means) @ design)).max() < 1e-12 and fitted.n_iterations <= 3
+
+
+@each_model
 def test_a_coreset_needs_its_data_and_keeps_each_models_own_rows(model):
     frame = FRAME.assign(a=FRAME.a.mask(FRAME.z > 1), b=FRAME.b.mask(FRAME.z < -1))
     frame.to_csv("t.csv", index=False)
