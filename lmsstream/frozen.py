@@ -22,6 +22,7 @@ class Frozen:
 
 def frozen(value: Any) -> Any:
     if type(value) is np.ndarray:
+        value = value if value.flags.aligned else value.copy()  # as one from a worker may not be
         value.setflags(write=False)
     elif type(value) is dict:
         return immutabledict({key: frozen(item) for key, item in value.items()})

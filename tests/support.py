@@ -21,6 +21,12 @@ from lmsstream import LmsstreamError
 
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "lmsstream"]
+# A child's peak starts from its parent's size, so a small process in between does the measuring.
+PEAK = (
+    "import resource, subprocess, sys;"
+    "done = subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL);"
+    "print(done.returncode, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+)
 HOUSE_FEATURES = [
     "bedrooms",
     "sqft_living",

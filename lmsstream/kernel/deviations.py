@@ -50,6 +50,13 @@ class Deviations:
     def array(self) -> Floats:
         return shifted(self.rows, self.columns, self.origin, self.remainder)
 
+    def with_ones(self, places: Ints) -> Floats:
+        """Give a column of ones, and then those of the deviations."""
+        own = np.r_[0, places]
+        table = shifted(self.rows, self.columns[own], self.origin[own], self.remainder[own])
+        table[:, 0] = 1.0
+        return table
+
     def last(self) -> Floats:
         """Give the last column as it is, as a target's 0 and 1 would be rounded as deviations."""
         table, chosen, _ = self.rows

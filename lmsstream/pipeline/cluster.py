@@ -11,10 +11,11 @@ import dask
 import distributed
 
 from lmsstream.errors import RunError
-from lmsstream.pipeline.executors import Executor, Task
+from lmsstream.pipeline.executors import Executor, Task, all_delayed
 from lmsstream.pipeline.memory import Budget, Workload
 from lmsstream.version import __version__
 
+_LARGE_GRAPH = "distributed.admin.large-graph-warning-threshold"
 _LOST = (OSError, CancelledError, distributed.KilledWorker, distributed.client.ClosedClientError)
 
 
@@ -80,7 +81,8 @@ class Cluster(Executor):
         if not tasks:
             return []
         with _reported():
-            futures = self._client.compute([task.delayed() for task in tasks])
+            with dask.config.set({_LARGE_GRAPH: "1PB"}):  # the effects must travel, and do so once
+                futures = self._client.compute(all_delayed(tasks))
             while not all(future.done() for future in futures):
                 with contextlib.suppress(TimeoutError), self._client.as_current():
                     distributed.wait(futures, timeout=1)

@@ -1,6 +1,8 @@
 """Tasks, and the executors that compute them on this machine."""
 
 import contextlib
+import functools
+import gc
 import uuid
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,15 +15,25 @@ from lmsstream.pipeline.memory import Budget, CrowdedError, Workload, core_count
 
 @dataclass(frozen=True)
 class Task:
-    """`function(*needs)`, where each need is a task, a Dask `Delayed` or None."""
+    """`function(*needs)`, where each need is a task, a Dask `Delayed` or None.
+
+    A `shared` value goes before the needs. It may be large, so it travels once for all the tasks.
+    """
 
     function: Callable[..., Any]
     needs: Sequence[Any] = ()
+    shared: Any = None
+
+    @property
+    def _local(self) -> Callable[..., Any]:
+        return (
+            self.function if self.shared is None else functools.partial(self.function, self.shared)
+        )
 
     def compute(self) -> Any:
         """Compute it in this thread. A `Delayed` is left for its partition to compute."""
         needs = [need.compute() if isinstance(need, Task) else None for need in self.needs]
-        return self.function(*needs)
+        return self._local(*needs)
 
     @property
     def is_self_contained(self) -> bool:
@@ -30,16 +42,34 @@ class Task:
 
     def add_to(self, graph: dict[str, Any]) -> str:
         needs = [need and need.add_to(graph) for need in self.needs]
-        graph[key := f"task-{len(graph):06}"] = (_Sealed(self.function), *needs)
+        graph[key := f"task-{len(graph):06}"] = (_Sealed(self._local), *needs)
         return key
 
-    def delayed(self) -> Any:
-        import dask
+    def delayed(self, sent: dict[int, Any]) -> Any:
+        """`sent` gathers the graph's shared values, by their ids."""
+        needs = [need.delayed(sent) if isinstance(need, Task) else need for need in self.needs]
+        if self.shared is None:
+            return _delayed(self.function, needs)
+        if id(self.shared) not in sent:
+            sent[id(self.shared)] = _delayed(functools.partial(_same, self.shared), [])
+        return _delayed(self.function, [sent[id(self.shared)], *needs])
 
-        needs = (need.delayed() if isinstance(need, Task) else need for need in self.needs)
-        # Under Dask's `delayed_pure` setting, tasks of one name would be taken for one task.
-        name = f"lmsstream-{uuid.uuid4().hex}"
-        return dask.delayed(_Sealed(self.function), name, traverse=False)(*needs, pure=False)
+
+def _same(value: Any) -> Any:
+    return value
+
+
+def _delayed(function: Callable[..., Any], needs: Sequence[Any]) -> Any:
+    import dask
+
+    # Under Dask's `delayed_pure` setting, tasks of one name would be taken for one task.
+    name = f"lmsstream-{uuid.uuid4().hex}"
+    return dask.delayed(_Sealed(function), name, traverse=False)(*needs, pure=False)
+
+
+def all_delayed(tasks: Sequence[Task]) -> list[Any]:
+    sent: dict[int, Any] = {}
+    return [task.delayed(sent) for task in tasks]
 
 
 class _Sealed:
@@ -82,6 +112,7 @@ class Executor:
                     return self._compute(tasks)
             finally:
                 budget.running = 0
+            gc.collect()  # the exception's frames hold what those tasks had made
         return self._compute(tasks)
 
     def _compute(self, tasks: Sequence[Task]) -> list[Any]:
@@ -96,8 +127,7 @@ class Executor:
         is_interrupted = False
         try:
             if not contained:
-                delayed = (task.delayed() for task in tasks)
-                return list(dask.compute(*delayed, scheduler="threads", pool=pool))
+                return list(dask.compute(*all_delayed(tasks), scheduler="threads", pool=pool))
             graph: dict[str, Any] = {}  # by hand, as `dask.compute` would import `distributed`
             keys = [task.add_to(graph) for task in tasks]
             return list(dask.threaded.get(graph, keys, pool=pool))

@@ -116,7 +116,7 @@ def _scan(
         if wave.error:
             raise wave.error
         share += sum(partition.share for partition in wave.partitions)
-        if progress:
+        if progress and (wave.partitions or wave.provisional):
             progress(tree.n_read, share)
         del wave  # any rows that it carries go before the next are gathered
     return tree
@@ -221,7 +221,7 @@ def _reduce_wave(
     def task_for(own: list[_Job]) -> Task:
         if len(own) <= most:
             needs = [job.partition.pending for job in own]
-            return Task(functools.partial(_reduce_jobs, reducer, own, total), needs)
+            return Task(functools.partial(_reduce_jobs, own, total), needs, reducer)
         half = len(own) // 2
         return Task(Outcome.join, [task_for(own[:half]), task_for(own[half:])])
 
@@ -242,7 +242,7 @@ def _subtrees(done: int, count: int) -> Iterator[tuple[int, int]]:
 
 
 def _reduce_jobs(
-    reducer: Reducer[N], jobs: Sequence[_Job], total: int | None, *computed: Any
+    jobs: Sequence[_Job], total: int | None, reducer: Reducer[N], *computed: Any
 ) -> Outcome[N]:
     tree: Tree[Outcome[N]] = Tree()
     with reducer.working():

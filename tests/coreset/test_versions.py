@@ -74,6 +74,21 @@ def test_gaps_instruments_and_classes_are_read():
     assert load_model(folder / "classifier.json").predict(frame).tolist() == expected.tolist()
 
 
+def test_effects_and_logistic_models_are_read():
+    folder = ROOT / "tests" / "version2"
+    table = folder / "table.csv"
+    frame = pd.read_csv(table, na_values=[-999]).dropna()
+    design = np.c_[frame.x, pd.get_dummies(frame.g + frame.d.astype(str))].astype(float)
+    predicted = load_model(folder / "effects.json").predict(frame)
+    is_alone = frame.groupby(["g", "d"]).x.transform("size") == 1
+    expected = np.where(is_alone, np.nan, design @ np.linalg.lstsq(design, frame.y)[0])
+    close(predicted, expected, atol=1e-12)
+    assert verify(folder / "effects.npz", table)
+    close(fit(folder / "effects.npz", robust=True, data=table).predict(frame), predicted)
+    misses = frame.d - load_model(folder / "logistic.json").predict(frame)
+    close([misses.sum(), misses @ frame.x], [0, 0], atol=1e-12)
+
+
 @pytest.mark.parametrize(
     ("options", "version"),
     [

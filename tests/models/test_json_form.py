@@ -55,3 +55,24 @@ def test_a_model_whose_keys_were_sorted_predicts_the_same():
     model = fit(compress(FRAME), ["y", "a"], ["c", "b"])
     Path("m.json").write_text(json.dumps(model.to_dict(), sort_keys=True))
     close(load_model("m.json").predict(FRAME), model.predict(FRAME), 0)
+
+
+@pytest.mark.parametrize(
+    "asked",
+    [
+        {"formula": "y + c ~ a | k + g:h", "cluster_by": ["h", "k"]},
+        {"formula": "I(y > 2) ~ a", "model": "logistic", "test": "a", "robust": True},
+    ],
+)
+def test_nor_does_an_edit_of_effects_or_of_a_logistic_model(asked):
+    frame = GROUPED.assign(h=GROUPED.index % 6)
+
+    def use(report):
+        Path("m.json").write_text(json.dumps(report))
+        model = load_model("m.json")
+        model.summary(), model.predict(frame[:9]), model.to_frame(), model.score(frame[:9])
+        with contextlib.suppress(NotExactError):
+            model.test("a = 1")
+
+    edits = spoilt(fit(frame, **asked).to_dict())
+    assert set(outcomes(lambda edit=edit: use(edit) for edit in edits)) == {"works", "refused"}

@@ -13,7 +13,7 @@ import dask.array as da
 import distributed
 import h5py
 import pytest
-from support import ROOT, assert_stands_for, run, sample, wait_for
+from support import ROOT, assert_stands_for, crossed, run, sample, wait_for
 
 import lmsstream
 
@@ -91,6 +91,21 @@ def test_an_active_client_and_the_command_line(address):
         # This path means the worker's own working folder there, where the file is not.
         with pytest.raises(lmsstream.DataError, match="A worker on .* cannot see"):
             lmsstream.compress("/proc/self/cwd/t.csv")
+
+
+def test_every_pass_runs_on_the_cluster_with_the_same_bits(address, small_leaves):
+    frame = crossed().assign(
+        firm=lambda own: "firm " + own.firm.astype(str), t=lambda own: own.y > 4
+    )
+    frame.to_parquet("t.parquet", row_group_size=600)
+    calls = [
+        {"formula": "y ~ a + [d ~ z] | firm + year:k", "cluster_by": ["state", "year"]},
+        {"formula": "t ~ a + k", "model": "logistic", "robust": True},
+    ]
+    with worker(address):
+        for call in calls:
+            there = lmsstream.fit("t.parquet", scheduler=address, **call)
+            assert there.to_dict() == lmsstream.fit("t.parquet", **call).to_dict()
 
 
 def test_a_worker_of_another_version_is_named(address):

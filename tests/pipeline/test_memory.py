@@ -9,7 +9,7 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
-from support import COMMAND
+from support import COMMAND, PEAK
 
 import lmsstream
 from lmsstream import compress, load
@@ -19,13 +19,6 @@ from lmsstream.pipeline.executors import Executor, Task
 from lmsstream.pipeline.inputs import Inputs
 from lmsstream.table.options import Options
 from lmsstream.table.spec import Spec
-
-# A child's peak starts from its parent's size, so a small process in between does the measuring.
-PEAK = (
-    "import resource, subprocess, sys;"
-    "done = subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL);"
-    "print(done.returncode, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-)
 
 
 def write(rows, width, groups, levels):

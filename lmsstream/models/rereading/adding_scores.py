@@ -69,18 +69,23 @@ class RowScorer:
     has_powers: bool
 
     def __call__(self, taken: Taken) -> RowScores:
+        """The rows are factored as they are, and only their factor is taken to the basis."""
         weights, are_counts = taken.weights, bool(taken.batch.spec.freq_weights)
         factors, powers = [], []
         for stage in self.stages:
-            design = taken.deviations.array @ stage.basis + stage.shift
+            used = np.flatnonzero(stage.basis.any(axis=1))
+            to_basis = np.vstack([stage.shift, stage.basis[used]])
+            rows = taken.deviations.with_ones(used)
             for misses in stage.misses(taken)[0].T:
                 own = misses if weights is None or are_counts else misses * weights
-                scores = Selection(design * own[:, None], None, weights if are_counts else None)
-                factors.append(quick_factor(scores))
+                scores = Selection(rows * own[:, None], None, weights if are_counts else None)
+                found = quick_factor(scores)
+                mean = found.mean @ to_basis
+                factors.append(Factor(found.weight, mean, 0 * mean, found.centred @ to_basis))
                 if self.has_powers:
                     squares = misses * (own if weights is None else misses * weights)
                     sums = squares.sum(), squares @ misses, squares @ (misses * misses)
-                    powers.append([*sums, *(squares @ design)])
+                    powers.append([*sums, *(squares @ rows @ to_basis)])
         return RowScores(tuple(factors), np.array(powers))
 
 
