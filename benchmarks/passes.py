@@ -80,7 +80,7 @@ def _ours(setup: Setup, *arguments: object) -> tuple[int, Any]:
 
 
 def _differ(ours: dict[str, float], theirs: list[float]) -> str:
-    return f"{np.abs(np.divide(list(ours.values()), theirs) - 1).max():.0e}"
+    return f"{np.abs(np.subtract(list(ours.values()), theirs)).max() / np.abs(theirs).max():.0e}"
 
 
 def _row(work: str, peer: str, seconds: float, peak: int, theirs: Run, apart: str) -> None:

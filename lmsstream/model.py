@@ -1,5 +1,6 @@
 """`Model`, and the calls that make, load and apply one. They join results to their reports."""
 
+import codecs
 import contextlib
 import functools
 import json
@@ -156,7 +157,9 @@ class Model:
 
     def save(self, path: PathLike) -> None:
         with files.replacing(path) as file:
-            file.write(json.dumps(self.to_dict(), indent=1, allow_nan=False).encode() + b"\n")
+            text = codecs.getwriter("ascii")(file)  # piece by piece, as effects may be millions
+            json.dump(self.to_dict(), text, indent=1, allow_nan=False)
+            text.write("\n")
 
     def __repr__(self) -> str:
         of = f" of {self.target!r}" if self.target else ""

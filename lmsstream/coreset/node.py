@@ -13,7 +13,7 @@ from lmsstream.frozen import Frozen
 from lmsstream.kernel.sizes import coreset_size, node_size
 from lmsstream.table.dropped import Dropped
 from lmsstream.table.identity import Trace
-from lmsstream.table.labels import Fractions, in_order, joined_fractions
+from lmsstream.table.labels import Fractions, in_order, joined_by_source
 from lmsstream.table.marks import Extents, require_no_marks
 from lmsstream.table.spec import Levels, Spec
 from lmsstream.table.splitting import PartKey
@@ -119,11 +119,6 @@ class Node(Frozen):
         traces = {**self.traces, **later.traces}
         for source in self.traces.keys() & later.traces.keys():
             traces[source] = self.traces[source] + later.traces[source]
-        sources = sorted({*self.fractions, *later.fractions})
-        fractions = {
-            k: joined_fractions(self.fractions.get(k, {}), later.fractions.get(k, {}))
-            for k in sources
-        }
         return Node(
             spec,
             first.followed_by(second, self.n_read).reduced(keys, spec.degree, limit),
@@ -137,7 +132,7 @@ class Node(Frozen):
             self.has_wider_extents or later.has_wider_extents,
             self.is_finished and later.is_finished,
             traces,
-            {k: fractions[k] for k in sources[:1] + sources[-1:]},  # the others are complete
+            joined_by_source(self.fractions, later.fractions),
             self.room,
         )
 

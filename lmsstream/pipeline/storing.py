@@ -1,6 +1,6 @@
 """Any reducer's node as JSON and arrays, for a checkpoint.
 
-A node is made of `Frozen` dataclasses, tuples, mappings by text, arrays and plain values. What
+A node is made of `Frozen` dataclasses, tuples, mappings, arrays and plain values. What
 lasts only as long as a run, its specification and its room, comes from the reducer's empty node.
 """
 
@@ -26,14 +26,13 @@ def stored(value: Any, arrays: Arrays) -> Any:
     if isinstance(value, Node):
         meta, own = pack(value)
         meta["traces"] = {k: dataclasses.asdict(trace) for k, trace in value.traces.items()}
-        meta["fractions"] = {k: list(seen.items()) for k, seen in value.fractions.items()}
-        return {"node": meta, "arrays": stored(own, arrays)}
+        return {"node": meta, "beside": stored((own, value.fractions), arrays)}
     if isinstance(value, Frozen) and dataclasses.is_dataclass(value):
         names = (own.name for own in dataclasses.fields(value) if own.name != "room")
         fields = {name: stored(getattr(value, name), arrays) for name in names}
         return {"class": type(value).__name__, "fields": fields}
     if isinstance(value, Mapping):
-        return {"items": {key: stored(own, arrays) for key, own in value.items()}}
+        return {"items": [stored(item, arrays) for item in value.items()]}
     if isinstance(value, tuple):
         return [stored(own, arrays) for own in value]
     if hasattr(value, "buffers"):  # Arrow's text
@@ -45,8 +44,9 @@ def restored(entry: Any, arrays: Arrays, empty: Any = None) -> Any:
     match entry:
         case {"array": name}:
             return arrays[name]
-        case {"node": meta, "arrays": own}:
-            return _node(meta, restored(own, arrays), empty)
+        case {"node": meta, "beside": beside}:
+            own, fractions = restored(beside, arrays)
+            return dataclasses.replace(_node(meta, own, empty), fractions=fractions)
         case {"class": name, "fields": fields}:
             kind = {own.__name__: own for own in _descendants(Frozen)}[name]
             values = {
@@ -54,7 +54,7 @@ def restored(entry: Any, arrays: Arrays, empty: Any = None) -> Any:
             }
             return kind(**values, **({"room": empty.room} if hasattr(empty, "room") else {}))
         case {"items": items}:
-            return {key: restored(own, arrays) for key, own in items.items()}
+            return dict(restored(items, arrays))
         case {"texts": pieces}:
             return texts_between(*restored(pieces, arrays))
         case list():
@@ -70,9 +70,5 @@ def _descendants(kind: type[Any]) -> Iterator[type[Any]]:
 
 def _node(meta: Mapping[str, Any], arrays: Arrays, empty: Node) -> Node:
     traces = {int(source): Trace.from_json(trace) for source, trace in meta["traces"].items()}
-    fractions = {
-        int(source): {tuple(key): text for key, text in items}
-        for source, items in meta["fractions"].items()
-    }
     node = unpack(meta, arrays, empty.spec)
-    return dataclasses.replace(node, traces=traces, fractions=fractions, room=empty.room)
+    return dataclasses.replace(node, traces=traces, room=empty.room)

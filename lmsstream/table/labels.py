@@ -196,6 +196,15 @@ def joined_fractions(first: Fractions, later: Fractions) -> Fractions:
     return first if later.keys() <= first.keys() else {**later, **first}
 
 
+def joined_by_source(
+    first: Mapping[int, Fractions], later: Mapping[int, Fractions]
+) -> dict[int, Fractions]:
+    """Only the first and last sources are kept, as those between them are complete."""
+    sources = sorted({*first, *later})
+    both = {k: joined_fractions(first.get(k, {}), later.get(k, {})) for k in sources}
+    return {k: both[k] for k in sources[:1] + sources[-1:]}
+
+
 def _clash(name: str, text: str, other: str) -> str | None:
     """One source pads a number alike each time, so a zero that comes and goes is suspect."""
     if len(text) == len(other):

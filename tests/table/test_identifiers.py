@@ -141,8 +141,9 @@ def test_codes_that_differ_by_a_last_zero_are_not_joined_unasked(small_leaves):
     for options in ({"absorb": "code"}, {"cluster_by": "code"}):
         with pytest.raises(DataError, match="one number or two codes"):
             fit("t.csv", "y", ["a"], **options)
+    frame.to_parquet("t.parquet", row_group_size=500)
     with pytest.raises(DataError, match="one number or two codes"):
-        fit(compress("t.csv", columns=["y", "a"]), "y", cluster_by="code", data="t.csv")
+        fit(compress("t.csv", columns=["y", "a"]), "y", cluster_by="code", data="t.parquet")
     fit("t.csv", "y", ["a"], absorb="code", keep_values="code=250.10", out="m.json")
     assert list(load_model("m.json").effects["code"]) == ["250.1", "250.10"]
     assert np.isfinite(load_model("m.json").predict("t.csv")).all()

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
@@ -21,9 +21,11 @@ from lmsstream.kernel.cholesky import least_rows
 from lmsstream.models.problem import Problem
 from lmsstream.models.rereading.checking import Echo, Probe, checksum, stored_checksum
 from lmsstream.models.rereading.rows import Taken, Taker
+from lmsstream.pipeline.inputs import Inputs
 from lmsstream.pipeline.memory import Workload
 from lmsstream.pipeline.passes import Passes
 from lmsstream.pipeline.replaying import Replay
+from lmsstream.table.labels import Fractions, joined_by_source
 from lmsstream.table.prepare import Batch
 from lmsstream.table.spec import Spec
 
@@ -46,12 +48,17 @@ class Reread(Frozen):
     totals: Mapping[str, Any] = field(default_factory=dict)  # by problem
     echoes: Mapping[str, Echo] = field(default_factory=dict)
     checksum: int = 0
+    fractions: Mapping[int, Fractions] = field(default_factory=dict)  # as a `Node` has them
     room: Room | None = None
 
     def join(self, later: "Reread") -> "Reread":
-        sums = added(self.totals, later.totals), added(self.echoes, later.echoes)
         return Reread(
-            self.n_read + later.n_read, *sums, (self.checksum + later.checksum) % 2**64, self.room
+            self.n_read + later.n_read,
+            added(self.totals, later.totals),
+            added(self.echoes, later.echoes),
+            (self.checksum + later.checksum) % 2**64,
+            joined_by_source(self.fractions, later.fractions),
+            self.room,
         ).within_room()
 
     def within_room(self) -> "Reread":
@@ -88,7 +95,8 @@ class Rereader(Reducer[Reread]):
                 if name in self.jobs:
                     totals[name] = self.jobs[name](taken)
         own = checksum(batch.under(self.summed)) if self.summed else 0
-        return Reread(len(batch), totals, echoes, own, self.empty.room).within_room()
+        fractions = {batch.position.source: batch.block.fractions}
+        return Reread(len(batch), totals, echoes, own, fractions, self.empty.room).within_room()
 
 
 class Table:
@@ -142,7 +150,7 @@ class Table:
         problems: Mapping[str, Problem],
         jobs: Mapping[str, Job[Any]],
         cost: Cost,
-    ) -> Any:
+    ) -> Iterator[tuple[Inputs, Rereader]]:
         taker, probes = Taker(served, problems), self._probes(problems)
         summed = None if self._checksum is None else self._coreset.node.spec
         width = max(
@@ -172,7 +180,10 @@ class Table:
         return levels + 8 * 24 * len(problems) * width**2
 
     def _checked(self, roots: Sequence[Reread], problems: Mapping[str, Problem]) -> Reread:
-        root = functools.reduce(Reread.join, roots)
+        # Each run numbers its own sources.
+        root = functools.reduce(
+            Reread.join, (dataclasses.replace(own, fractions={}) for own in roots)
+        )
         expected = self._coreset.node.n_read
         if root.n_read != expected and not self._coreset.selected:
             raise self._other(f"it has {root.n_read:,} rows, and not {expected:,}")
