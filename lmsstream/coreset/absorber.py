@@ -34,8 +34,13 @@ class Within(Frozen):
 
 def plain_spec(spec: Spec, levels: Levels) -> Spec:
     """Less their effects, indicators are numbers like any other."""
-    weights = {"weights": spec.weights, "freq_weights": spec.freq_weights}
-    return Spec(spec.expanded(levels), **weights, method=spec.method, degree=spec.degree)  # type: ignore[arg-type]
+    return Spec(
+        spec.expanded(levels),
+        weights=spec.weights,
+        freq_weights=spec.freq_weights,
+        method=spec.method,
+        degree=spec.degree,
+    )
 
 
 class Absorber(Reducer[Within]):

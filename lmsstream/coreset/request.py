@@ -62,14 +62,15 @@ def request_for(spec: Spec, naming: Naming) -> Request:
     if features is not None:
         features = in_full(as_names(features), vectors, (*names_in(target), *instruments))
     model = spec.model if formula is None else _among_kept(spec, formula, naming.clusters)
-    plain = {"endog": endog, "instruments": instruments, "beside": naming.clusters}
+    plain = Request(() if target is None else target, features, None, endog, instruments)
+    plain = plain._replace(beside=naming.clusters)
     if model is None:
-        return Request(() if target is None else target, features, **plain)  # type: ignore[arg-type]
+        return plain
     is_same = target is None or not model.targets or set(as_names(target)) == set(model.targets)
     if target is None:
         target = model.targets[0] if len(model.targets) == 1 else model.targets
     if features is not None or not is_same:
-        return Request(target, features, **plain)  # type: ignore[arg-type]
+        return plain._replace(target=target)
     terms, *own = (tuple(map(":".join, terms)) for terms in model.sides)
     if endog:  # the formula then gives only the features
         features = [name for name in (*terms, *own[0]) if name not in instruments]

@@ -56,7 +56,7 @@ class Equations:
         for (f, g), pairs in zip(sides(len(sizes)), panel.pairs, strict=True):
             if g == largest:
                 f, g, pairs = g, f, _transposed(pairs, int(sizes[g]))
-            shift = pair_keys(0 if f == largest else starts[f], starts[g])  # type: ignore[arg-type]
+            shift = pair_keys(starts[f] * (f != largest), starts[g])
             moved = Sums(pairs.keys + shift, pairs.totals) if shift else pairs
             if f == largest:
                 self._links += moved

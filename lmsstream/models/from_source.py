@@ -73,28 +73,24 @@ def fit_source(
             node, effects, sample = _first_passes(inputs, passes, settings, request)
             coreset = coreset_of(node, inputs, options, effects)
             coreset = Output(None, None, allow_repeats).publish(coreset)
-            table = Table(coreset, [Replay(inputs)], passes, is_own=True)
-            table.sample = sample
+            table = Table(coreset, [Replay(inputs)], passes, is_own=True, sample=sample)
             return fit_coreset(coreset, request, reference, False, settings, table)
 
 
 def _first_passes(
     inputs: Inputs, passes: Passes, settings: Settings, request: Request
 ) -> tuple[Node, Effects | None, Sample | None]:
-    spec = inputs.spec
+    """Give the table's node, with any effects that were taken from it and any sample of it."""
+    spec, work = inputs.spec, Workload.of(inputs, inputs.leaves)
     if spec.absorb:
         return *absorb(inputs, passes), None
-    work = Workload.of(inputs, inputs.leaves)
-    if not (settings.is_glm and Sampler.suits(spec, target := as_names(request.target)[0])):
-        return (
-            passes.run(inputs, Compressor(spec, inputs.leaves, passes.limit_to(work))),
-            None,
-            None,
-        )
-    room = passes.limit_to(dataclasses.replace(work, held=SAMPLE_BYTES, copied=32))
-    sampler = Sampler(spec, target, FAMILIES[settings.model], inputs.estimated_rows())
-    both = passes.run(inputs, Together(Compressor(spec, inputs.leaves, room), sampler))
-    return both.first, None, both.second
+    if settings.is_glm and Sampler.suits(spec, target := as_names(request.target)[0]):
+        room = passes.limit_to(dataclasses.replace(work, held=SAMPLE_BYTES, copied=32))
+        sampler = Sampler(spec, target, FAMILIES[settings.model], inputs.estimated_rows())
+        both = passes.run(inputs, Together(Compressor(spec, inputs.leaves, room), sampler))
+        return both.first, None, both.second
+    compressor = Compressor(spec, inputs.leaves, passes.limit_to(work))
+    return passes.run(inputs, compressor), None, None
 
 
 def _as_the_sources_allow(inputs: Inputs, settings: Settings, has_degree: bool) -> Spec:
@@ -125,10 +121,9 @@ def _asked(
         return tuple(dict.fromkeys(found))
 
     named = terms_of(naming.target, naming.features, naming.endog, naming.instruments)
-    columns = tuple(own for own in asked.columns if own in named or own not in settings.cluster_by)
     asked = dataclasses.replace(
         asked,
-        columns=named if not asked.columns and naming.features is not None else columns,
+        columns=named if not asked.columns and naming.features is not None else asked.columns,
         cluster_by=settings.cluster_by,
         categorical=tuple(dict.fromkeys((*asked.categorical, *_labels(naming, settings)))),
         targets=terms_of(naming.target),

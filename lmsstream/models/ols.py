@@ -49,8 +49,9 @@ def fit_ols(
     def residual_tests(target: int) -> Tests:
         if has_residuals:
             return Residuals(fit, target, coreset.parts).tests()
-        has_powers = read and read.powers is not None
-        return tests_from_powers(fit, target, read.powers[target]) if has_powers else {}  # type: ignore[union-attr,index]
+        if read and read.powers is not None:
+            return tests_from_powers(fit, target, read.powers[target])
+        return {}
 
     sandwich = Sandwich(fit, 1e-6 if coreset.node.float32 else 1e-14)
     n = problem.n_rows

@@ -167,8 +167,8 @@ class _Outcome:
         known = {name: j for j, name in enumerate(record.columns)}
         places = np.where(effects.is_explained, -1, [known[name] for name in effects.columns])
         parts = within.node.parts.with_columns(places)
-        own = {"parts": parts, "levels": within.levels, "weighted": within.node.weighted}
-        return dataclasses.replace(record, **own), effects  # type: ignore[arg-type]
+        levels, weighted = within.levels, within.node.weighted
+        return dataclasses.replace(record, parts=parts, levels=levels, weighted=weighted), effects
 
 
 def _largest(node: Node, columns: tuple[str, ...]) -> Floats:

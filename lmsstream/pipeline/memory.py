@@ -64,8 +64,8 @@ class Workload:
 
     def tallying(self, factors: int, level_totals: int, pair_totals: int) -> "Workload":
         """Give that of a pass which copies each leaf, and adds it up by so many factors."""
-        totals = {"level_totals": level_totals, "pair_totals": pair_totals}
-        return dataclasses.replace(self, factors=factors, in_place=False, **totals)  # type: ignore[arg-type]
+        work = dataclasses.replace(self, level_totals=level_totals, pair_totals=pair_totals)
+        return dataclasses.replace(work, factors=factors, in_place=self.in_place and not factors)
 
     def grown(self, needs: Needs) -> "Workload":
         """Give the workload once its levels, groups and gaps have shown themselves."""

@@ -8,6 +8,7 @@ from lmsstream.table.columns import ON_REQUEST, Kind, Kinds, merged_kinds
 from lmsstream.table.modelling import (
     asked_expressions,
     kinds_with,
+    only_levels,
     reasons_to_leave_out,
     with_formula,
     with_named_factors,
@@ -63,7 +64,7 @@ def choose_columns(
 def _with_columns(spec: Spec, kinds: Kinds) -> Spec:
     others = [name for name in kinds if name not in spec.identifiers or name in spec.targets]
     wanted = dict.fromkeys((*(spec.columns or others), *spec.categorical))
-    taken = {*spec.exclude, *spec.roles.values(), *spec.absorb}
+    taken = {*spec.exclude, *spec.roles.values(), *only_levels(spec, kinds)}
     offered = [name for name in wanted if name not in taken]
     named = {*spec.categorical, *(own for own in spec.targets if kinds.get(own) in ON_REQUEST)}
     columns = tuple(n for n in offered if spec.columns or n in named or kinds[n] == Kind.NUMBER)

@@ -48,6 +48,12 @@ def columns_in(factor: str, known: Collection[str] = ()) -> Term:
     return (factor,) if factor in known else tuple(map(str.strip, re.split("[:^]", factor)))
 
 
+def only_levels(spec: Spec, kinds: Kinds) -> set[str]:
+    """Among `columns`, these are named to be read for their levels, and not to be kept."""
+    plain = set(spec.identifiers).difference(spec.categorical)
+    return {*spec.absorb, *(name for name in plain if kinds[name] in (*LABELLED, Kind.DATE))}
+
+
 def with_factors(spec: Spec, option: str, factors: Iterable[Term]) -> Spec:
     """Add factors to `absorb` or to `cluster_by`, each once."""
     earlier = map(spec.expressions.factors, getattr(spec, option))
@@ -99,7 +105,7 @@ def with_formula(spec: Spec, kinds: Kinds, coded: Collection[str]) -> Spec:
     spec.check()
     intercept = written.intercept or bool(spec.absorb)  # which the effects hold in any case
     model = dataclasses.replace(written.named(names), recast=tuple(recast), intercept=intercept)
-    beside = [(name,) for name in spec.columns if name not in (*taken, *spec.absorb)]
+    beside = [(name,) for name in spec.columns if name not in (*taken, *only_levels(spec, kinds))]
     terms = _needed(model, beside, categorical)
     interactions = {":".join(term): term for term in terms if len(term) > 1}
     for name in interactions.keys() & kinds.keys():

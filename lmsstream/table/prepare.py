@@ -157,8 +157,9 @@ class Batch:
             places = {name: j for j, name in enumerate(self.spec.numbers)}
             values = values.take([places[name] for name in spec.numbers], axis=1)
         labels = {name: block.labels[name] for name in spec.labels}
-        own = {"values": values, "labels": labels, "is_finite": block.is_finite or None}
-        return Batch(dataclasses.replace(block, **own), spec, self.position)  # type: ignore[arg-type]
+        is_finite = block.is_finite or None  # its gaps may all lie in the other columns
+        block = dataclasses.replace(block, values=values, labels=labels, is_finite=is_finite)
+        return Batch(block, spec, self.position)
 
     def pieces(self, most: int) -> Iterator["Batch"]:
         """Yield it in stretches of at most so many rows."""

@@ -133,6 +133,9 @@ def test_an_arrays_column_is_an_identifier_too():
         model.std_errors, [fit(FRAME, "y", ["a"], absorb="firm", cluster_by="firm").std_errors["a"]]
     )
     close(model.predict(table[:, :2]), model.predict(table))
+    truth = [fit(FRAME, "y", ["a"], cluster_by=name).std_errors["a"] for name in ("firm", "region")]
+    close(fit(table, "y", columns=["a", "firm", "y"], cluster_by="firm").std_errors, truth[:1])
+    close(fit(FRAME, "y", columns=["a", "region", "y"], cluster_by="region").std_errors, truth[1:])
 
 
 def test_codes_that_differ_by_a_last_zero_are_not_joined_unasked(small_leaves):

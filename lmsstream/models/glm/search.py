@@ -26,9 +26,9 @@ from lmsstream.table.splitting import PartKey
 
 MOST_TRIALS = 60
 _SETTLED = 5e-8  # the error in any η at the last trial, which is about that of the variances
-_NEAR = 1e-3
+_NEAR = 1e-3  # the same, for a rough search
 _SAFE = 0.5  # a step that moves no η by more always gains
-_ONE_SIDED = 1e-10
+_ONE_SIDED = 1e-10  # the share of its largest move by which a direction may go against a row
 
 
 class SeparationError(DataError):
@@ -83,9 +83,8 @@ class Search:
         self._best = point, misfit
         step, gain = self.step(totals)
         bound = abs(step[0]) + np.abs(step[1:]) @ totals.reach
-        if min(bound, moved**2 / 2 if self._is_full_step else math.inf) <= (
-            _NEAR if self._is_rough else _SETTLED
-        ):
+        error = min(bound, moved**2 / 2) if self._is_full_step else bound
+        if error <= (_NEAR if self._is_rough else _SETTLED):
             self._end(point + step, misfit - gain)
         else:
             self._try(point, step)

@@ -103,13 +103,18 @@ class Table:
     """Its first pass checks that these are the coreset's rows. `is_own` says that it made that."""
 
     def __init__(
-        self, coreset: Coreset, replays: Sequence[Replay], passes: Passes, is_own: bool
+        self,
+        coreset: Coreset,
+        replays: Sequence[Replay],
+        passes: Passes,
+        is_own: bool,
+        sample: Any = None,
     ) -> None:
         self._coreset, self._replays, self._passes = coreset, replays, passes
         self._is_own = is_own
         # A file that this run has read is known by its stamp.
         self._is_checked = is_own and None not in replays[0].inputs.stamps
-        self.sample: Any = None  # of its rows, if the pass that made the coreset took one
+        self.sample = sample  # of its rows, if the pass that made the coreset took one
 
     @property
     def spec(self) -> Spec:
