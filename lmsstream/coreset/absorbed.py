@@ -16,7 +16,6 @@ from lmsstream.kernel.keys import INDEX_BYTES
 from lmsstream.kernel.selection import Selection, edges_of
 from lmsstream.table.prepare import Batch
 from lmsstream.table.rosters import Roster, name_at
-from lmsstream.table.spec import Levels
 
 _CACHED_NUMBERS = 1 << 15
 
@@ -129,12 +128,10 @@ class Effects(Frozen):
         taken = {name: getattr(self, name).take(places, axis=-1) for name in BY_COLUMN}
         return dataclasses.replace(self, columns=tuple(columns), **taken)
 
-    def less(self, batch: Batch, levels: Levels) -> tuple[Ints | None, list[Ints], Floats]:
-        """Give the `kept_rows`, their levels, and their columns (n, d) less the effects."""
+    def less(self, batch: Batch, expanded: Floats) -> tuple[Ints | None, list[Ints], Floats]:
+        """Give the `kept_rows`, their levels, and the `expanded` columns less the effects."""
         rows, places = self.absorbed.kept_rows(batch)
-        table = shifted(
-            Selection(batch.expanded(levels), rows), range(len(self.origin)), self.origin
-        )
+        table = shifted(Selection(expanded, rows), range(len(self.origin)), self.origin)
         step = _CACHED_NUMBERS // len(self.origin) + 1
         for start in range(0, len(table), step):
             for own in places:

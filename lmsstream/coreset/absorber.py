@@ -58,7 +58,7 @@ class Absorber(Reducer[Within]):
         return dataclasses.replace(self.empty, node=node)
 
     def leaf(self, batch: Batch) -> Within:
-        rows, places, table = self._effects.less(batch, self._levels)
+        rows, places, table = self._effects.less(batch, batch.expanded(self._levels))
         if not len(table):
             return self.filtered_out(len(batch), batch.position)
         weights = batch.weights(rows)

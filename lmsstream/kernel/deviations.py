@@ -50,6 +50,11 @@ class Deviations:
     def array(self) -> Floats:
         return shifted(self.rows, self.columns, self.origin, self.remainder)
 
+    def of_rows(self, places: Ints) -> "Deviations":
+        table, chosen, _ = self.rows
+        rows = Selection(table, places if chosen is None else chosen[places])
+        return Deviations(rows, self.columns, self.origin, self.remainder)
+
     def with_ones(self, places: Ints) -> Floats:
         """Give a column of ones, and then those of the deviations."""
         own = np.r_[0, places]

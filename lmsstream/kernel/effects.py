@@ -167,8 +167,8 @@ class Equations:
             gains.append(step * slope)
         raise NumericalError(
             f"The effects have not converged after {MOST_STEPS:,} steps, with an error of "
-            f"{least.max():.1e}: too few rows link the levels to one another. Absorb coarser "
-            "levels, or keep only the well-linked ones with `where`."
+            f"{least.max():.1e}: the rows that link the levels are too few, or have too little "
+            "of the weight. Absorb coarser levels, or keep only the well-linked ones with `where`."
         )
 
 

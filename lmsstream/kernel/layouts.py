@@ -157,6 +157,7 @@ class Slope(NamedTuple):
     weights: Pointer = floats(lambda s: TILE)
     logs: Pointer = floats(lambda s: TILE)
     eta: Pointer = floats(lambda s: TILE)
+    changes: Pointer = floats(lambda s: TILE)  # of η, along a direction
     gradient: Pointer = floats(lambda s: (1 + s.terms) * PAD)
     misfit: Pointer = floats(lambda s: PAD)
     pearson: Pointer = floats(lambda s: PAD)

@@ -108,7 +108,7 @@ class Auditor(Reducer[Audit]):
     def _less_effects(self, batch: Batch, start: int, effects: Effects) -> Audit:
         batch.check()
         try:
-            rows, levels, table = effects.less(batch, self._complete.levels)
+            rows, levels, table = effects.less(batch, batch.expanded(self._complete.levels))
         except RowError as error:
             factor = str(error.column)
             level = name_at(error.row, batch.identifiers(factor, None))

@@ -25,6 +25,7 @@ from lmsstream.kernel.layouts import TILE, Slope
 
 carve_slope = carver(Slope)
 _FARTHEST = 300.0  # of η, so that no weight vanishes, and no sum of them overflows
+_SURE = 200.0  # of η, beyond which no column's size could give a row any weight
 _LEAST_WEIGHT = 1e-300
 _ROUNDER = 1.5 * 2**52 + 1023  # added to a number, it leaves the nearest exponent in the last bits
 _LN2_HIGH = round(math.log(2) * 2**32) / 2**32  # whose multiples are exact
@@ -77,7 +78,7 @@ def add_likelihood(
 @inner
 def _add_tile(own: Slope, is_poisson: int, scores: Pointer, curvatures: Pointer) -> None:
     terms = own.terms
-    _predict(own, own.points)
+    _predict(own, own.points, own.eta)
     for t in range(0, TILE, LANES):
         y, eta, weight = load(own.tile, terms * TILE + t), load(own.eta, t), load(own.weights, t)
         if is_poisson:
@@ -99,27 +100,36 @@ def _add_tile(own: Slope, is_poisson: int, scores: Pointer, curvatures: Pointer)
 
 @inner
 def _watch_tile(own: Slope, highest: float) -> None:
-    """A row loses if its η rises while its target is under the `highest`, or falls while over 0."""
+    """A row loses if its η rises while its target is under the `highest`, or falls while over 0.
+
+    One that is far out on its own side, before the move and after it, has no say in the largest.
+    """
     for number in range(own.directions):
-        _predict(own, advance(own.points, (number + 1) * (own.terms + 1)))
+        _predict(own, advance(own.points, (number + 1) * (own.terms + 1)), own.changes)
         moves = advance(own.moves, 2 * number * LANES)
         most, against = load(moves, 0), load(moves, LANES)
         for t in range(0, TILE, LANES):
-            y, change = load(own.tile, own.terms * TILE + t), load(own.eta, t)
-            most = larger(simd.magnitude(change), most)
-            rise = where_positive(fma(y, splat(-1.0), splat(highest)), change)
+            y, change = load(own.tile, own.terms * TILE + t), load(own.changes, t)
+            size, eta = simd.magnitude(change), load(own.eta, t)
+            room = fma(y, splat(-1.0), splat(highest))
+            out = larger(
+                add(eta, _negative(where_positive(room, splat(math.inf)))),
+                add(_negative(eta), _negative(where_positive(y, splat(math.inf)))),
+            )
+            most = larger(where_positive(add(add(size, splat(_SURE)), _negative(out)), size), most)
+            rise = where_positive(room, change)
             against = larger(larger(rise, where_positive(y, _negative(change))), against)
         store(moves, 0, most)
         store(moves, LANES, against)
 
 
 @inner
-def _predict(own: Slope, point: Pointer) -> None:
+def _predict(own: Slope, point: Pointer, found: Pointer) -> None:
     for t in range(0, TILE, LANES):
         eta = splat(0.0)
         for j in range(own.terms):
             eta = fma(splat(point[j + 1]), load(own.tile, j * TILE + t), eta)
-        store(own.eta, t, add(eta, splat(point[0])))
+        store(found, t, add(eta, splat(point[0])))
 
 
 @inner

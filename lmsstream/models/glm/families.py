@@ -10,6 +10,8 @@ from lmsstream.errors import RowError
 from lmsstream.kernel.deviations import Deviations
 from lmsstream.kernel.likelihood import Local, finite_log, likelihood_at
 
+_STIRLING = 2000.0  # from this count on, the series keeps the digits that the formula cancels
+
 
 class Family(ABC):
     takes: str  # its targets, in words
@@ -89,7 +91,10 @@ class Poisson(Family):
     def floors(self, y: Floats) -> tuple[Floats, Floats]:
         from scipy import special
 
-        return np.zeros(len(y)), y * (finite_log(y) - 1) - special.gammaln(y + 1)
+        logs, large = finite_log(y), np.maximum(y, _STIRLING)
+        series = -(logs + math.log(2 * math.pi)) / 2 - 1 / (12 * large)
+        exact = y * (logs - 1) - special.gammaln(y + 1)
+        return np.zeros(len(y)), np.where(y < _STIRLING, exact, series)
 
 
 FAMILIES: dict[str, Family] = {"logistic": Logistic(), "poisson": Poisson()}

@@ -71,7 +71,8 @@ def _result(
         intercept = value - problem.total.mean[None, : len(slopes)] @ slopes
         at_origin = value - problem.term_offsets(problem.term_origin) @ slopes
     deviance, null_deviance = (
-        2 * (own - constants.least_misfit) for own in (search.misfit, constants.null_misfit)
+        max(2 * (own - constants.least_misfit), 0.0)
+        for own in (search.misfit, constants.null_misfit)
     )
     likelihood = constants.most_likelihood - deviance / 2
     sandwich = Sandwich(fit, precision, has_known_variance=True)
@@ -88,7 +89,7 @@ def _result(
         intercepts=intercept,
         origin=problem.origin * problem.intercept,
         values_at_origin=at_origin,
-        r2=1 - deviance / null_deviance if null_deviance > 0 else math.nan,
+        r2=1 - deviance / null_deviance if null_deviance and problem.spreads[-1] else math.nan,
         r2_within=math.nan,
         covariance=covariance,
         rank=fit.rank,

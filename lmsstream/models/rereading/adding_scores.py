@@ -2,10 +2,6 @@
 
 A row's score is its weight, times its residual, times its place z in the basis in which the design
 is orthonormal.
-
-Clusters give no error along a direction that lies within one of them. To find those, each cluster
-has a mark h, at random. Such a direction is an eigenvector of Σ w·h·zzᵀ, and h does not vary
-along it, which Σ w·h²·zzᵀ shows.
 """
 
 import operator
@@ -18,12 +14,12 @@ import numpy as np
 from lmsstream.arrays import Floats, Ints, Mask
 from lmsstream.errors import RowError
 from lmsstream.frozen import Frozen
-from lmsstream.kernel.deviations import Deviations
 from lmsstream.kernel.factor import Factor
-from lmsstream.kernel.keys import NO_KEY, combined, stirred
+from lmsstream.kernel.keys import NO_KEY, combined
 from lmsstream.kernel.reduction import quick_factor
 from lmsstream.kernel.selection import Selection
 from lmsstream.kernel.sums import Crosstab
+from lmsstream.models.rereading.marking import Marked
 from lmsstream.models.rereading.nesting import Nesting
 from lmsstream.models.rereading.rows import Taken
 from lmsstream.table.spec import Spec
@@ -39,6 +35,12 @@ class Stage(NamedTuple):
     shift: Floats  # (q,)
     misses: Misses
     targets: int
+    has_constant: bool  # else the first column of z is zero
+
+    @property
+    def used(self) -> Ints:
+        """These are the places of the columns that the design is made from."""
+        return np.flatnonzero(self.basis.any(axis=1))
 
     @property
     def width(self) -> int:
@@ -73,7 +75,7 @@ class RowScorer:
         weights, are_counts = taken.weights, bool(taken.batch.spec.freq_weights)
         factors, powers = [], []
         for stage in self.stages:
-            used = np.flatnonzero(stage.basis.any(axis=1))
+            used = stage.used
             to_basis = np.vstack([stage.shift, stage.basis[used]])
             rows = taken.deviations.with_ones(used)
             for misses in stage.misses(taken)[0].T:
@@ -93,7 +95,8 @@ class RowScorer:
 class ClusterScores(Frozen):
     n_rows: int
     table: Crosstab  # each total is the scores of each stage's each target, side by side
-    marks: tuple[Floats, ...]  # for each stage (cluster columns, 2, q, q), under h and h²
+    marked: tuple[Marked, ...]  # for each stage and cluster column: its design
+    marked_whole: tuple[Marked, ...]  # and, under effects, its columns with those left in
     nestings: tuple[Nesting, ...]  # of each factor of effects, in each cluster column
 
     @property
@@ -108,7 +111,8 @@ class ClusterScores(Frozen):
         return ClusterScores(
             self.n_rows + other.n_rows,
             self.table + other.table,
-            tuple(map(operator.add, self.marks, other.marks)),
+            tuple(map(operator.add, self.marked, other.marked)),
+            tuple(map(operator.add, self.marked_whole, other.marked_whole)),
             tuple(map(operator.add, self.nestings, other.nestings)),
         )
 
@@ -119,24 +123,28 @@ class ClusterScorer:
     spec: Spec  # which has the clusters
     effects: Sequence[str]  # the factors that have some
     is_alone: Mask | None  # for each group under fixed effects: its one row is in no cluster
+    spreads: Floats  # (columns,): their lengths before any effects were taken
 
     def __call__(self, taken: Taken) -> ClusterScores:
         if self.is_alone is not None:
             taken = _without(taken, self.is_alone[taken.levels[0]])
         keys = [self._keys(taken, name) for name in self.spec.cluster_by]
-        marks = [stirred(own) * 2.0**-63 for own in keys]
         scores = np.empty((len(taken.deviations), sum(own.width for own in self.stages)))
-        start, marked = 0, []
+        start, marked, marked_whole = 0, [], []
         for stage in self.stages:
             design = taken.deviations.array @ stage.basis + stage.shift
             misses, curvature = stage.misses(taken)
             for own in misses.T:
                 np.multiply(design, own[:, None], scores[:, start : start + len(stage.shift)])
                 start += len(stage.shift)
-            for factor in (own for own in (taken.weights, curvature) if own is not None):
-                design *= np.sqrt(factor)[:, None]
-            with_marks = (design * own[:, None] for own in marks)
-            marked.append(np.array([(own.T @ design, own.T @ own) for own in with_marks]))
+            weights = taken.weights
+            if curvature is not None:
+                weights = curvature if weights is None else curvature * weights
+            marked += [Marked.of(design[:, 1 - stage.has_constant :], weights, own) for own in keys]
+            if taken.whole is not None:
+                whole = taken.whole.with_ones(stage.used)
+                whole /= np.append(1.0, self.spreads[stage.used])
+                marked_whole += [Marked.of(whole, weights, own) for own in keys]
         rows = Selection(scores, None, taken.weights)
         nestings = (
             Nesting.settled(True) if name == cluster else Nesting.of(levels, own)
@@ -144,7 +152,8 @@ class ClusterScorer:
             for cluster, own in zip(self.spec.cluster_by, keys, strict=True)
         )
         table = Crosstab.of(keys, [rows], rows)
-        return ClusterScores(taken.batch.count(taken.rows), table, tuple(marked), tuple(nestings))
+        found = tuple(marked), tuple(marked_whole), tuple(nestings)
+        return ClusterScores(taken.batch.count(taken.rows), table, *found)
 
     def _keys(self, taken: Taken, factor: str) -> Ints:
         columns = []
@@ -163,14 +172,9 @@ class ClusterScorer:
 
 
 def _without(taken: Taken, is_left_out: Mask) -> Taken:
-    assert taken.rows is not None  # as it is wherever there are groups
+    assert taken.rows is not None and taken.whole is not None  # as under any fixed effects
     kept = np.flatnonzero(~is_left_out)
     rows = taken.rows[kept]
+    deviations, whole = taken.deviations.of_rows(kept), taken.whole.of_rows(kept)
     levels = [own[kept] for own in taken.levels]
-    return Taken(
-        taken.batch,
-        rows,
-        Deviations.as_they_are(taken.deviations.array[kept]),
-        taken.batch.weights(rows),
-        levels,
-    )
+    return Taken(taken.batch, rows, deviations, taken.batch.weights(rows), levels, whole)

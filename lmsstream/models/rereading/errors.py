@@ -34,6 +34,7 @@ from lmsstream.models.rereading.adding_scores import (
     RowScores,
     Stage,
 )
+from lmsstream.models.rereading.marking import Marked
 from lmsstream.models.rereading.table import Cost, Table
 
 _AT_ONCE = 1 << 20  # numbers of the clusters' scores, which are copied to be factored
@@ -59,7 +60,7 @@ class Fit(NamedTuple):
         basis = fit.in_basis(np.eye(len(self.centre)), 0.0)
         shift = -self.centre @ basis
         shift[0] = problem.has_one_intercept / math.sqrt(problem.total.weight)
-        return Stage(basis, shift, self.misses, len(self.units))
+        return Stage(basis, shift, self.misses, len(self.units), problem.has_one_intercept)
 
 
 class Found(NamedTuple):
@@ -108,7 +109,10 @@ def read_errors(
             [parts.counts.take(parts.by_group[g]).sum() for g in problems[""].by_group]
         )
         effects, is_alone = (str(spec.by),), sizes == 1
-    jobs = {name: ClusterScorer(own, spec, effects, is_alone) for name, own in stages.items()}
+    jobs = {
+        name: ClusterScorer(own, spec, effects, is_alone, problems[name].spreads)
+        for name, own in stages.items()
+    }
     totals = table.read(served, problems, jobs, cost)
     return attempts.each(fits, lambda name, own: _clustered(own, totals[name], jobs[name]))
 
@@ -135,11 +139,12 @@ def _clustered(fits: Sequence[Fit], totals: ClusterScores, job: ClusterScorer) -
         raise DataError(f"Clustered errors need at least two clusters, and {fewest!r} has one.")
     n, spent = totals.n_rows, _effects_counted(fits[0].projection.problem, totals, job)
     scores, start = {}, 0
-    for fit, marks in zip(fits, totals.marks, strict=True):
+    for number, (fit, stage) in enumerate(zip(fits, job.stages, strict=True)):
         own = fit.projection
         freedom = n - own.solver.rank - spent
         scale = math.sqrt(count / (count - 1) * (n - 1) / freedom) if freedom > 0 else math.nan
-        blind = np.vstack([_blind(once, twice, own) for once, twice in marks])
+        ours = slice(number * len(names), (number + 1) * len(names))
+        blind = _blind(stage, own.problem, totals.marked[ours], totals.marked_whole[ours])
         found = []
         for unit in fit.units:
             columns = slice(start, start := start + 1 + own.solver.rank)
@@ -180,10 +185,20 @@ def _net(roots: Sequence[Floats]) -> tuple[Floats, Floats | None]:
     return rows * (values > 0)[:, None], rows[is_negative] if is_negative.any() else None
 
 
-def _blind(marked: Floats, twice_marked: Floats, fit: Projection) -> Floats:
-    """Give the directions (any, q) that lie within one cluster."""
-    own = slice(0 if fit.problem.has_one_intercept else 1, None)
-    means, vectors = np.linalg.eigh(marked[own, own])
-    variances = (twice_marked[own, own] @ vectors * vectors).sum(axis=0) - means**2
-    within = vectors.T[variances < max(fit.solver.noise, 1e-9)]
-    return np.pad(within, ((0, 0), (own.start, 0)))
+def _blind(
+    stage: Stage, problem: Problem, designs: Sequence[Marked], wholes: Sequence[Marked]
+) -> Floats:
+    """Give the directions (any, q) that rest on one cluster.
+
+    Effects that cross the clusters spread such a column over them all, and it rests on one no less.
+    """
+    skipped = 1 - stage.has_constant
+    found = [own.within_one(len(stage.shift) - skipped) for own in designs]
+    blind = [np.pad(own, ((0, 0), (skipped, 0))) for own in found]
+    for own in wholes:
+        slopes = own.within_one(1 + len(stage.used))[:, 1:] / problem.spreads[stage.used]
+        left = slopes @ problem.matrix[:, stage.used].T  # of each, once the effects are gone
+        lengths, directions = column_norms(left.T), left @ (problem.matrix @ stage.basis)
+        is_fitted = (lengths > 1e-6) & (column_norms(directions.T) > (1 - 1e-9) * lengths)
+        blind.append(directions[is_fitted] / lengths[is_fitted, None])
+    return np.vstack(blind)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lmsstream.arrays import Floats, Ints
+from lmsstream.coreset.absorbed import Effects
 from lmsstream.coreset.value import Coreset
 from lmsstream.kernel.deviations import Deviations, shifted
 from lmsstream.kernel.polynomial import quadratic, shift_matrix
@@ -23,6 +24,7 @@ class Taken(NamedTuple):
     deviations: Deviations  # (n, the problem's columns), from the point that its fit passes
     weights: Floats | None
     levels: list[Ints]  # each row's in each absorbed factor, or its group under fixed effects
+    whole: Deviations | None = None  # under either, the columns about their means alone
 
 
 class Measure:
@@ -40,15 +42,19 @@ class Measure:
         self.groups = {name: k for k, name in enumerate(problem.by_group) if problem.fixed_effects}
         self._offsets = np.array([problem.by_group[name].mean_from(total) for name in self.groups])
 
-    def __call__(self, rows: Selection, groups: Ints | None = None) -> Deviations:
-        """`groups` has each row's place among this measure's, under fixed effects."""
+    def __call__(self, rows: Selection) -> Deviations:
         if self._products is None:
-            found = Deviations(rows, np.array(self._places), self.origin, self.remainder)
-        else:
-            found = self._of_products(rows, self._products)
-        if groups is None:
-            return found
-        return Deviations.as_they_are(found.array - self._offsets.take(groups, axis=0))
+            return Deviations(rows, np.array(self._places), self.origin, self.remainder)
+        return self._of_products(rows, self._products)
+
+    def within(self, whole: Deviations, groups: Ints) -> Deviations:
+        """Take the fixed effects too. `groups` has each row's place among this measure's."""
+        return Deviations.as_they_are(whole.array - self._offsets.take(groups, axis=0))
+
+    def before(self, effects: Effects, rows: Selection) -> Deviations:
+        """Measure rows that still have their absorbed effects."""
+        places = np.array(self._places)
+        return Deviations(rows, places, effects.origin[places], np.zeros(len(places)))
 
     def _of_products(self, rows: Selection, kept: tuple[int, ...]) -> Deviations:
         """They are formed about a point among the data, as the problem's were."""
@@ -74,17 +80,30 @@ class Taker:
     def taken(self, batch: Batch, groups: frozenset[str] | None) -> Iterator[tuple[str, Taken]]:
         """Only the rows of these `groups` count, if any are named."""
         batch = batch.under(self.spec)
-        if self._effects:
-            rows, levels, table = self._effects.less(batch, self._levels)
-            if len(table):
-                deviations = self._measures[""](Selection(table))
-                yield "", Taken(batch, rows, deviations, batch.weights(rows), levels)
-            return
         table = batch.expanded(self._levels)
+        if self._effects:
+            rows, levels, within = self._effects.less(batch, table)
+            if len(within):
+                measure = self._measures[""]
+                own, whole = (
+                    measure(Selection(within)),
+                    measure.before(self._effects, Selection(table, rows)),
+                )
+                yield "", Taken(batch, rows, own, batch.weights(rows), levels, whole)
+            return
         for name, rows in self._members(batch, self._groups if groups is None else groups):
-            if (measure := self._measures.get(name)) and (own := Selection(table, rows)).size:
-                levels = [self._places_of(batch, rows, measure.groups)] if measure.groups else []
-                yield name, Taken(batch, rows, measure(own, *levels), batch.weights(rows), levels)
+            if name not in self._measures or not Selection(table, rows).size:
+                continue
+            measure, weights = self._measures[name], batch.weights(rows)
+            whole = measure(Selection(table, rows))
+            if measure.groups:
+                places = self._places_of(batch, rows, measure.groups)
+                yield (
+                    name,
+                    Taken(batch, rows, measure.within(whole, places), weights, [places], whole),
+                )
+            else:
+                yield name, Taken(batch, rows, whole, weights, [])
 
     def _members(self, batch: Batch, groups: frozenset[str]) -> Iterator[tuple[str, Ints | None]]:
         if not self.spec.by:

@@ -1,5 +1,6 @@
 """Logistic and Poisson regression, against statsmodels on all the rows."""
 
+import mpmath
 import numpy as np
 import pandas as pd
 import pytest
@@ -284,6 +285,26 @@ def test_a_small_table_is_fitted_just_where_a_linear_program_finds_no_separation
             fit(frame, "y", model=model)
     else:
         close((y - fit(frame, "y", model=model).predict(frame)) @ X, np.zeros(3), atol=1e-9)
+
+
+@each_model
+def test_a_huge_value_that_is_well_predicted_changes_nothing(model, monkeypatch):
+    monkeypatch.setattr(sample, "SAMPLE_NUMBERS", 10**6)
+    row = FRAME.index == FRAME[model].argmin()
+    fitted = fit(FRAME.assign(a=FRAME.a.mask(row, -3.3e9)), model, ["a"], model=model)
+    truth = truth_of(model, "a", FRAME[~row])
+    close([fitted.coefficients["a"], fitted.std_errors["a"]], [truth.params.a, truth.bse.a], 1e-7)
+
+
+def test_huge_and_constant_counts():
+    counts = np.random.default_rng(0).poisson(1e9 * np.exp(FRAME.a[:300] / 9))
+    fitted = fit(FRAME[:300].assign(t=counts), "t", ["a"], model="poisson")
+    with mpmath.workdps(40):
+        rows = zip(counts.tolist(), map(mpmath.mpf, fitted.predict(FRAME[:300])), strict=True)
+        exact = sum(y * mpmath.log(mean) - mean - mpmath.loggamma(y + 1) for y, mean in rows)
+    close(fitted.log_likelihood, float(exact), 1e-7)
+    constant = fit(FRAME.assign(t=3), "t", ["a"], model="poisson")
+    assert constant.r2 is None and 0 <= constant.deviance < 1e-9
 
 
 def test_a_fit_that_has_not_converged_is_an_error(monkeypatch):

@@ -276,3 +276,31 @@ def test_the_command_reads_several_files_or_a_pipe_and_writes_over_none():
         in run(*call, "--data", "*.csv", "-o", "a.csv", "--overwrite", status=2).stderr
     )
     assert sorted(os.listdir()) == ["a.csv", "b.csv", "c.npz"]
+
+
+@pytest.mark.parametrize("rows", [300, 90_000])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"formula": "y ~ treated + a | state + year"},
+        {"formula": "y ~ treated + a | year"},
+        {"formula": "y ~ treated + [a ~ z] | state + year"},
+        {"formula": "y ~ treated + a", "by": "year", "fixed_effects": True},
+    ],
+    ids=str,
+)
+def test_one_treated_cluster_gives_no_error_under_effects_that_cross_it(options, rows, monkeypatch):
+    monkeypatch.undo()
+    rng, index = np.random.default_rng(0), np.arange(rows)
+    frame = pd.DataFrame(rng.normal(size=(rows, 3)), columns=["y", "a", "z"])
+    frame = frame.assign(state=index % 30, year=index // 30 % 10, z=frame.z + frame.a)
+    for states in (1, 2):
+        frame["treated"] = (frame.state < states) & (frame.year >= 5)
+        errors = fit(frame, cluster_by="state", **options).std_errors
+        assert (errors["treated"] is None) == (states == 1) and errors["a"] > 0
+
+
+def test_two_clusters_whose_first_marks_are_alike_are_told_apart():
+    frame = FRAME.assign(g=16660 + FRAME.firm % 40, pair=(FRAME.firm % 40).isin([18, 19]) * 1)
+    truth = feols("y ~ a + pair", frame, vcov={"CRV1": "g"})
+    assert_same_errors(fit(frame, "y", ["a", "pair"], cluster_by="g"), truth)
