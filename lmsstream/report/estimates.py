@@ -196,5 +196,8 @@ def _dependencies(result: Estimated) -> Iterator[str]:
         yield f"There are {len(found) - _MOST_SHOWN:,} more dependencies."
     if found:
         yield "Their coefficients are undetermined: those of least norm are shown, without errors."
+    indicators = result.design.indicators
+    if result.design.absorbed and any(set(own.columns) <= indicators.keys() for own in found):
+        yield "To leave out a reference level of a:C(b), write a + a:C(b)."
     if result.df_residual <= 0 and isinstance(result, Ols):
         yield "The fit passes through every row, so no error can be estimated."

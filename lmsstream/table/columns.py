@@ -124,3 +124,13 @@ def own_names(found: Sequence[str] | None, count: int, given: tuple[str, ...]) -
     names = given or tuple(found or default_names(count))
     check_unique(names)
     return names
+
+
+def require_names(option: str, value: Any) -> None:
+    """A column itself would be taken for as many names as it has rows."""
+    if (
+        hasattr(value, "value_counts")
+        and hasattr(value, "to_frame")
+        and not hasattr(value, "nlevels")
+    ):
+        raise UsageError(f"`{option}` takes the names of the source's columns, not their values.")

@@ -26,9 +26,13 @@ class Evidence(NamedTuple):
 def with_date_orders(
     spec: Spec, evidence: Callable[[str], Sequence[Evidence]], given: str | None
 ) -> Spec:
-    """Settle the order of each column that the expressions read as dates."""
+    """Settle the order of each column that is read as dates, by an expression or for its levels."""
     earlier = spec.expressions.date_orders
-    names = spec.plan.inputs_of(Type.DATE)
+    read = (name for name in spec.identifiers if name not in spec.computed)
+    dated = (
+        n for n in read if any(own.spelling and own.spelling.date_orders for own in evidence(n))
+    )
+    names = dict.fromkeys((*spec.plan.inputs_of(Type.DATE), *dated))
     found = {name: _order_of(name, evidence(name), given, earlier.get(name)) for name in names}
     orders = {name: order for name, order in found.items() if order}
     expressions = dataclasses.replace(spec.expressions, date_orders=orders)

@@ -57,7 +57,8 @@ def to_identifiers(
     """The arguments are those of `to_labels`, which is left the odd values, such as `7.50`."""
     from pyarrow import types
 
-    column = as_arrow(column.dictionary_decode() if hasattr(column, "dictionary") else column)
+    if hasattr(column, "dictionary") and not hasattr(column.dictionary, "storage"):
+        column = as_arrow(column.dictionary_decode())
     kind = column.type
     is_odd: Any = None
     if types.is_integer(kind) and (keys := _small_integers(column)) is not None:
@@ -72,7 +73,7 @@ def to_identifiers(
     keys, glossaries = found
     marks = [int(own) for own in numeric_tokens(gaps) if own.is_integer() and abs(own) < OWN_KEYS]
     if glossaries:
-        marks += keyed(arrow_of_texts(["", *gaps]))[0].tolist()
+        marks += keyed(arrow_of_texts(["", *(own for own in gaps if own not in kept)]))[0].tolist()
     if marks:
         keys = np.where(np.isin(keys, marks, kind="sort"), NO_KEY, keys)
     if is_odd is not None and (is_odd := is_odd if rows is None else is_odd & rows).any():

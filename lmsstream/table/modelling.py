@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
-from lmsstream.errors import UsageError, unknown
+from lmsstream.errors import UsageError, keyword, unknown
 from lmsstream.table.columns import LABELLED, Kind, Kinds, Vectors
 from lmsstream.table.expressions.formula import Factor, Formula, Written, parse_formula
 from lmsstream.table.expressions.plan import Expressions, definitions
@@ -72,9 +72,25 @@ def with_named_factors(spec: Spec, option: str, names: Sequence[str], kinds: Kin
     factors = [columns_in(name, kinds) for name in names]
     for name in itertools.chain(*factors):
         if name not in kinds:
-            raise unknown("column", name, kinds)
+            raise _unknown_factor(option, name, kinds)
     unset: Any = {option: ()}
     return with_factors(dataclasses.replace(spec, **unset), option, factors)
+
+
+def _unknown_factor(option: str, name: str, kinds: Kinds) -> UsageError:
+    """The nearest name would be one of several that were meant, and so lose the others."""
+    pieces = re.split(r"\s*[+,#* ]\s*", name)
+    if len(pieces) > 1 and all(own in kinds for own in pieces):
+        return UsageError(
+            f"There is no column {name!r}. For each of them, pass {keyword(option, pieces)}, and "
+            f"for their combinations {keyword(option, ':'.join(pieces))}."
+        )
+    if name.endswith(")"):
+        return UsageError(
+            f"There is no column {name!r}. `{option}` takes names, so pass "
+            f"{keyword('derive', f'level={name}')} and {keyword(option, 'level')}."
+        )
+    return unknown("column", name, kinds)
 
 
 def with_formula(spec: Spec, kinds: Kinds, coded: Collection[str]) -> Spec:

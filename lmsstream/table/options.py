@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from lmsstream.errors import UsageError, require_choice, unknown
-from lmsstream.table.columns import as_names
+from lmsstream.table.columns import as_names, require_names
 from lmsstream.table.date_text import ORDERS
 from lmsstream.table.expressions.plan import as_definitions
 from lmsstream.table.spec import FOUND, STATED, Spec
@@ -86,6 +86,8 @@ def _tidied(name: str, value: Any) -> Any:
         return as_tokens(value)
     if name == "derive":
         return as_definitions(value)
+    if name == "absorb":
+        require_names(name, value)
     if _DEFAULTS[name] == ():
         return as_names(value)
     if name == "delimiter":

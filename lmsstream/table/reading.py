@@ -13,7 +13,7 @@ from lmsstream.table.chunks import Chunk, Column, as_arrow
 from lmsstream.table.columns import Kind
 from lmsstream.table.date_columns import to_dates
 from lmsstream.table.dates import Dates
-from lmsstream.table.identifiers import Identifiers, to_identifiers
+from lmsstream.table.identifiers import Identifiers, from_labels, to_identifiers
 from lmsstream.table.labels import Codebook, Labels, label_text, places_of, to_labels
 from lmsstream.table.spec import Spec
 from lmsstream.table.spelling import MISSING_LABELS, MISSING_NUMBERS, Spelling
@@ -78,7 +78,14 @@ class CellReader:
         return to_labels(*self._for_levels(name), book, self.kept)
 
     def identifiers(self, name: str, book: Codebook) -> tuple[Identifiers, Codebook]:
-        return to_identifiers(*self._for_levels(name), book, self.kept)
+        """They are too many to look through, so gaps and dates must not pass for new levels."""
+        column, _, spelling, gaps, as_written = self._for_levels(name)
+        if spelling.date_orders:
+            dates = self.dates(name)
+            codes, levels = dates.distinct_texts()
+            return from_labels(Labels(np.where(np.isnan(dates.time), -1, codes), levels)), book
+        gaps |= set(MISSING_NUMBERS if spelling.is_numeric else ())
+        return to_identifiers(column, name, spelling, gaps, as_written, book, self.kept)
 
     def _for_levels(self, name: str) -> tuple[Any, str, Spelling, set[str], list[str]]:
         is_from_text = self._chunk.from_text and name in self._chunk.spellings  # not a folder's

@@ -75,6 +75,7 @@ class Spelling:
     plain: bool = True  # a parser of bare numbers reads the sample
     date_orders: Orders | None = None  # that the sample allows, if it has dates such as 3/4/2020
     is_coded: bool = False  # its source has types, and stores these whole numbers as text
+    is_numeric: bool = False  # the sample holds numbers
 
     @property
     def unit_is_optional(self) -> bool:
@@ -176,7 +177,8 @@ class Sample:
     def spelling(self, decimal: str | None, point_is_decimal: bool) -> Spelling:
         plain = all(_PLAIN[decimal or "."].fullmatch(text) for text in self.numbers)
         point_is_decimal = point_is_decimal and not self._grouped_by(".")
-        return Spelling(decimal, self.unit, point_is_decimal, plain, orders_of(self._words))
+        orders, is_numeric = orders_of(self._words), self.kind == Kind.NUMBER
+        return Spelling(decimal, self.unit, point_is_decimal, plain, orders, is_numeric=is_numeric)
 
 
 def judge_columns(

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import close, crossed
 
-from lmsstream import DataError, compress, fit, load, load_model
+from lmsstream import DataError, UsageError, compress, fit, load, load_model
 from lmsstream.kernel.keys import NO_KEY, combined, numbered
 from lmsstream.table.chunks import as_arrow
 from lmsstream.table.identifiers import to_identifiers
@@ -150,3 +150,53 @@ def test_codes_that_differ_by_a_last_zero_are_not_joined_unasked(small_leaves):
     fit("t.csv", "y", ["a"], absorb="code", keep_values="code=250.10", out="m.json")
     assert list(load_model("m.json").effects["code"]) == ["250.1", "250.10"]
     assert np.isfinite(load_model("m.json").predict("t.csv")).all()
+
+
+@pytest.mark.parametrize("mark", [".", "NULL", "N/A", "None"])
+def test_a_mark_among_numbers_is_a_gap_and_among_words_a_level(mark):
+    is_marked, options = FRAME.index % 9 == 0, {"formula": "y ~ a | firm", "cluster_by": "firm"}
+    FRAME.assign(firm=FRAME.firm.astype(str).mask(is_marked, mark)).to_csv("t.csv", index=False)
+    close(fit("t.csv", **options).std_errors, [fit(FRAME[~is_marked], **options).std_errors["a"]])
+    assert mark in fit("t.csv", keep_values=f"firm={mark}", **options).effects["firm"]
+    FRAME.assign(firm=FRAME.region.mask(is_marked, mark)).to_csv("t.csv", index=False)
+    assert mark in fit("t.csv", **options).effects["firm"]
+
+
+def test_a_date_is_one_level_however_it_is_written():
+    frame = FRAME.assign(
+        day=pd.to_datetime(FRAME.year.astype(str) + "-03-14").mask(FRAME.index == 900)
+    )
+    options = {"formula": "y ~ a | day", "cluster_by": "day"}
+    frame[:700].to_csv("a.csv", index=False)
+    frame[700:].to_csv("b.csv", index=False, date_format="%d/%m/%Y")
+    model, truth = fit(["a.csv", "b.csv"], **options), fit(frame, **options)
+    close([*model.std_errors.values(), model.n_dropped], [truth.std_errors["a"], 1])
+    close(truth.predict("b.csv"), truth.predict(frame[700:]))
+    compress("b.csv", "c.npz", absorb="day")
+    assert fit("c.npz", "y", ["a"], cluster_by="day", data="b.csv").n_clusters == {"day": 12}
+    frame.assign(day=frame.day - pd.Timedelta(days=9)).to_csv("c.csv", date_format="%d/%m/%Y")
+    with pytest.raises(DataError, match="date_order"):
+        fit("c.csv", **options)
+    assert "2003-03-05" in fit("c.csv", date_order="dmy", **options).effects["day"]
+
+
+def test_bins_are_levels():
+    frame = FRAME.assign(bin=pd.qcut(FRAME.z, 5))
+    truth = fit(frame.assign(bin=frame.bin.cat.codes), "y", ["a"], absorb="bin", cluster_by="bin")
+    close(
+        fit(frame, "y", ["a"], absorb="bin", cluster_by="bin").std_errors, [truth.std_errors["a"]]
+    )
+
+
+@pytest.mark.parametrize(
+    ("given", "advice"),
+    [
+        ("firm+year", r"`absorb=\['firm', 'year'\]`.*`absorb='firm:year'`"),
+        ("floor(z)", r"`derive='level=floor\(z\)'`"),
+        (FRAME.firm, "names of the source's columns"),
+    ],
+    ids=["sum", "expression", "values"],
+)
+def test_a_factor_as_other_programs_take_it_gets_the_way_on(given, advice):
+    with pytest.raises(UsageError, match=advice):
+        fit(FRAME, "y", absorb=given)

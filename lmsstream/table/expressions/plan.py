@@ -129,7 +129,7 @@ class Expressions(Frozen):
             self.where,
             {name: own for name, own in self.interactions.items() if name in terms},
             {name: kind for name, kind in self.inputs.items() if name in named},
-            {name: order for name, order in self.date_orders.items() if name in named},
+            {name: order for name, order in self.date_orders.items() if name in named | used},
         )
 
     def plan(
