@@ -34,6 +34,7 @@ from lmsstream.models.settings import Settings
 from lmsstream.pipeline.progress import Progress
 from lmsstream.report.plots import plot
 from lmsstream.report.summary import as_html, summarise
+from lmsstream.table.columns import require_names
 from lmsstream.table.labels import typed_labels
 from lmsstream.table.options import FOR_DATA, RUNNING, Options
 
@@ -208,6 +209,7 @@ def fit(
     """
     if isinstance(alpha, str):
         raise UsageError("`alpha` takes a number or several. Leave it out to have it chosen.")
+    require_names("cluster_by", cluster_by)
     settings = Settings(
         model=model,
         alphas=() if alpha is None else tuple(map(float, np.ravel(alpha))),
@@ -234,16 +236,20 @@ def fit(
 
         _require_none_for_a_source(given, () if data is None else FOR_DATA)
         arguments = naming, reference, complete_cases, settings, given, out
-        fitted = Model(fit_stored(as_coreset(source), data, *arguments))
+        fitting = fit_stored(as_coreset(source), data, *arguments)
     elif data is None:
         from lmsstream.models.from_source import fit_source
 
-        fitted = Model(fit_source(source, naming, reference, settings, given, out))
+        fitting = fit_source(source, naming, reference, settings, given, out)
     else:
-        raise UsageError("`data` goes with a coreset. This is a source, and is itself read again.")
-    if out is not None:
-        fitted.save(out)
-    return fitted
+        raise UsageError(
+            "`data` goes with a coreset. A source comes first, with any `formula` after it, and is "
+            "itself read again."
+        )
+    with fitting as result:
+        if out is not None:
+            Model(result).save(out)
+    return Model(result)
 
 
 def paths_read(source: Any, data: Any) -> list[PathLike]:

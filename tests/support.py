@@ -276,6 +276,7 @@ def slopes_by_dummies(frame, features, factors, weights=None, target="y"):
 
 
 def feols(formula, frame, **options):
+    """Write spaces around each +. Without them pyfixest 0.60 may take one effect for another."""
     import pyfixest
 
     demeaner = pyfixest.MapDemeaner(fixef_tol=1e-12, fixef_maxiter=100_000)

@@ -1,4 +1,5 @@
 import os
+import re
 from contextlib import nullcontext
 from typing import Any
 
@@ -66,6 +67,7 @@ def command(
     from lmsstream.model import fit, paths_read
     from lmsstream.report.plots import is_plot, require_drawable
 
+    _require_no_column_among(paths, options)
     source = flags.coreset_or_sources(paths, options)
     if plot:
         check_output(plot, paths_read(source, options["data"]))
@@ -83,3 +85,12 @@ def command(
         show(True, model.to_dict(), ())
     else:
         click.echo(model.summary())
+
+
+def _require_no_column_among(paths: tuple[str, ...], options: dict[str, Any]) -> None:
+    """In `--cluster firm`, the column would be taken for a second source."""
+    words = [own for own in paths[1:] if re.fullmatch(r"[\w,]+", own) and not os.path.exists(own)]
+    for switch, flag in (("cluster", "--cluster-by"), ("fixed_effects", "--absorb")):
+        if words and options[switch]:
+            name = switch.replace("_", "-")
+            raise click.UsageError(f"--{name} takes no column. Did you mean {flag} {words[-1]}?")

@@ -147,7 +147,7 @@ def coreset_or_sources(paths: tuple[str, ...], options: dict[str, Any]) -> Any:
         return locations_of(paths, bool(options["allow_repeats"]))
     if len(paths) > 1:
         name = click.get_current_context().command.name
-        raise click.UsageError(
-            f"{name} takes one coreset, not {' '.join(paths)}. Merge several first."
-        )
+        is_mixed = name == "fit" and not all(map(is_coreset, paths))
+        advice = "Give its sources to --data." if is_mixed else "Merge several first."
+        raise click.UsageError(f"{name} takes one coreset, not {' '.join(paths)}. {advice}")
     return paths[0]

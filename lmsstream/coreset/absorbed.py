@@ -56,12 +56,12 @@ class Absorbed(Frozen):
             found.append(np.add(own, start, out=own, where=own >= 0) if start else own)
         return found
 
-    def refusal(self, batch: Batch, row: int, whose: str) -> RowError:
+    def _refusal(self, batch: Batch, row: int) -> RowError:
         """Name the level of that row which is unknown."""
         places = self.places(batch, np.array([row]))
         name = next(name for name, own in zip(self.rosters, places, strict=True) if own[0] < 0)
         level = name_at(row, batch.identifiers(name, None))
-        return RowError(row, name, f"{whose} has not seen the level {level!r}.")
+        return RowError(row, name, f"the rows that were compressed had no level {level!r}.")
 
     def kept_rows(self, batch: Batch) -> tuple[Ints | None, list[Ints]]:
         """Give the batch's used rows that are no singletons, or None for all, and their levels."""
@@ -69,7 +69,7 @@ class Absorbed(Frozen):
         places = self.places(batch, rows)
         if min(own.min(initial=0) for own in places) < 0:
             row = int((np.min(places, axis=0) < 0).argmax())
-            raise self.refusal(batch, row if rows is None else int(rows[row]), "the coreset")
+            raise self._refusal(batch, row if rows is None else int(rows[row]))
         if not self.n_singletons:
             return rows, places
         kept = np.flatnonzero(np.logical_and.reduce([self.is_kept.take(own) for own in places]))

@@ -113,10 +113,8 @@ class Applier:
         faults = []
         effects: Floats | None = None
         if self._absorbed:
-            is_new, is_unknown, effects = self._effects(batch, self._absorbed)
-            new = np.flatnonzero(is_new & ~unmet)[:1].tolist()
-            faults += [self._absorbed.refusal(batch, row, "the model") for row in new]
-            is_unseen, unmet = is_new | is_unknown, unmet | is_unknown
+            is_unseen, effects = self._effects(batch, self._absorbed)
+            unmet = unmet | is_unseen
         for key, rows in parts:
             for column, unseen in self._unseen(batch, key.group, rows):
                 is_unseen[unseen] = True
@@ -136,20 +134,18 @@ class Applier:
                     0.0 if effects is None else effects[rows],
                 )
 
-    def _effects(self, batch: Batch, absorbed: Absorbed) -> tuple[Mask, Mask, Floats]:
-        """Say which rows have a new level and which have no known effect, and give the others'.
+    def _effects(self, batch: Batch, absorbed: Absorbed) -> tuple[Mask, Floats]:
+        """Say which rows have no known effects, and give the others'.
 
-        A singleton's level has none. Nor is the sum known of levels that no rows connected.
+        A new level has none, which among millions is no mistake, and nor has a singleton's. Nor is
+        the sum known of levels that no rows connected.
         """
         values = self.members.first and self.members.first.surface.effects
         assert values is not None
         places = absorbed.places(batch, None)
-        is_new = np.min(places, axis=0) < 0
-        if batch.used is not None:
-            is_new &= np.isin(np.arange(len(batch)), batch.used, kind="table")
-        is_known = np.logical_and.reduce([absorbed.is_kept[own] for own in places])
+        is_known = np.logical_and.reduce([(own >= 0) & absorbed.is_kept[own] for own in places])
         is_known &= sum(absorbed.ties[own] for own in places) == 0
-        return is_new, ~is_known, np.sum([values[own] for own in places], axis=0)
+        return ~is_known, np.sum([values[own] for own in places], axis=0)
 
     def _unseen(self, batch: Batch, group: str, rows: Ints) -> Iterator[tuple[str, Ints]]:
         """Yield each column of labels, with the rows in which it has one that the model lacks."""

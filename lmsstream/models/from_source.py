@@ -1,8 +1,9 @@
 """The passes that a model makes for itself, when it is given a source and not a coreset."""
 
+import contextlib
 import dataclasses
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from lmsstream.coreset.absorbed import Effects
@@ -41,6 +42,7 @@ from lmsstream.table.tokens import as_tokens
 _EVERY = "checkpoint_every"
 
 
+@contextlib.contextmanager
 def fit_source(
     source: Any,
     naming: Naming,
@@ -48,10 +50,11 @@ def fit_source(
     settings: Settings,
     given: Mapping[str, Any],
     out: PathLike | None,
-) -> Result:
+) -> Iterator[Result]:
     """Only the model's columns are read, so a gap in any other costs no row.
 
-    Whatever can be refused is refused before the rows are read.
+    Whatever can be refused is refused before the rows are read. The checkpoint lasts until the
+    caller is done with the result.
     """
     naming.check()
     keywords = {name: own for name, own in given.items() if name not in (*RUNNING, _EVERY)}
@@ -74,7 +77,7 @@ def fit_source(
             coreset = coreset_of(node, inputs, options, effects)
             coreset = Output(None, None, allow_repeats).publish(coreset)
             table = Table(coreset, [Replay(inputs)], passes, is_own=True, sample=sample)
-            return fit_coreset(coreset, request, reference, False, settings, table)
+            yield fit_coreset(coreset, request, reference, False, settings, table)
 
 
 def _first_passes(
@@ -98,11 +101,11 @@ def _as_the_sources_allow(inputs: Inputs, settings: Settings, has_degree: bool) 
     spec = inputs.spec
     is_weighted = spec.weights != spec.freq_weights
     why = settings.why_rows_are_needed(spec.degree, is_weighted)
-    if not why or all(source.repeatable for source in inputs.sources):
+    if not why or inputs.allows_passes:
         return spec
     if has_degree or spec.method == "sketch" or settings.why_rows_are_needed(4, is_weighted):
         why = settings.why_rows_are_needed(4, is_weighted) or why
-        inputs.require_repeatable(f"{why} That takes another pass")
+        inputs.require_passes(f"{why} That takes another pass")
     spec = dataclasses.replace(spec, degree=4)
     spec.check_levels({})
     return spec

@@ -30,6 +30,10 @@ _PENALISED = ["ridge", "lasso", "elasticnet", "classifier"]
 _REGRESSIONS = ["ols", *_PENALISED]
 _WITH_ERRORS = ["ols", *GLMS]
 _ABSORBING = ["ols", "ridge", "lasso", "elasticnet"]
+_FOR_COLUMNS = {
+    "cluster": " To cluster by any column, name it in `cluster_by`.",
+    "fixed_effects": " For the effects of any columns, name them in `absorb`.",
+}
 _DATA = "the table that was compressed as `data`"
 
 
@@ -59,7 +63,8 @@ class Settings:
         }
         for name, (kind, wanted) in kinds.items():
             if not isinstance(getattr(self, name), kind):
-                raise UsageError(f"`{name}` takes {wanted}, not {getattr(self, name)!r}.")
+                instead = _FOR_COLUMNS.get(name, "")
+                raise UsageError(f"`{name}` takes {wanted}, not {getattr(self, name)!r}.{instead}")
         for option, given, models in (
             ("alpha", self.alphas, _PENALISED),
             ("l1_ratio", self.l1_ratio is not None, ["elasticnet"]),
@@ -87,7 +92,9 @@ class Settings:
         if self.fixed_effects and not self.intercept:
             raise UsageError("`fixed_effects` are intercepts, so `intercept=False` cannot be.")
         if self.cluster and not self.is_joint:
-            raise UsageError("`cluster` needs `pooled=True` or `fixed_effects=True`.")
+            raise UsageError(
+                f"`cluster` needs `pooled=True` or `fixed_effects=True`.{_FOR_COLUMNS['cluster']}"
+            )
         for option in filter(
             lambda name: self.robust and getattr(self, name), ("cluster", "cluster_by")
         ):
@@ -160,7 +167,10 @@ class Settings:
         if self.poly == 2 and degree < 4:
             raise NotExactError("A quadratic model needs fourth moments. Compress with `degree=4`.")
         if self.is_joint and not has_groups:
-            raise UsageError("The coreset has no groups to pool. Compress with `by=COLUMN`.")
+            instead = _FOR_COLUMNS["fixed_effects"] if self.fixed_effects else ""
+            raise UsageError(
+                f"The coreset has no groups to pool. Compress with `by=COLUMN`.{instead}"
+            )
 
     def require_one_target(self, target: Names) -> None:
         if self.is_glm and len(as_names(target)) > 1:

@@ -44,7 +44,7 @@ def workload_of(inputs: Inputs) -> Workload:
 
 def absorb(inputs: Inputs, passes: Passes) -> tuple[Node, Effects]:
     """Give the node of the rows less their effects, and those."""
-    inputs.require_repeatable("Effects are found in one pass and taken out in another")
+    inputs.require_passes("Effects are found in one pass and taken out in another")
     record, census = _counted(inputs, passes)
     work = Workload.of(inputs).grown(Needs(len(record.columns)))
     passes.limit_to(dataclasses.replace(work, leaf_rows=1, held=_bytes_to_solve(census)))
@@ -63,6 +63,8 @@ def absorb(inputs: Inputs, passes: Passes) -> tuple[Node, Effects]:
         effects = Effects(absorbed, record.columns, origin, values, unknown, unknown, unknown > 0)
         room = passes.limit_to(work.grown(Needs(level_bytes=level_bytes)))
         within = passes.run(inputs, Absorber(inputs.spec, record.levels, effects, room))
+        if within.n_read != record.n_read or not within.node.parts:
+            raise DataError("The source changed between two passes: it gave other rows.")
         left = np.zeros(values.shape)
         left[within.left.keys] = within.left.totals
         outcome = _Outcome(effects, record, within, equations, left, weakness)

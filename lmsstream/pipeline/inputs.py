@@ -160,6 +160,18 @@ class Inputs:
             if not source.repeatable:
                 raise UsageError(f"{why}, but {source.name.lower()} can be read only once.")
 
+    @property
+    def allows_passes(self) -> bool:
+        """Several passes need the same rows, in any order."""
+        return all(source.repeatable or source.can_restart for source in self.sources)
+
+    def require_passes(self, why: str) -> None:
+        if not self.allows_passes:
+            raise UsageError(
+                f"{why}, but a pipe, an iterator or a cursor can be read only once. Save its rows "
+                "to a file first."
+            )
+
     def partitions(self, leaf_rows: int) -> Iterator[Partition]:
         """Yield each source's partitions, with their shares of all the sources together."""
         partitions = self._all_partitions(min(leaf_rows, self.max_rows or leaf_rows))

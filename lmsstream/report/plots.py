@@ -165,7 +165,18 @@ def _estimates(result: Regression) -> Any:
     """Give each slope, and how far its interval reaches down and up: (terms, 3)."""
     ends = result.inference.intervals[1:] if isinstance(result, Estimated) else np.nan
     reaches = np.abs(np.column_stack([result.slopes] * 2) - ends)
-    return np.column_stack([result.slopes, reaches])
+    is_fitted = np.isin(result.terms, result.explained, invert=True)
+    return np.column_stack([np.where(is_fitted, result.slopes, np.nan), reaches])
+
+
+def _remark(result: Regression, place: int) -> str:
+    name = result.terms[place]
+    if name in result.explained:
+        return " (not fitted)"
+    if not (isinstance(result, Estimated) and np.isnan(result.covariance.errors[1 + place])):
+        return ""
+    is_dependent = any(name in own.columns for own in result.dependencies)
+    return " (undetermined)" if is_dependent else " (no error)"
 
 
 def _coefficients(axes: Any, result: Regression) -> float:
@@ -175,12 +186,9 @@ def _coefficients(axes: Any, result: Regression) -> float:
     shown = np.sort(order[:_MOST_TERMS])
     values, *reaches = _estimates(result)[shown].T
     axes.errorbar(values, range(len(shown)), xerr=reaches, fmt="o", capsize=3, markersize=4)
-    names = [
-        _label(result.terms[j]) + (" (undetermined)" if has_errors and np.isnan(reach) else "")
-        for j, reach in zip(shown, reaches[0], strict=True)
-    ]
+    names = [_label(result.terms[j]) + _remark(result, j) for j in shown.tolist()]
     axes.set_yticks(range(len(shown)), names)
-    axes.invert_yaxis()
+    axes.set_ylim(max(len(shown), 1) - 0.5, -0.5)
     axes.axvline(0, color="0.6", linewidth=0.8)
     interval = ", with its 95% interval" if has_errors else ""
     some = f"; the strongest {len(shown)} of {len(order)}" if len(shown) < len(order) else ""

@@ -13,6 +13,7 @@ from lmsstream.table.identity import CHUNKS_NAME, SourceId
 from lmsstream.table.options import Options
 
 _BATCH_ROWS = 1 << 16
+_OF_RECIPES = ("scanner", "sql_query")  # a dataset and a DuckDB relation, which are not used up
 
 
 class ArrowStreamSource(ChunkSource):
@@ -43,7 +44,7 @@ def _reported(name: str, batches: Iterable[Any]) -> Iterator[Any]:
 
 
 def open_arrow_object(given: Any, options: Options) -> Source | None:
-    """Open a query, a cursor or a dataset. It is read once, as its order may not recur."""
+    """Open a query, a cursor or a dataset. Its order may not recur, so nothing is read ahead."""
     name = f"the {type(given).__name__}"
     with reading(name):
         batches = _batches_of(given)
@@ -51,7 +52,14 @@ def open_arrow_object(given: Any, options: Options) -> Source | None:
         return None
     source = ChunkSource(_reported(name, batches), options, CHUNKS_NAME)
     source.identity = dataclasses.replace(source.identity, piped=isinstance(given, Iterator))
+    if any(hasattr(type(given), method) for method in _OF_RECIPES):
+        source.restarted_by(lambda: _run_again(name, given))
     return source
+
+
+def _run_again(name: str, given: Any) -> Iterator[Any]:
+    with reading(name):
+        yield from _batches_of(given) or ()
 
 
 def _batches_of(given: Any) -> Iterable[Any] | None:

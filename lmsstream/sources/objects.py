@@ -5,7 +5,7 @@ import itertools
 import math
 import os
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -81,6 +81,13 @@ class ChunkSource(ObjectSource):
         self.repeatable = not isinstance(chunks, Iterator)
         self._chunks = chunks if self.repeatable else itertools.chain([first], rest)
         self._most_rows = options.max_rows or math.inf
+        self._restart: Callable[[], Iterable[Any]] | None = None
+        self._is_spent = False
+
+    def restarted_by(self, restart: Callable[[], Iterable[Any]]) -> "ChunkSource":
+        """A query is run again only if another pass needs it."""
+        self._restart, self.can_restart = restart, True
+        return self
 
     def ahead(self, name: str) -> Iterator[Column]:
         if self.repeatable or name in self.keys.values:
@@ -123,7 +130,9 @@ class ChunkSource(ObjectSource):
 
     def _read(self) -> Iterator[Chunk]:
         numbers = itertools.count()
-        for given in self._chunks:
+        chunks = self._restart() if self._restart and self._is_spent else self._chunks
+        self._is_spent = True
+        for given in chunks:
             if given is IDLE:
                 yield ColumnChunk({}, 0)
                 continue
@@ -168,7 +177,9 @@ def _stored_identity(array: Any, identity: SourceId) -> SourceId:
 
 def open_object(given: Any, options: Options) -> Source:
     if hasattr(given, "collect_batches"):  # a lazy Polars frame
-        return ChunkSource(iter(given.collect_batches()), options)
+        return ChunkSource(iter(given.collect_batches()), options).restarted_by(
+            given.collect_batches
+        )
     table, target = split(given)
     if is_frame(table) or isinstance(table, np.ndarray | Mapping):
         return TableSource(given, options)

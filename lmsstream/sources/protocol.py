@@ -89,6 +89,7 @@ class Source(ABC):
     targets: tuple[str, ...] = ()  # the columns that it offers as `y`
     n_rows: int | None = None
     repeatable: bool = True  # it can be read a second time
+    can_restart: bool = False  # so can a query, but its rows may come in another order
     live: bool = False  # a pipe: it may never end, and what was read of it is gone
     in_memory: bool = False
 

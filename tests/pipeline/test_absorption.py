@@ -284,11 +284,10 @@ def test_predictions_and_scores_have_the_effects(offset):
     close(
         [score.mse, score.r2, score.n_rows], [(misses**2).mean(), model.targets["y"].r2, len(kept)]
     )
-    with pytest.raises(
-        DataError, match="row 7, column 'firm': the model has not seen the level 'new'"
-    ):
-        model.predict(frame.assign(firm=frame.firm.mask(frame.index == 7, "new")))
-    assert np.isnan(model.predict(frame.assign(firm=frame.firm.mask(frame.index == 7)))[7]).all()
+    for level in ("new", None):
+        other = frame.assign(firm=frame.firm.mask(frame.index == 7, level))
+        assert np.isnan(model.predict(other)[7]).all()
+        assert model.score(other).n_dropped == len(frame) - len(kept) + 1
 
 
 def test_gaps_cost_a_row_for_every_column():

@@ -5,10 +5,13 @@ import os
 import subprocess
 import sys
 
+import duckdb
 import numpy as np
 import pandas as pd
+import polars
 import pytest
-from support import COMMAND, PEAK, crossed
+from pyarrow import dataset
+from support import COMMAND, PEAK, close, crossed
 
 import lmsstream
 from lmsstream.models.glm import sample
@@ -122,3 +125,34 @@ def test_memory_follows_the_levels_and_a_limit_is_held(flags, monkeypatch):
     monkeypatch.setattr(memory.Workload, "workers_that_fit", watched)
     lmsstream.fit("t.parquet", "y", **{flags[0][2:].replace("-", "_"): ["p", "q"]})
     assert outcome(max(projected)) == (0, False) and outcome(520 * 10**6) == (1, True)
+
+
+def test_the_checkpoint_lasts_until_the_model_is_saved(monkeypatch):
+    def stop(model, path):
+        raise KeyboardInterrupt
+
+    FRAME.to_parquet("t.parquet")
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(lmsstream.Model, "save", stop)
+        CALLS["clusters"](out="m.json")
+    made = CALLS["clusters"](out="m.json", progress=lambda *_: pytest.fail("a row is read again"))
+    assert made.to_dict() == CALLS["clusters"]().to_dict()
+
+
+def test_a_query_is_run_again_for_each_pass_and_a_cursor_is_refused():
+    FRAME.to_parquet("t.parquet")
+    query = "select * from 't.parquet' order by random()"
+    calls = (
+        {"formula": "y ~ a | name + year", "cluster_by": "state"},
+        {"formula": "t ~ a", "model": "logistic"},
+    )
+    for call in calls:
+        truth = list(lmsstream.fit(FRAME, **call).std_errors.values())
+        for source in (
+            duckdb.sql(query),
+            polars.scan_parquet("t.parquet"),
+            dataset.dataset("t.parquet"),
+        ):
+            close(lmsstream.fit(source, **call).std_errors, truth)
+        with pytest.raises(lmsstream.UsageError, match="only once. Save"):
+            lmsstream.fit(duckdb.connect().execute(query), **call)

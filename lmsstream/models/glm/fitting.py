@@ -35,8 +35,9 @@ def fit_glms(
         sampler = Sampler(spec, target, family, served.node.n_read)
         sample = table.read_with(served, problems, sampler)
 
-    def begun(_: str, problem: Problem) -> Search:
-        return Search(problem, family, *start_from(sample, served.columns, problem, family))
+    def begun(name: str, problem: Problem) -> Search:
+        model = problem, headings[name].design, family
+        return Search(*model, *start_from(sample, served.columns, *model))
 
     searches = attempts.each(problems, begun)
     while going := {name: own for name, own in searches.items() if not own.is_done}:

@@ -17,11 +17,13 @@ from lmsstream.kernel.blas import single_thread
 from lmsstream.kernel.deviations import Deviations
 from lmsstream.kernel.selection import Selection
 from lmsstream.models.glm.families import Family
-from lmsstream.models.glm.search import Search, SeparationError, null_point
+from lmsstream.models.glm.search import Search, null_point
+from lmsstream.models.glm.separation import SeparationError
 from lmsstream.models.glm.steps import Totals
 from lmsstream.models.least_squares import Projection
 from lmsstream.models.problem import Problem
 from lmsstream.models.rereading.rows import Measure
+from lmsstream.models.results import Design
 from lmsstream.table.prepare import Batch
 from lmsstream.table.spec import Spec
 
@@ -99,7 +101,11 @@ class Sampler(Reducer[Sample]):
 
 
 def start_from(
-    sample: Sample | None, columns: tuple[str, ...], problem: Problem, family: Family
+    sample: Sample | None,
+    columns: tuple[str, ...],
+    problem: Problem,
+    design: Design,
+    family: Family,
 ) -> tuple[Floats, Floats]:
     """Give a point to start from, and any direction (any, 1 + k) in which the sample is separated.
 
@@ -120,7 +126,7 @@ def start_from(
 
     def searched(start: Floats, rows: Floats, weights: Floats) -> tuple[Search, Totals]:
         search, deviations = (
-            Search(problem, family, start, suspects, True),
+            Search(problem, design, family, start, suspects, True),
             measure(Selection(rows)),
         )
         while not search.is_done:

@@ -16,12 +16,14 @@ import math
 import numpy as np
 
 from lmsstream.arrays import Floats
-from lmsstream.errors import DataError, NumericalError, listed
+from lmsstream.errors import DataError, NumericalError
 from lmsstream.kernel.factor import Factor
 from lmsstream.models.glm.families import Family
+from lmsstream.models.glm.separation import separation
 from lmsstream.models.glm.steps import Constants, Totals, Trial
 from lmsstream.models.least_squares import Solver
 from lmsstream.models.problem import Problem
+from lmsstream.models.results import Design
 from lmsstream.table.splitting import PartKey
 
 MOST_TRIALS = 60
@@ -31,14 +33,11 @@ _SAFE = 0.5  # a step that moves no η by more always gains
 _ONE_SIDED = 1e-10  # the share of its largest move by which a direction may go against a row
 
 
-class SeparationError(DataError):
-    direction: Floats
-
-
 class Search:
     def __init__(
         self,
         problem: Problem,
+        design: Design,
         family: Family,
         start: Floats,
         suspects: Floats,
@@ -48,7 +47,7 @@ class Search:
 
         A rough search is for a place to start from, on rows that may lack some levels.
         """
-        self._is_rough = is_rough
+        self._design, self._is_rough = design, is_rough
         self.problem, self._family = problem, family
         self._plain = Solver.of(problem.X)
         self.trial = Trial(family, start, suspects, null_of(problem, family))
@@ -69,7 +68,8 @@ class Search:
         self.constants = Constants(*constants) if constants else self.constants
         for direction, (most, against) in zip(self.trial.directions, totals.moves, strict=True):
             if most > _SAFE / 2 and against <= _ONE_SIDED * most:
-                raise self._separated(direction, totals.reach)
+                shortest = np.append(direction[0], self._plain.least_norm(direction[1:]))
+                raise separation(self.problem, self._design, shortest, totals.reach)
         moved = float(totals.moves[0, 0]) if self._best else math.inf
         if self._best and moved > _SAFE and not misfit <= self._best[1]:
             self._try(self._best[0], (point - self._best[0]) * min(math.log1p(moved) / moved, 0.5))
@@ -131,18 +131,6 @@ class Search:
             )
         self.point = np.append(point[0], self._plain.least_norm(point[1:]))
         self.misfit, self.is_done = misfit, True
-
-    def _separated(self, direction: Floats, reach: Floats) -> SeparationError:
-        shares = np.abs(self._plain.least_norm(direction[1:])) * reach
-        order = np.argsort(-shares)[: np.count_nonzero(shares > 1e-4 * shares.max(initial=0))]
-        target = self.problem.targets[0]
-        error = SeparationError(
-            f"There is separation: {listed(self.problem.terms[j] for j in order)} can predict "
-            f"{target!r} perfectly in some rows, so no finite coefficients fit best. Leave out "
-            "such a term, join a rare level to another, or leave its rows out with `where`."
-        )
-        error.direction = direction
-        return error
 
 
 def null_of(problem: Problem, family: Family) -> float:

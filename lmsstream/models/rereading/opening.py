@@ -44,7 +44,7 @@ def open_table(
     with open_executor(*map(given.get, ("workers", "memory", "scheduler"))) as executor:
         runs = list(replays(coreset, data, overrides, wanted, with_clusters))
         for run in runs if settings.is_glm else ():
-            run.inputs.require_repeatable(f"A {settings.model} model takes several passes")
+            run.inputs.require_passes(f"A {settings.model} model takes several passes")
         purpose = purpose, digest_of(coreset.rows.tobytes(), coreset.weights.tobytes())
         every = given.get("checkpoint_every")
         keeper = keeper_for(out, every, [run.inputs for run in runs], purpose)

@@ -236,7 +236,8 @@ def test_scores(model):
 SEPARATED = {
     "wholly": ("logistic", (FRAME.a + FRAME.b > 0.3) * 1, "'[ab]', '[ab]'"),
     "by a level": ("logistic", FRAME.logistic * (FRAME.k != "q"), ": 'k=q' can"),
-    "by the reference": ("logistic", FRAME.logistic | (FRAME.k == "p"), ": 'k=.', 'k=.' can"),
+    "by the reference": ("logistic", FRAME.logistic | (FRAME.k == "p"), ": 'k=p' can"),
+    "by it and another": ("poisson", FRAME.poisson * (FRAME.k == "q"), ": 'k=[pr]', 'k=[pr]' can"),
     "by one row": ("logistic", FRAME.logistic, ": 'lone' can"),
     "zeros": ("poisson", FRAME.poisson * (FRAME.k != "q"), ": 'k=q' can"),
 }

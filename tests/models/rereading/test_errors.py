@@ -270,7 +270,10 @@ def test_the_command_reads_several_files_or_a_pipe_and_writes_over_none():
     close(model["std_errors"], feols("y ~ a", FRAME, vcov={"CRV1": "firm + year"}).se().iloc[1:])
     shown = run(*call, "--data", "-", input=FRAME.to_csv(index=False)).stdout
     assert "clustered by firm (305 clusters) and year (12 clusters)" in shown
-    assert "--data" in run(*call, status=2).stderr
+    assert (
+        "--data" in run(*call, status=2).stderr and "--data" in run(*call, "a.csv", status=2).stderr
+    )
+    assert "--cluster-by firm?" in run("fit", "a.csv", "--cluster", "firm", status=2).stderr
     assert (
         "is an input"
         in run(*call, "--data", "*.csv", "-o", "a.csv", "--overwrite", status=2).stderr
