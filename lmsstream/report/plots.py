@@ -193,7 +193,8 @@ def _coefficients(axes: Any, result: Regression) -> float:
     interval = ", with its 95% interval" if has_errors else ""
     some = f"; the strongest {len(shown)} of {len(order)}" if len(shown) < len(order) else ""
     axes.set_xlabel(f"coefficient{_SCALES.get(result.model, '')}{interval}{some}")
-    _spread_out(axes, "x", np.abs(values))
+    # A coefficient that is zero within its error is as large as its interval.
+    _spread_out(axes, "x", np.fmax(np.abs(values), reaches[0]))
     return 1.6 + 0.28 * len(shown)
 
 
