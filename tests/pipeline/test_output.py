@@ -6,6 +6,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import filelock
 import pandas as pd
 import pytest
 from click.testing import CliRunner
@@ -129,3 +130,17 @@ def test_a_lock_holds_although_its_file_is_removed_at_each_release():
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(enter, range(100)))
     assert set(most) == {1}
+
+
+def test_a_release_leaves_the_file_that_the_next_holder_has_made(monkeypatch):
+    release = filelock.FileLock.release
+
+    def overtaken(lock, force=False):
+        if lock.is_locked:
+            Path(lock.lock_file).touch(exist_ok=False)
+        release(lock, force)
+
+    monkeypatch.setattr(filelock.FileLock, "release", overtaken)
+    with files.exclusive("c.npz"):
+        pass
+    assert Path(".c.npz.lock").exists()
