@@ -9,7 +9,6 @@ from lmsstream.adding import added
 from lmsstream.coreset.incomplete import Incomplete
 from lmsstream.coreset.node import Node
 from lmsstream.errors import DataError, NotExactError, keyword, listed
-from lmsstream.table.spec import Spec
 from lmsstream.table.splitting import PartKey
 from lmsstream.table.terms import joined_levels
 
@@ -19,11 +18,11 @@ def own_rows(node: Node, terms: Sequence[str], complete_cases: bool) -> Node:
     if not complete_cases and node.dropped.incomplete:
         needed = node.spec.only_for(terms).with_gaps
         if node.incomplete is None:
-            _require_none_lost(node, {*needed, *_beside(node.spec)})
+            _require_none_lost(node, {*needed, *node.spec.indispensable})
         elif node.incomplete.having(needed).parts:
             return complete_in(node, terms)
     if not node.parts:
-        columns = {*node.spec.only_for(terms).with_gaps, *_beside(node.spec)}
+        columns = {*node.spec.only_for(terms).with_gaps, *node.spec.indispensable}
         raise no_rows(node, None if complete_cases else columns)
     has_others = node.incomplete and node.incomplete.parts
     return dataclasses.replace(node, incomplete=None) if has_others else node
@@ -32,7 +31,7 @@ def own_rows(node: Node, terms: Sequence[str], complete_cases: bool) -> Node:
 def complete_in(node: Node, terms: Sequence[str]) -> Node:
     """Give the node that a pass over these terms alone would stand for."""
     spec = dataclasses.replace(node.spec.only_for(terms), model=None)
-    columns = {*spec.with_gaps, *_beside(spec)}
+    columns = {*spec.with_gaps, *spec.indispensable}
     if node.incomplete is None:
         _require_none_lost(node, columns)
     more = (node.incomplete or Incomplete()).having(columns)
@@ -63,11 +62,6 @@ def complete_in(node: Node, terms: Sequence[str]) -> Node:
         has_wider_extents=node.has_wider_extents or bool(others),
         incomplete=None if dropped.incomplete else Incomplete(),
     )
-
-
-def _beside(spec: Spec) -> tuple[str, ...]:
-    """A row that lacks one of these columns serves no model."""
-    return (*spec.roles.values(), *spec.identifiers)
 
 
 def _require_none_lost(node: Node, columns: Collection[str]) -> None:

@@ -112,10 +112,11 @@ class Coreset:
         """Each absorbed factor's effects: a row for each level, and a column for each column."""
         import pandas
 
-        found = {}
-        for name, roster in self.absorption.absorbed.rosters.items() if self.absorption else ():
-            assert self.absorption
-            absorbed, (levels, order) = self.absorption.absorbed, roster.listed()
+        if not self.absorption:
+            return {}
+        found, absorbed = {}, self.absorption.absorbed
+        for name, roster in absorbed.rosters.items():
+            levels, order = roster.listed()
             places = absorbed.spans[name].start + order
             index = pandas.Index(levels, name=name)
             frame = pandas.DataFrame(self.absorption.values[places], index, self.columns)

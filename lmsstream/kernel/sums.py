@@ -60,10 +60,10 @@ class Sums(Frozen):
             raise ValueError("the sums differ in width")
         most = len(self.keys) + len(other.keys)
         keys, totals = np.empty(most, np.int64), np.empty((most, width))
-        sides = (
+        both = (
             (own.keys, np.ascontiguousarray(own.totals), len(own.keys)) for own in (self, other)
         )
-        count = _merge_sums(*itertools.chain(*sides), width, keys, totals)
+        count = _merge_sums(*itertools.chain(*both), width, keys, totals)
         keys.resize(count, refcheck=False)  # in place, as nothing else refers to them
         totals.resize((count, width), refcheck=False)
         return Sums(keys, totals)

@@ -32,8 +32,8 @@ class Scores(NamedTuple):
 
 
 class Sandwich:
-    def __init__(self, fit: Projection, precision: float, has_known_variance: bool = False) -> None:
-        """`precision` is that of the table's values, by which a new row may miss a dependency.
+    def __init__(self, fit: Projection, is_single: bool, has_known_variance: bool = False) -> None:
+        """If some of the table `is_single` precision, a new row may miss a dependency by more.
 
         Where the variance is not estimated, tests are on the normal distribution.
         """
@@ -49,7 +49,7 @@ class Sandwich:
         self._is_determined = np.append(has_intercept, solver.determined)
         self._is_determined &= fit.freedom > 0 or has_known_variance
         self._norms = self._errors(self.loadings)
-        self._root = _about_origin(fit, self.loadings, precision)
+        self._root = _about_origin(fit, self.loadings, 1e-6 if is_single else 1e-14)
 
     def _errors(self, root: Floats) -> Floats:
         return np.where(self._is_determined, column_norms(root), np.nan)

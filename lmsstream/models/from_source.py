@@ -35,11 +35,9 @@ from lmsstream.sources.listing import locations_of
 from lmsstream.table.columns import Kind, Names, as_names, in_full
 from lmsstream.table.expressions.formula import parse_formula
 from lmsstream.table.modelling import asks_for_effects
-from lmsstream.table.options import RUNNING, Options
+from lmsstream.table.options import FOR_PASSES, Options
 from lmsstream.table.spec import Spec
 from lmsstream.table.tokens import as_tokens
-
-_EVERY = "checkpoint_every"
 
 
 @contextlib.contextmanager
@@ -57,7 +55,7 @@ def fit_source(
     caller is done with the result.
     """
     naming.check()
-    keywords = {name: own for name, own in given.items() if name not in (*RUNNING, _EVERY)}
+    keywords = {name: own for name, own in given.items() if name not in FOR_PASSES}
     keywords = {"degree": 4 if settings.poly == 2 else 2} | keywords
     options = Options.of(keywords | {"formula": naming.formula})
     settings = settings.with_groups(options.spec.by)
@@ -71,7 +69,7 @@ def fit_source(
         naming = naming._replace(formula=None)  # the specification has it, with its point spelt out
         request = request_for(spec, naming)
         purpose = request, reference, settings.for_passes
-        keeper = keeper_for(out, given.get(_EVERY), [inputs], purpose)
+        keeper = keeper_for(out, given.get("checkpoint_every"), [inputs], purpose)
         with open_passes(executor, given.get("progress"), keeper) as passes:
             node, effects, sample = _first_passes(inputs, passes, settings, request)
             coreset = coreset_of(node, inputs, options, effects)

@@ -53,7 +53,7 @@ def fit_ols(
             return tests_from_powers(fit, target, read.powers[target])
         return {}
 
-    sandwich = Sandwich(fit, 1e-6 if coreset.node.float32 else 1e-14)
+    sandwich = Sandwich(fit, bool(coreset.node.float32))
     n = problem.n_rows
     freedom = fit.freedom
     sigmas = fit.residuals / (math.sqrt(freedom) if freedom > 0 else math.nan)

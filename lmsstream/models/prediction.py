@@ -64,7 +64,7 @@ def output_names(result: Result, interval: float | None = None) -> list[str]:
 def array_names(spec: Spec, width: int) -> list[str] | None:
     """An array's columns are those of the specification in order, or else x0, x1, ..."""
     if not spec.expressions and width == len(spec.needed):
-        return list(dict.fromkeys((*spec.columns, *spec.roles.values(), *spec.identifiers)))
+        return list(dict.fromkeys((*spec.columns, *spec.indispensable)))
     if spec.expressions and not set(spec.needed) <= set(default_names(width)):
         raise UsageError(
             f"The model computes its features from {listed(spec.needed)}. Pass a frame, or say "

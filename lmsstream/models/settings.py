@@ -95,9 +95,8 @@ class Settings:
             raise UsageError(
                 f"`cluster` needs `pooled=True` or `fixed_effects=True`.{_FOR_COLUMNS['cluster']}"
             )
-        for option in filter(
-            lambda name: self.robust and getattr(self, name), ("cluster", "cluster_by")
-        ):
+        if self.robust and (self.cluster or self.cluster_by):
+            option = "cluster" if self.cluster else "cluster_by"
             raise UsageError(f"Give `robust` or `{option}`: clustered errors are robust too.")
         if self.cluster and self.cluster_by:
             raise UsageError("Give `cluster`, for the groups, or `cluster_by`, not both.")

@@ -16,7 +16,7 @@ from lmsstream.coreset.absorber import Absorber, Within, plain_spec
 from lmsstream.coreset.census import Census, CensusTaker
 from lmsstream.coreset.node import Needs, Node
 from lmsstream.coreset.own_rows import no_rows
-from lmsstream.coreset.precision import FLOAT64_NOISE, PEAK, precision_of
+from lmsstream.coreset.precision import FLOAT64_NOISE, PEAK, extents_in, precision_of
 from lmsstream.coreset.recorder import Recorder
 from lmsstream.coreset.together import Together
 from lmsstream.errors import DataError, NumericalError, listed
@@ -174,8 +174,6 @@ class _Outcome:
 
 
 def _largest(node: Node, columns: tuple[str, ...]) -> Floats:
-    """Give the greatest size of each column's values. An indicator has no extent."""
-    extents = map(node.extents.get, columns)
-    return np.array(
-        [max(-own.low, own.high, *map(abs, own.marks)) if own else 1.0 for own in extents]
-    )
+    """Give the greatest size of each column's values."""
+    extents = extents_in(node, columns)
+    return np.array([max(-own.low, own.high, *map(abs, own.marks)) for own in extents], float)

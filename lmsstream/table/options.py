@@ -75,6 +75,7 @@ def _keywords(kind: type, others: tuple[str, ...]) -> dict[str, Any]:
 
 
 READING = _keywords(Options, ("spec", "every_row", "wanted"))
+FOR_PASSES = (*RUNNING, "checkpoint_every")  # which change no row that a fit reads
 # What a coreset's sources take when they are read again.
 FOR_DATA = (*READING, "na_values", "keep_values", *RUNNING[:-1], "checkpoint_every")
 _KEEPING = _keywords(Spec, FOUND)

@@ -105,8 +105,7 @@ class Batch:
         if not self._gaps:
             return np.empty(0, np.int64)
         spec, columns, lacks = self.spec, self._gaps.columns, self._gaps.lacks
-        needed = [*spec.roles.values(), *spec.identifiers]
-        lacks_role = lacks[:, np.isin(columns, needed)].any(axis=1)
+        lacks_role = lacks[:, np.isin(columns, spec.indispensable)].any(axis=1)
         sizes = lacks.sum(axis=1)
         return np.flatnonzero(~lacks_role & (sizes > 0) & (sizes < len(spec.with_gaps)))
 

@@ -143,6 +143,11 @@ class Spec(Frozen):
         """Every model on these rows needs these columns and factors, whatever its terms."""
         return (*self.roles.values(), *self.absorb, *self.cluster_by)
 
+    @property
+    def indispensable(self) -> tuple[str, ...]:
+        """A row that lacks one of these columns serves no model."""
+        return (*self.roles.values(), *self.identifiers)
+
     @functools.cached_property
     def identifiers(self) -> tuple[str, ...]:
         """These are the columns behind the factors that are absorbed, or that make clusters."""

@@ -55,15 +55,15 @@ def fit_glms(
         }
         found = read_errors(table, served, problems, wanted, attempts)
         scores = {name: own.scores[fits[name]][0] for name, own in found.items()}
-    precision = 1e-6 if served.node.float32 else 1e-14
+    is_single = bool(served.node.float32)
     return {
-        name: _result(headings[name], searches[name], fits[name], own, precision)
+        name: _result(headings[name], searches[name], fits[name], own, is_single)
         for name, own in scores.items()
     }
 
 
 def _result(
-    heading: Result, search: Search, fit: Projection, scores: Scores | None, precision: float
+    heading: Result, search: Search, fit: Projection, scores: Scores | None, is_single: bool
 ) -> Glm:
     problem, constants = search.problem, search.constants
     value, slopes = search.point[0], search.point[1:]
@@ -76,7 +76,7 @@ def _result(
         for own in (search.misfit, constants.null_misfit)
     )
     likelihood = constants.most_likelihood - deviance / 2
-    sandwich = Sandwich(fit, precision, has_known_variance=True)
+    sandwich = Sandwich(fit, is_single, has_known_variance=True)
     covariance = sandwich.of_scores(scores) if scores else sandwich.classical(1.0)
     # The ratio of likelihoods is no test where the errors are not classical.
     is_tested = problem.has_constant and fit.rank > 1 and not scores

@@ -16,7 +16,7 @@ from lmsstream.table.choosing import check_identifiers
 from lmsstream.table.columns import Kinds
 from lmsstream.table.identity import digest_of
 from lmsstream.table.modelling import columns_in, kinds_with, with_named_factors
-from lmsstream.table.options import RUNNING
+from lmsstream.table.options import FOR_PASSES
 from lmsstream.table.spec import Spec
 
 
@@ -37,9 +37,7 @@ def open_table(
         check_identifiers(spec, kinds)
         return spec
 
-    overrides = {
-        name: value for name, value in given.items() if name not in (*RUNNING, "checkpoint_every")
-    }
+    overrides = {name: value for name, value in given.items() if name not in FOR_PASSES}
     wanted = tuple(own for name in settings.cluster_by for own in columns_in(name))
     with open_executor(*map(given.get, ("workers", "memory", "scheduler"))) as executor:
         runs = list(replays(coreset, data, overrides, wanted, with_clusters))
