@@ -18,6 +18,8 @@ from lmsstream.table.prepare import Batch
 from lmsstream.table.rosters import Roster, name_at
 
 _CACHED_NUMBERS = 1 << 15
+_TIE_UNIT = 1 << 24
+_TIE_SLACK = 1 << 8  # for three factors or more, whose ties come from a solve
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +28,7 @@ class Absorbed(Frozen):
 
     rosters: Mapping[str, Roster]  # by factor
     is_kept: Mask  # (levels,): it has a row that is no singleton
-    ties: Ints  # (levels,): those of a row add up to zero, if the table connects its levels
+    ties: Ints  # (levels,): those of a row add up to zero, if its sum of effects is known
     sets: Ints  # (factors, factors): how many connected sets each two have; levels on the diagonal
     n_singletons: int
 
@@ -55,6 +57,17 @@ class Absorbed(Frozen):
             own, start = roster.index.places(batch.keys(name, rows)), self.spans[name].start
             found.append(np.add(own, start, out=own, where=own >= 0) if start else own)
         return found
+
+    def tied_by(self, undetermined: Floats) -> "Absorbed":
+        """Add the ties for what only three factors or more show, as age, period and cohort do."""
+        ties = np.rint(_TIE_UNIT * undetermined).astype(np.int64)
+        ties[np.abs(ties) < _TIE_SLACK / (2 * len(self.rosters))] = 0
+        return dataclasses.replace(self, ties=self.ties + ties)
+
+    def are_tied(self, places: Sequence[Ints]) -> Mask:
+        """Say for which of these combinations of levels the table gives the sum of the effects."""
+        total = np.sum([self.ties[own] for own in places], axis=0)
+        return np.abs(total) <= (_TIE_SLACK if len(places) > 2 else 0)
 
     def _refusal(self, batch: Batch, row: int) -> RowError:
         """Name the level of that row which is unknown."""

@@ -95,6 +95,26 @@ class Equations:
         effects *= units
         return Solution(effects, weakness)
 
+    def solve_and_probe(self, sums: Floats, lengths: Floats) -> tuple[Solution, Floats]:
+        """Give also random effects (levels,), of about unit size, that add up to zero in every row.
+
+        They do so for a new combination of levels just if the rows determine its sum of effects.
+        They are any effects less those that their own sums give, which are one more column.
+        """
+        panel, weights = self._panel, self._panel.weights[self._rest]
+        rest = _padded(np.random.default_rng(0).normal(size=(len(weights), 1)))
+        found, own_sums = np.zeros((2, len(self._inverses)))
+        found[self._rest], own_sums[self._rest] = rest[:, 0], self._product(rest)[:, 0]
+        found[self._first] = -self._linked(rest, to_rest=False)[:, 0] * self._inverses[self._first]
+        lengths = np.append(lengths, np.sqrt(weights @ rest[:, 0] ** 2))
+        effects, weakness = self.solve(np.column_stack([sums, own_sums]), lengths)
+        found -= effects[:, -1]
+        for own in map(panel.of_factor, range(1, len(panel.edges) - 1)):  # so that most are zero
+            middle = np.quantile(found[own][panel.is_kept[own]], 0.5, method="lower")
+            found[own] -= middle
+            found[panel.of_factor(0)] += middle
+        return Solution(effects[:, :-1].copy(), weakness), found * panel.is_kept
+
     def imbalance(self, sums: Floats) -> Floats:
         """Give the length (d,) of the levels' means."""
         return column_norms(sums * np.sqrt(self._inverses)[:, None])

@@ -144,7 +144,7 @@ class Applier:
         assert values is not None
         places = absorbed.places(batch, None)
         is_known = np.logical_and.reduce([(own >= 0) & absorbed.is_kept[own] for own in places])
-        is_known &= sum(absorbed.ties[own] for own in places) == 0
+        is_known &= absorbed.are_tied(places)
         return ~is_known, np.sum([values[own] for own in places], axis=0)
 
     def _unseen(self, batch: Batch, group: str, rows: Ints) -> Iterator[tuple[str, Ints]]:

@@ -52,7 +52,11 @@ def absorb(inputs: Inputs, passes: Passes) -> tuple[Node, Effects]:
     equations = Equations(panel)
     require_no_overflow(panel.sums)
     lengths = census.sizes / math.sqrt(panel.weights[panel.of_factor(0)].sum())
-    values, weakness = equations.solve(panel.sums, lengths)
+    if len(absorbed.rosters) > 2:
+        (values, weakness), undetermined = equations.solve_and_probe(panel.sums, lengths)
+        absorbed = absorbed.tied_by(undetermined)
+    else:
+        values, weakness = equations.solve(panel.sums, lengths)
     origin, level_bytes = census.origin, census.level_bytes
     held = 2 * census.table.pair_bytes + 3 * level_bytes + INDEX_BYTES * len(values)
     del census
@@ -93,7 +97,8 @@ def _bytes_to_solve(census: Census) -> int:
     """The sums are held in up to three forms, beside a dozen vectors for the descent."""
     sizes = sorted(len(own.keys) for own in census.table.levels)
     vectors = 64 * (4 * sizes[-1] + 12 * sum(sizes[:-1]))
-    return 3 * (census.table.pair_bytes + census.level_bytes) + vectors
+    probed = census.level_bytes if len(sizes) > 2 else 0  # and once more, with the probe's column
+    return 3 * (census.table.pair_bytes + census.level_bytes) + probed + vectors
 
 
 def _panel_of(census: Census, inputs: Inputs) -> tuple[Panel, Absorbed]:

@@ -391,3 +391,39 @@ def test_the_commands():
     assert "OK" in run("verify", "c.npz", "t.csv").stdout
     piped = run("compress", "-", "--absorb", "firm", "-o", "d.npz", input=FRAME.to_csv(), status=2)
     assert "only once" in piped.stderr
+
+
+def _predicted_just_where_determined(known, new):
+    """A new row's sum of effects is determined if its indicators lie in the span of the table's."""
+    model = lmsstream.fit(known, formula="y ~ x | p + q + r", weights="w")
+    model.save("m.json")
+    both = pd.get_dummies(pd.concat([known, new])[["p", "q", "r"]].astype(str)).to_numpy(float)
+    old, asked = both[: len(known)], both[len(known) :]
+    is_determined = np.abs(asked @ np.linalg.pinv(old, 1e-9) @ old - asked).max(axis=1) < 1e-6
+    for own in (model, lmsstream.load_model("m.json")):
+        assert np.isfinite(own.predict(known)).all()
+        assert np.isfinite(own.predict(new)).tolist() == is_determined.tolist()
+    return is_determined
+
+
+def _with_values(levels, rng, orders):
+    x, y = rng.normal(size=(2, len(levels)))
+    weights = 10 ** rng.uniform(0, orders, len(levels))
+    return pd.DataFrame(levels, columns=["p", "q", "r"]).assign(x=x, y=y, w=weights)
+
+
+@pytest.mark.parametrize("orders", [0, 6])
+def test_a_cohort_that_is_not_the_period_less_the_age_has_no_prediction(orders):
+    rng = np.random.default_rng(0)
+    age, period = rng.integers(10, size=(2, 3000))
+    known = _with_values(np.column_stack([age, period, period - age]), rng, orders)
+    new = known[:200].assign(r=np.r_[known.r[:50], known.r[1000:1150]])
+    assert 50 <= _predicted_just_where_determined(known, new).sum() < 100
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_few_combinations_of_three_factors_give_just_the_predictions_that_they_determine(seed):
+    rng = np.random.default_rng(seed)
+    levels = np.repeat(rng.integers(12, size=(24 + 2 * seed, 3)), 3, axis=0)
+    new = _with_values(rng.permuted(levels, axis=0), rng, 0)
+    _predicted_just_where_determined(_with_values(levels, rng, seed % 5), new)
