@@ -31,6 +31,7 @@ _ROUNDER = 1.5 * 2**52 + 1023  # added to a number, it leaves the nearest expone
 _LN2_HIGH = round(math.log(2) * 2**32) / 2**32  # whose multiples are exact
 _LN2_LOW = -4.2009150726810846e-11
 _EXP_TERMS = tuple(1 / math.factorial(k) for k in range(13, -1, -1))
+_MISFIT_TERMS, _NEAR = _EXP_TERMS[:-2], 0.3  # of (eˣ - 1 - x)/x², and how far they serve
 _ATANH_TERMS = tuple(2 / k for k in range(33, 0, -2))
 _AHEAD = 2 * TILE
 
@@ -147,7 +148,16 @@ def _logistic(y: Pointer, eta: Pointer) -> tuple[Pointer, Pointer, Pointer]:
 def _poisson(y: Pointer, eta: Pointer, log: Pointer) -> tuple[Pointer, Pointer, Pointer]:
     mean = _exp(simd.smaller(larger(eta, splat(-_FARTHEST)), splat(_FARTHEST)))
     residual = add(y, _negative(mean))
-    return residual, mean, fma(y, add(log, _negative(eta)), _negative(residual))
+    excess = add(eta, _negative(log))
+    # Where the mean is near the count, the misfit's two terms cancel, so their series is taken.
+    series = splat(0.0)
+    for term in _MISFIT_TERMS:
+        series = fma(series, excess, splat(term))
+    near = multiply(multiply(y, series), multiply(excess, excess))
+    far = _negative(fma(y, excess, residual))
+    is_near = where_positive(add(splat(_NEAR), _negative(simd.magnitude(excess))), splat(1.0))
+    is_far = add(splat(1.0), _negative(is_near))
+    return residual, mean, add(where_positive(is_near, near), where_positive(is_far, far))
 
 
 @inner

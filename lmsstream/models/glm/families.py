@@ -86,7 +86,9 @@ class Poisson(Family):
             return np.exp(eta)
 
     def misfits(self, y: Floats, eta: Floats) -> Floats:
-        return y * (finite_log(y) - eta) - (y - self.mean(eta))
+        excess = eta - finite_log(y)
+        near = np.minimum(excess, 1.0)  # where the plain formula's terms cancel
+        return np.where(excess < 1, y * (np.expm1(near) - near), self.mean(eta) - y * (1 + excess))
 
     def floors(self, y: Floats) -> tuple[Floats, Floats]:
         from scipy import special

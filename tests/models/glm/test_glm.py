@@ -350,3 +350,17 @@ def test_the_commands():
     close(pd.read_csv("p.csv").predicted_poisson, truth.fittedvalues)
     close(run_json("score", "m.json", "t.csv")["mean_deviance"], truth.deviance / 6000)
     assert "only once" in run("fit", "-", *call, input=FRAME.to_csv(), status=2).stderr
+
+
+@pytest.mark.parametrize("size", [1e6, 1e12, 1e15])
+def test_the_deviance_of_huge_counts_keeps_its_digits(size):
+    rng = np.random.default_rng(0)
+    means = size * np.repeat([1.0, 2.0], 200)
+    y = np.rint(means + np.sqrt(means) * rng.normal(size=400))
+    frame = pd.DataFrame({"x": np.repeat([0.0, 1.0], 200), "y": y})
+    with mpmath.workdps(50):
+        halves = [list(map(mpmath.mpf, own)) for own in y.reshape(2, 200).tolist()]
+        terms = (v * mpmath.log(v * 200 / sum(own)) for own in halves for v in own)
+        deviance = float(2 * mpmath.fsum(terms))
+    model = fit(frame, "y", model="poisson")
+    close([model.deviance, 400 * model.score(frame).mean_deviance], [deviance] * 2, 1e-7)
