@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lmsstream.arrays import Ints
-from lmsstream.errors import require
+from lmsstream.errors import DataError, require
 from lmsstream.frozen import Frozen
 from lmsstream.kernel.keys import KeyIndex, combined, is_digest, numbered
 from lmsstream.table.chunks import arrow_of, arrow_of_texts
@@ -16,6 +16,7 @@ from lmsstream.table.identifiers import Identifiers, keyed, numbers_as_texts
 
 _BETWEEN = "|"  # the levels in the name of a combination
 _ESCAPES = (("%", "%25"), (_BETWEEN, "%7C"))  # so that no level holds it
+_SHARED = "have the same digest, by a rare chance. Rename one, or number the levels."
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,9 +36,11 @@ class Roster(Frozen):
             return cls(levels, _spelt(levels, columns[0]))
         from pyarrow import compute
 
-        rows = _one_place_of_each(levels, keys)
+        rows, owners = _one_place_of_each(levels, keys)
         pieces = []
         for column in columns:
+            if (column.keys.take(owners) != column.keys).any():
+                raise DataError(f"Two combinations of levels {_SHARED}")
             distinct, places = numbered(column.keys[rows])
             own = cls(distinct, _spelt(distinct[is_digest(distinct)], column)).names
             for letter, escape in _ESCAPES:
@@ -76,7 +79,9 @@ class Roster(Frozen):
         if not (self and other):
             return self or other
         places = np.searchsorted(self.keys, other.keys)
-        new = np.flatnonzero(self.keys.take(places, mode="clip") != other.keys)
+        is_known = self.keys.take(places, mode="clip") == other.keys
+        new, known = np.flatnonzero(~is_known), np.flatnonzero(is_known)
+        _require_same(self.texts.take(arrow_of(places[known])), other.texts.take(arrow_of(known)))
         if not len(new):
             return self
         order = np.insert(np.arange(len(self)), places[new], len(self) + new)
@@ -119,10 +124,20 @@ def name_at(row: int, columns: Sequence[Identifiers]) -> str:
     return str(Roster(key, Roster.of_digests(key, key, own).texts).names[0].as_py())
 
 
-def _one_place_of_each(distinct: Ints, keys: Ints) -> Ints:
+def _one_place_of_each(distinct: Ints, keys: Ints) -> tuple[Ints, Ints]:
+    """Give also the place that stands for each of the `keys`: its own, if it is not wanted."""
     places = np.empty(len(distinct) + 1, np.int64)  # the last takes the keys that are not wanted
-    places[KeyIndex(distinct).places(keys)] = np.arange(len(keys))
-    return places[:-1]
+    found, own = KeyIndex(distinct).places(keys), np.arange(len(keys))
+    places[found] = own
+    return places[:-1], np.where(found < 0, own, places.take(found))
+
+
+def _require_same(first: Any, second: Any) -> None:
+    """Each two of these texts have one key, and would be taken for one level."""
+    if not first.equals(second):
+        pairs = zip(first.to_pylist(), second.to_pylist(), strict=True)
+        one, other = next(pair for pair in pairs if pair[0] != pair[1])
+        raise DataError(f"The levels {one!r} and {other!r} {_SHARED}")
 
 
 def _spelt(digests: Ints, column: Identifiers) -> Any:
@@ -132,4 +147,6 @@ def _spelt(digests: Ints, column: Identifiers) -> Any:
         return Roster.empty().texts
     keys = np.concatenate([own.keys for own in column.glossaries])
     texts = pa.concat_arrays([own.texts.cast("large_string") for own in column.glossaries])
-    return texts.take(arrow_of(_one_place_of_each(digests, keys)))
+    places, owners = _one_place_of_each(digests, keys)
+    _require_same(texts.take(arrow_of(owners)), texts)
+    return texts.take(arrow_of(places))

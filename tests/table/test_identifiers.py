@@ -6,6 +6,7 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -13,6 +14,7 @@ from support import close, crossed
 
 from lmsstream import DataError, UsageError, compress, fit, load, load_model
 from lmsstream.kernel.keys import NO_KEY, combined, numbered
+from lmsstream.table import identifiers
 from lmsstream.table.chunks import as_arrow
 from lmsstream.table.identifiers import to_identifiers
 from lmsstream.table.labels import Codebook, to_labels
@@ -200,3 +202,21 @@ def test_bins_are_levels():
 def test_a_factor_as_other_programs_take_it_gets_the_way_on(given, advice):
     with pytest.raises(UsageError, match=advice):
         fit(FRAME, "y", absorb=given)
+
+
+@pytest.mark.parametrize("first_rows", [10, 700], ids=["in one leaf", "in two"])
+def test_two_levels_with_one_digest_are_refused(first_rows, small_leaves, monkeypatch):
+    keyed = identifiers.keyed
+    monkeypatch.setattr(
+        identifiers, "keyed", lambda texts: keyed(pc.replace_substring(texts, "twin", "first"))
+    )
+    levels = np.where(np.arange(1400) < first_rows, "first", "twin")
+    with pytest.raises(DataError, match=r"'(first|twin)' and '(first|twin)' have the same digest"):
+        compress(FRAME[:1400][["a", "b"]].assign(level=levels), absorb="level")
+
+
+def test_two_combinations_with_one_digest_are_refused():
+    keys = np.full(2, 1 << 62)
+    columns = [identifiers.Identifiers(np.array(own)) for own in ([1, 1], [2, 3])]
+    with pytest.raises(DataError, match="Two combinations"):
+        Roster.of_digests(keys[:1], keys, columns)
