@@ -28,7 +28,7 @@ from lmsstream.table.identity import Place, SourceId, Trace
 from lmsstream.table.labels import spellings_to_keep
 from lmsstream.table.limits import MAX_COLUMNS
 from lmsstream.table.marks import Extent
-from lmsstream.table.spec import Spec
+from lmsstream.table.spec_json import spec_from_json, spec_to_json
 
 FORMAT_VERSION = 2
 _SOURCE_KEYS = ("name", "digest", "size", "dataset", "piped")  # format 1 refuses any other
@@ -46,7 +46,7 @@ def write_coreset(
         "format_version": max(
             node.spec.format_version, node.parts.format_version, 1 if node.parts else 2
         ),
-        **node.spec.to_json(),
+        **spec_to_json(node.spec),
         "sources": [{key: source[key] for key in _SOURCE_KEYS} for source in sources],
         "places": [source["place"] for source in sources],
         "traces": [source["trace"] for source in sources],
@@ -72,7 +72,7 @@ def read_coreset(path: PathLike) -> tuple[Node, tuple[Run, ...], bool, Effects |
         if "incomplete" in meta:
             _check_arrays(incomplete_arrays(arrays))
         runs = tuple(_runs(meta))
-        spec = Spec.from_json(meta)
+        spec = spec_from_json(meta)
         if not any("method" in run.options for run in runs):
             spec = dataclasses.replace(spec, method="auto")  # the file has what it came to
         node = dataclasses.replace(unpack(meta, arrays, spec), is_finished=True)

@@ -22,7 +22,7 @@ from lmsstream.errors import (
 )
 from lmsstream.frozen import Frozen, frozen
 from lmsstream.table import limits
-from lmsstream.table.columns import Kind, Vectors, in_full, texts, too_many_columns
+from lmsstream.table.columns import Kind, Vectors, in_full, too_many_columns
 from lmsstream.table.expressions.checking import Type
 from lmsstream.table.expressions.formula import Formula
 from lmsstream.table.expressions.plan import Expressions, Plan, definitions
@@ -30,7 +30,7 @@ from lmsstream.table.expressions.syntax import parse
 from lmsstream.table.marks import only_settles_a_mark
 from lmsstream.table.terms import Levels, Terms
 from lmsstream.table.tokens import for_each_column, names_a_column
-from lmsstream.table.units import require_same_units, stored_units
+from lmsstream.table.units import require_same_units
 
 WEIGHT_ARGUMENT, FOLD_ARGUMENT = "<sample_weight>", "<fold>"  # passed beside a chunk, not in it
 ROLES = ("weights", "by", "fold_by")  # each names a column that is not among the coreset's
@@ -55,10 +55,7 @@ _CHOICES: dict[str, tuple[object, ...]] = {
 }
 _SAME = "Compress with the same options."
 _ALIKE = ("degree", "folds", "fold_rule", "fold_by", "by", "freq_weights", "weights", "categorical")
-# A reader of format 1 refuses a new key within "schema", but passes over one beside it.
-_IN_SCHEMA = ("columns", "categorical", *ROLES, "na_values", "left_out", "units")
-_NAMED_LISTS = ("vectors", "repeated")  # beside it too, where they have any
-_BESIDE_SCHEMA = ("method", "degree", "missing", "folds", "fold_rule", "keep_values", "targets")
+NAMED_LISTS = ("vectors", "repeated")
 
 
 @dataclass(frozen=True)
@@ -364,7 +361,7 @@ class Spec(Frozen):
         units = {**other.units, **self.units}
         units = {column: unit or other.units.get(column, "") for column, unit in units.items()}
         both = self.with_tokens(other.na_values, other.keep_values)
-        lists: Any = {key: {**getattr(other, key), **getattr(self, key)} for key in _NAMED_LISTS}
+        lists: Any = {key: {**getattr(other, key), **getattr(self, key)} for key in NAMED_LISTS}
         return dataclasses.replace(both, units=units, expressions=expressions, **lists)
 
     def _setting(self, option: str) -> Any:
@@ -402,39 +399,6 @@ class Spec(Frozen):
         """Check a stored specification: what it takes for a number must be derived as one."""
         for name in self.plan.derived.keys() & self.taken_as_numbers:
             require(self.plan.type_of(name).kind == Kind.NUMBER, f"{name!r} is no number")
-
-    def to_json(self) -> dict[str, Any]:
-        schema = {key: getattr(self, key) for key in _IN_SCHEMA}
-        stated = self.expressions.to_json() | (
-            {"formula": self.model.to_json()} if self.model else {}
-        )
-        optional = (*_NAMED_LISTS, "freq_weights", "absorb")
-        stated |= {key: getattr(self, key) for key in optional if getattr(self, key)}
-        if self.missing == "keep":  # which format 1 lacks. It is shown by what was kept
-            stated["missing"] = "drop"
-        return {key: getattr(self, key) for key in _BESIDE_SCHEMA} | {"schema": schema} | stated
-
-    @classmethod
-    def from_json(cls, meta: Mapping[str, Any]) -> "Spec":
-        keys = (*_BESIDE_SCHEMA, "freq_weights", "absorb")
-        stored = {key: meta[key] for key in keys if key in meta}
-        stored |= {key: meta["schema"][key] for key in _IN_SCHEMA}
-        for key, value in stored.items():
-            if getattr(cls(), key) == ():
-                stored[key] = texts(value)
-        stored["left_out"] = {name: str(why) for name, why in stored["left_out"].items()}
-        stored["units"] = stored_units(stored["units"], meta["format_version"])
-        for key in _NAMED_LISTS:
-            stored[key] = {name: texts(own) for name, own in meta.get(key, {}).items()}
-            require(all(stored[key].values()), f"a list in {key} is empty")
-        model = Formula.from_json(meta["formula"]) if "formula" in meta else None
-        spec = cls(**stored, expressions=Expressions.from_json(meta), model=model)
-        spec.require_computable()
-        try:
-            spec.check()
-        except UsageError as error:
-            raise ValueError(f"an option is unknown: {error}") from None
-        return spec
 
 
 def require_same_option(option: str, first: Any, other: Any, name: str) -> None:
