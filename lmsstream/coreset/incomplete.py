@@ -64,6 +64,13 @@ class Incomplete(Frozen):
             return no_parts("sketch" if is_sketch else "rows", len(columns))
         return self.parts.with_names(spec.expanded(self.levels), columns, is_sketch)
 
+    def reordered(self, own: Spec, wanted: Spec) -> "Incomplete":
+        """Put its columns in the order of another specification."""
+        if own.columns == wanted.columns or not self.parts:
+            return self
+        parts = self.parts_with(own, wanted.expanded(self.levels), is_sketch=False)
+        return dataclasses.replace(self, parts=parts)
+
     def finished(self, spec: Spec) -> "Incomplete":
         if not self.parts:
             return self

@@ -112,7 +112,8 @@ class Node(Frozen):
         )
         incomplete = None
         if self.incomplete and later.incomplete:
-            incomplete = self.incomplete.join(later.incomplete, self.n_read, spec, is_sketch)
+            others = later.incomplete.reordered(later.spec, spec)
+            incomplete = self.incomplete.join(others, self.n_read, spec, is_sketch)
         if incomplete and incomplete.parts:
             self.require_room(needs_of(incomplete.parts, spec.width(incomplete.levels)))
         limit = node_size(len(columns), spec.degree, len(keys) or 1)

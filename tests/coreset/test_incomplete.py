@@ -349,3 +349,16 @@ def test_a_level_is_known_although_its_products_are_all_zero():
         model.predict(frame),
         smf.ols("y ~ I(a * (k == 'q')) + I(a * (k == 'r'))", frame).fit().fittedvalues,
     )
+
+
+@pytest.mark.parametrize("method", ["rows", "sketch"])
+@pytest.mark.parametrize("first_has_gaps", [True, False])
+def test_incomplete_rows_are_merged_by_the_names_of_their_columns(method, first_has_gaps):
+    frame = panel()[["a", "b", "k", "y"]]
+    frame.loc[0 if first_has_gaps else 1500 :: 3, "b"] = np.nan
+    halves = frame[:1500], frame[1500:].iloc[:, ::-1]
+    merged = merge(
+        [compress(own, categorical="k", method=method) for own in halves]
+    )
+    truth = smf.ols("y ~ k + a", frame).fit()
+    assert_same_table(fit(merged, "y", ["k", "a"]), truth)
