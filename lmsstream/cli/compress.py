@@ -18,7 +18,9 @@ from lmsstream.cli.terminal import progress_bar, show
 @flags.resources
 @flags.scheduler
 @flags.checkpoint_every
-@flags.switch("--append", "Add to the coreset that --out holds.")
+@flags.switch(
+    "--append", "Add to the coreset in --out. Of a folder or a glob, read only new files."
+)
 @flags.overwrite
 @flags.allow_repeats
 @flags.as_json

@@ -7,6 +7,8 @@ from typing import Any
 
 import click
 
+from lmsstream.cli.headings import write_flags
+
 Decorator = Callable[[Any], Any]
 
 
@@ -50,6 +52,9 @@ def _or_none(context: Any, parameter: Any, given: Any) -> Any:
 
 class Command(click.Command):
     """Refuses a flag that takes one value and is given twice, where click would keep the last."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        write_flags(self, ctx, formatter)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         given = self.make_parser(ctx).parse_args(list(args))[2]
@@ -128,6 +133,10 @@ keeping = _together(
         "The highest moment kept. 4 allows --poly 2, and --robust without --data.",
         int,
     ),
+    value("--window SPAN", "Keep only the last rows: so many, or with --time such as 6h or 7d."),
+    value("--step SPAN", "By which the window moves. Default: at most a 24th of it."),
+    value("--half-life SPAN", "Halve a row's weight with each span of its age."),
+    value("--time COLUMN", "Each row's time. Without it, a span counts rows."),
 )
 
 resources = _together(

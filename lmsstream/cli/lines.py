@@ -5,7 +5,13 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from lmsstream.errors import plural
-from lmsstream.report.display import absorbed_lines, columns, expression_lines, figure
+from lmsstream.report.display import (
+    absorbed_lines,
+    columns,
+    expression_lines,
+    figure,
+    forgetting_lines,
+)
 from lmsstream.table.columns import Kind
 
 Facts = Mapping[str, Any]
@@ -27,6 +33,7 @@ def _left_out(facts: Facts) -> Iterator[str]:
     if facts["formula"]:
         yield f"Formula: {facts['formula']}"
     yield from expression_lines(facts["derive"], facts["where"], facts.get("n_filtered"))
+    yield from forgetting_lines(facts["forgetting"] or {})
     if facts["left_out"]:
         yield "Left out: " + _some([f"{name} ({why})" for name, why in facts["left_out"].items()])
     if vectors := [name for name, why in facts["left_out"].items() if why == Kind.VECTOR]:
@@ -124,6 +131,7 @@ def source_lines(facts: Facts) -> Iterator[str]:
     yield f"Coreset: at most {size}{each}{more}"
     workers = plural(facts["workers"], "worker")
     levels = ", and more as the levels appear" if facts["absorb"] else ""
+    levels = ", and more as the steps fill" if facts["forgetting"] else levels
     if facts["absorb"]:
         yield f"Absorbed, in two passes: {_some(facts['absorb'])}"
     yield f"Memory: at most {format_size(facts['memory_bytes'])} with {workers}{levels}"

@@ -14,7 +14,7 @@ from lmsstream.errors import NumericalError
 from lmsstream.kernel.bounds import Bounds
 from lmsstream.kernel.reduction import reduce_segments
 from lmsstream.kernel.selection import Selection
-from lmsstream.kernel.sizes import MAX_BOOSTED_WIDTH, coreset_size, feature_count, node_size
+from lmsstream.kernel.sizes import MAX_BOOSTED_WIDTH, coreset_size, feature_count
 from lmsstream.table.prepare import Batch
 
 _LEAVES_TO_A_NODE = 32  # so many leaves' survivors are joined before any is reduced at full width
@@ -36,7 +36,7 @@ def thinned(batch: Batch, width: int, most: int) -> Survivors | None:
     if features > MAX_BOOSTED_WIDTH or (cells := batch.cells()) is None:
         return None
     rows, edges = cells
-    share = min(node_size(width, spec.degree, 1), most) // (_LEAVES_TO_A_NODE * (len(edges) - 1))
+    share = min(spec.node_size(width, 1), most) // (_LEAVES_TO_A_NODE * (len(edges) - 1))
     limit = max(coreset_size(features), share)
     sizes = np.diff(edges)
     if sizes.max() <= limit or np.minimum(sizes, limit).sum() > most:
@@ -44,7 +44,7 @@ def thinned(batch: Batch, width: int, most: int) -> Survivors | None:
     values = batch.block.values
     seen = Bounds(len(spec.numbers))
     try:
-        given = Selection(values, rows, batch.weights(rows))
+        given = Selection(values, rows, batch.faded_weights(rows))
         index, weights = reduce_segments(given, edges, spec.degree, limit, seen)[0].explicit()
     except NumericalError:  # a sketch promises to need no elimination
         return None

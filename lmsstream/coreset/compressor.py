@@ -18,7 +18,7 @@ from lmsstream.coreset.tree import Tree
 from lmsstream.kernel.bounds import Bounds
 from lmsstream.kernel.cholesky import least_rows
 from lmsstream.kernel.selection import NotFiniteError, Selection
-from lmsstream.kernel.sizes import MAX_BOOSTED_WIDTH, feature_count, node_size
+from lmsstream.kernel.sizes import MAX_BOOSTED_WIDTH, feature_count
 from lmsstream.table.limits import AUTO_ROWS_COLUMNS, MAX_GAP_PATTERNS
 from lmsstream.table.prepare import Batch
 from lmsstream.table.spec import Levels, Spec
@@ -69,6 +69,7 @@ class Compressor(Recorder):
     def __init__(self, spec: Spec, leaves: Leaves = Leaves.READ, room: Room | None = None) -> None:
         super().__init__(spec, rows_per_leaf(spec, len(spec.columns), leaves), room)
         self.needs_positions = spec.has_positional_folds
+        self.is_traced = leaves != Leaves.STREAMED  # no stream's rows are met again
         self._leaves = leaves
         self._standing: StandingSum | None = None
 
@@ -88,7 +89,7 @@ class Compressor(Recorder):
         sketch = self._standing and self._standing.sketch((PartKey(),))
         return dataclasses.replace(root, parts=sketch) if sketch else root
 
-    def _node(self, batch: Batch) -> Node:
+    def node_of(self, batch: Batch) -> Node:
         block = batch.block
         if block.weights is None and not block.labels and block.may_be_finite:
             with contextlib.suppress(NotFiniteError):  # clean rows need no pass to look for gaps
@@ -110,7 +111,7 @@ class Compressor(Recorder):
         keys, _, edges = own.split()
         if not is_within_limit(spec, levels, keys, np.diff(edges), is_sketch):
             return None
-        kept = width + 1 if is_sketch else node_size(width, spec.degree, len(keys))
+        kept = width + 1 if is_sketch else spec.node_size(width, len(keys))
         numbers = int(np.minimum(np.diff(edges), kept).sum()) * (width + 2)
         self.empty.require_room(Needs(width, 0, len(keys), numbers, len(rows) * (width + 8)))
         node = (self._as_sketch if is_sketch else self._as_rows)._complete(own)
@@ -152,8 +153,8 @@ class Compressor(Recorder):
         self.empty.require_room(Needs(parts=len(keys)))
         width = len(spec.expanded(levels))
         kind = METHODS[spec.method_for(width, len(keys))]
-        sizes = spec.degree, node_size(width, spec.degree, len(keys))
-        given = Selection(block.values, rows, batch.weights(rows))
+        sizes = spec.degree, spec.node_size(width, len(keys))
+        given = Selection(block.values, rows, batch.faded_weights(rows))
         if survivors:
             _, kept, kept_edges = batch.split(survivors.rows)
             assert kept is not None
@@ -167,6 +168,7 @@ class Compressor(Recorder):
             parts = self.empty.parts
         else:
             parts = kind.of(keys, given, edges, *sizes, bounds)
-        if parts and (survivors or spec.freq_weights):
-            parts = parts.standing_for(given, edges, spec.freq_weights is not None)
+        if parts and (survivors or spec.freq_weights or spec.half_life):
+            unfaded = given._replace(weights=batch.weights(rows))
+            parts = parts.standing_for(unfaded, edges, spec.freq_weights is not None)
         return self._recorded(batch, levels, parts, bounds)

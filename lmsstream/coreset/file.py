@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,8 @@ from lmsstream.coreset.packing import (
 )
 from lmsstream.coreset.parts import Arrays
 from lmsstream.coreset.provenance import Run
+from lmsstream.coreset.timeline import Timeline
+from lmsstream.coreset.timeline_file import pack_timeline, unpack_timeline
 from lmsstream.errors import require
 from lmsstream.files import PathLike, check_version
 from lmsstream.table.columns import texts
@@ -28,18 +30,21 @@ from lmsstream.table.identity import Place, SourceId, Trace
 from lmsstream.table.labels import spellings_to_keep
 from lmsstream.table.limits import MAX_COLUMNS
 from lmsstream.table.marks import Extent
+from lmsstream.table.spec import Spec
 from lmsstream.table.spec_json import spec_from_json, spec_to_json
 
 FORMAT_VERSION = 2
 _SOURCE_KEYS = ("name", "digest", "size", "dataset", "piped")  # format 1 refuses any other
 
 
-def write_coreset(
-    path: PathLike, node: Node, runs: Sequence[Run], selected: bool, effects: Effects | None
-) -> None:
+Contents = tuple[Node, tuple[Run, ...], bool, Effects | None, Timeline | None]  # of a `Coreset`
+
+
+def write_coreset(path: PathLike, contents: Contents) -> None:
+    node, runs, selected, effects, timeline = contents
     meta, arrays = pack(node)
-    if effects:
-        facts, own = pack_effects(effects)
+    beside = [pack_effects(effects)] if effects else []
+    for facts, own in beside + ([pack_timeline(timeline)] if timeline else []):
         meta, arrays = meta | facts, arrays | own
     sources = [dataclasses.asdict(source) for run in runs for source in run.sources]
     described = {
@@ -50,6 +55,7 @@ def write_coreset(
         "sources": [{key: source[key] for key in _SOURCE_KEYS} for source in sources],
         "places": [source["place"] for source in sources],
         "traces": [source["trace"] for source in sources],
+        "stamps": [source["stamp"] for source in sources],
         "runs": list(map(_entry, runs)),
         "selected": selected,
     }
@@ -62,25 +68,36 @@ def _entry(run: Run) -> dict[str, Any]:
     return {"n_sources": len(run.sources), "options": options, **own}
 
 
-def read_coreset(path: PathLike) -> tuple[Node, tuple[Run, ...], bool, Effects | None]:
+def read_coreset(path: PathLike) -> Contents:
     with read_npz(path) as (meta, arrays):
         check_version(path, meta["format_version"], FORMAT_VERSION)
-        _check_arrays(arrays)
-        require(
-            arrays["columns"].shape == arrays["rows"].shape[1:], "its columns do not match its rows"
-        )
-        if "incomplete" in meta:
-            _check_arrays(incomplete_arrays(arrays))
         runs = tuple(_runs(meta))
         spec = spec_from_json(meta)
         if not any("method" in run.options for run in runs):
             spec = dataclasses.replace(spec, method="auto")  # the file has what it came to
-        node = dataclasses.replace(unpack(meta, arrays, spec), is_finished=True)
-        most = len(arrays["columns"]) if node.parts else MAX_COLUMNS
-        require(spec.width(node.levels) <= most, "its levels are not its columns")
-        _check_node(node, meta, arrays)
+        node = _checked_node(meta, arrays, spec)
+        require(node.every_key, "its row counts disagree")
+        require(bool(spec.forgetting) == bool(node.stretch), "it lacks its stretch of time")
         effects = unpack_effects(meta, arrays, node) if spec.absorb else None
-        return node if "extents" in meta else _migrated(node), runs, bool(meta["selected"]), effects
+        timeline = (
+            unpack_timeline(meta, arrays, node, _checked_node) if "timeline" in meta else None
+        )
+        node = node if "extents" in meta else _migrated(node)
+        return node, runs, bool(meta["selected"]), effects, timeline
+
+
+def _checked_node(meta: Mapping[str, Any], arrays: Arrays, spec: Spec) -> Node:
+    _check_arrays(arrays)
+    require(
+        arrays["columns"].shape == arrays["rows"].shape[1:], "its columns do not match its rows"
+    )
+    if "incomplete" in meta:
+        _check_arrays(incomplete_arrays(arrays))
+    node = dataclasses.replace(unpack(meta, arrays, spec), is_finished=True)
+    most = len(arrays["columns"]) if node.parts else MAX_COLUMNS
+    require(spec.width(node.levels) <= most, "its levels are not its columns")
+    _check_node(node, meta, arrays)
+    return node
 
 
 def read_runs(path: PathLike) -> list[Run]:
@@ -108,7 +125,8 @@ def _migrated(node: Node) -> Node:
 def _runs(meta: Mapping[str, Any]) -> Iterator[Run]:
     entries = meta["sources"]
     unknown = [None] * len(entries)
-    sources = map(_source, entries, meta.get("places", unknown), meta.get("traces", unknown))
+    beside = (meta.get(key, unknown) for key in ("places", "traces", "stamps"))
+    sources = map(_source, entries, *beside)
     for number, run in enumerate(meta["runs"]):
         own = tuple(next(sources) for _ in range(run["n_sources"]))
         appended = bool(run.get("appended", number > 0))  # release 0.1 did not tell it from a merge
@@ -116,7 +134,7 @@ def _runs(meta: Mapping[str, Any]) -> Iterator[Run]:
         yield Run(own, int(run["n_read"]), dict(run["options"]), appended, groups)
 
 
-def _source(entry: Mapping[str, Any], place: Any, trace: Any) -> SourceId:
+def _source(entry: Mapping[str, Any], place: Any, trace: Any, stamp: Any) -> SourceId:
     return SourceId(
         str(entry["name"]),
         str(entry["digest"]),
@@ -125,6 +143,7 @@ def _source(entry: Mapping[str, Any], place: Any, trace: Any) -> SourceId:
         bool(entry["piped"]),
         Place(*(str(place[key]) for key in ("machine", "path", "stem"))) if place else None,
         Trace.from_json(trace) if trace else None,
+        str(stamp) if stamp else None,
     )
 
 
@@ -149,7 +168,7 @@ def _check_node(node: Node, meta: Mapping[str, Any], arrays: Arrays) -> None:
             # Another machine rounds a sketch's made-up rows otherwise.
             same = (abs(found - expected) <= 1e-9 * abs(expected).max(axis=0)).all()
         require(same, f"{name} does not match its description")
-    require(node.every_key and meta["n_rows"] == parts.n_rows, "its row counts disagree")
+    require(meta["n_rows"] == parts.n_rows, "its row counts disagree")
     require(not any(key.gaps for key in parts), "a complete part has gaps")
     _check_parts(node, node)
     if node.incomplete and node.incomplete.parts:
@@ -164,7 +183,9 @@ def _check_parts(kept: Node | Incomplete, node: Node) -> None:
     is_counted = node.spec.freq_weights or parts.n_rows <= node.n_read
     require(is_counted and (parts.counts > 0).all(), "its row counts disagree")
     sums = np.add.reduceat(parts.weights, parts.edges[:-1])
-    sums_up = kept.weighted or np.allclose(sums, parts.counts, rtol=1e-9, atol=0)
+    sums_up = (
+        kept.weighted or node.spec.half_life or np.allclose(sums, parts.counts, rtol=1e-9, atol=0)
+    )
     require(sums_up, "its weights do not sum to its row count")
     require((parts.index < node.n_read).all(), "its index is out of range")
 

@@ -15,7 +15,7 @@ from lmsstream.arrays import Ints
 from lmsstream.coreset.parts import Parts, no_parts
 from lmsstream.errors import DataError
 from lmsstream.frozen import Frozen
-from lmsstream.kernel.sizes import coreset_size, node_size
+from lmsstream.kernel.sizes import coreset_size
 from lmsstream.table import limits
 from lmsstream.table.marks import Extents
 from lmsstream.table.spec import Spec
@@ -53,7 +53,7 @@ class Incomplete(Frozen):
         if not is_within_limit(spec, levels, keys, np.array(list(counts.values())), is_sketch):
             return None
         first, second = (own.parts_with(spec, columns, is_sketch) for own in (self, later))
-        limit = node_size(len(columns), spec.degree, _LESS_ROOM * len(keys))
+        limit = spec.node_size(len(columns), _LESS_ROOM * len(keys))
         parts = first.followed_by(second, positions).reduced(keys, spec.degree, limit)
         extents = added(self.extents, later.extents)
         weighted = self.weighted or later.weighted

@@ -6,11 +6,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from lmsstream.coreset.node import Node
+from lmsstream.coreset.notices import Notices
 from lmsstream.coreset.provenance import Run
 from lmsstream.coreset.repeats import Ledger
+from lmsstream.coreset.timeline import Kept
 from lmsstream.coreset.tree import Tree
 from lmsstream.coreset.value import Coreset, as_coreset
-from lmsstream.errors import DataError, UsageError, keyword, listed
+from lmsstream.errors import DataError, NotExactError, UsageError, keyword, listed
 from lmsstream.files import PathLike
 from lmsstream.table.identity import SourceId
 from lmsstream.table.labels import respelt
@@ -29,39 +31,59 @@ def merge(
     """
     if isinstance(coresets, Coreset | str | os.PathLike):
         raise UsageError("merge takes a list of coresets, or of their paths.")
-    merged = joined(_reunited(coresets), allow_repeats)
-    node = merged.node.keeping(as_tokens(keep_values))
-    node.require_no_marks("`na_values` goes to compress, for the sources that hold the mark.")
-    return dataclasses.replace(merged, node=node)
+    merged = joined(map(_mergeable, _reunited(coresets)), allow_repeats)
+    Notices().give(merged.node)
+    advice = "`na_values` goes to compress, for the sources that hold the mark."
+    return merged.keeping(as_tokens(keep_values), advice)
+
+
+def _mergeable(named: tuple[str, Coreset]) -> tuple[str, Coreset]:
+    name, coreset = named
+    spec = coreset.node.spec
+    if spec.forgetting and not spec.time:
+        raise NotExactError(
+            f"{name} forgets by its own count of rows, which says nothing of another coreset's. "
+            "Compress each with `time`, or add the later rows with `append=True`."
+        )
+    return named
+
+
+def require_steps(coreset: Coreset, name: str) -> None:
+    if coreset.node.spec.forgetting and not coreset.timeline:
+        raise NotExactError(
+            f"{name} has only some groups or columns of a coreset that forgets, without its steps. "
+            "Merge or append first, and choose among them afterwards."
+        )
 
 
 def joined(named: Iterable[tuple[str, Coreset]], allow_repeats: bool) -> Coreset:
-    tree: Tree[Node] = Tree()
+    tree: Tree[Any] = Tree()
     runs: list[Run] = []
     ledger = Ledger()
     selected = False
     first: Node | None = None  # with the specification of all so far
     for name, coreset in named:
         first = first or coreset.node
+        require_steps(coreset, name)
         both = spec_of_both(first, coreset.node, name)
-        require_unaffected(coreset.node, first.spec, name)
+        require_unaffected(coreset.kept, first.spec, name)
         for node in tree.nodes:
             require_unaffected(node, coreset.node.spec, name, among=first.spec)
-            _require_same_spellings(node, coreset.node, name)
+            _require_same_spellings(node, coreset.kept, name)
         first = dataclasses.replace(first, spec=both)
         counted = [(source, run.groups) for run in runs_of(coreset) for source in run.sources]
         for source, groups in () if allow_repeats else counted:
             ledger.require_new(source, groups)
         for source, groups in counted:
             ledger.add(source, groups)
-        tree = tree.push(coreset.node)
+        tree = tree.push(coreset.kept)
         runs += runs_of(coreset)
         selected |= coreset.selected
     if first is None:
         raise UsageError("There are no coresets to merge.")
     root = tree.root(first)
     spec = dataclasses.replace(first.spec, method=root.spec.method)
-    return Coreset.of(dataclasses.replace(root, spec=spec), runs, selected)
+    return dataclasses.replace(Coreset.of(root.under(spec), runs).with_rows(), selected=selected)
 
 
 def _reunited(given: Iterable[Coreset | PathLike]) -> Iterator[tuple[str, Coreset]]:
@@ -129,7 +151,7 @@ def spec_of_both(first: Node, other: Node, name: str) -> Spec:
     return spec
 
 
-def require_unaffected(node: Node, other: Spec, name: str, among: Spec | None = None) -> None:
+def require_unaffected(node: Kept, other: Spec, name: str, among: Spec | None = None) -> None:
     """The other's marks for missing may be new, but only if these rows hold none of them.
 
     `among` has the marks that these rows were read with, where their own specification lacks some.
@@ -143,7 +165,7 @@ def require_unaffected(node: Node, other: Spec, name: str, among: Spec | None = 
             )
 
 
-def columns_that_may_hold(node: Node, token: str, known: Sequence[str] | None = None) -> list[str]:
+def columns_that_may_hold(node: Kept, token: str, known: Sequence[str] | None = None) -> list[str]:
     """Name those in which a mark for missing may be data, as it is none of the `known` marks."""
     own = node.spec.na_values if known is None else known
     held = []
@@ -157,7 +179,7 @@ def columns_that_may_hold(node: Node, token: str, known: Sequence[str] | None = 
     return held
 
 
-def _require_same_spellings(first: Node, other: Node, name: str) -> None:
+def _require_same_spellings(first: Kept, other: Kept, name: str) -> None:
     """A label that one side keeps as written, such as `7.00`, must not meet `7` on the other."""
     for column in first.spec.labels:
         ours, theirs = set(first.labels_of(column)), set(other.labels_of(column))

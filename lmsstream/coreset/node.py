@@ -1,6 +1,7 @@
 """A node of the tree: the parts of some consecutive rows, and what else was seen of them."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -10,13 +11,14 @@ from lmsstream.coreset.incomplete import Incomplete
 from lmsstream.coreset.parts import Parts, no_parts
 from lmsstream.errors import DataError
 from lmsstream.frozen import Frozen
-from lmsstream.kernel.sizes import coreset_size, node_size
+from lmsstream.kernel.sizes import coreset_size
 from lmsstream.table.dropped import Dropped
 from lmsstream.table.identity import Trace
 from lmsstream.table.labels import Fractions, in_order, joined_by_source
 from lmsstream.table.marks import Extents, require_no_marks
 from lmsstream.table.spec import Levels, Spec
 from lmsstream.table.splitting import PartKey
+from lmsstream.table.stretch import Stretch
 from lmsstream.table.terms import joined_levels
 
 
@@ -30,8 +32,10 @@ class Needs(NamedTuple):
     incomplete_copied: int = 0  # numbers, from a leaf
     level_bytes: int = 0  # in a node, for sums by level
     pair_bytes: int = 0  # and by pair of levels
+    step_bytes: int = 0  # in a timeline
 
 
+PART_BYTES = 1500  # of objects and of JSON, besides a part's numbers
 Room = Callable[[Needs], None]  # it may refuse them, for their memory
 
 
@@ -50,6 +54,7 @@ class Node(Frozen):
     incomplete: Incomplete | None = field(default_factory=Incomplete)  # None once given up
     has_wider_extents: bool = False  # they are of other rows too
     is_finished: bool = False  # it is a coreset's, or was merged from such
+    stretch: Stretch | None = None  # where it is the total of a timeline
     # These last only as long as the pass.
     traces: Mapping[int, Trace] = field(default_factory=dict)  # by the number of the source
     fractions: Mapping[int, Fractions] = field(default_factory=dict)  # likewise
@@ -116,7 +121,7 @@ class Node(Frozen):
             incomplete = self.incomplete.join(others, self.n_read, spec, is_sketch)
         if incomplete and incomplete.parts:
             self.require_room(needs_of(incomplete.parts, spec.width(incomplete.levels)))
-        limit = node_size(len(columns), spec.degree, len(keys) or 1)
+        limit = spec.node_size(len(columns), len(keys))
         traces = {**self.traces, **later.traces}
         for source in self.traces.keys() & later.traces.keys():
             traces[source] = self.traces[source] + later.traces[source]
@@ -132,9 +137,9 @@ class Node(Frozen):
             incomplete,
             self.has_wider_extents or later.has_wider_extents,
             self.is_finished and later.is_finished,
-            traces,
-            joined_by_source(self.fractions, later.fractions),
-            self.room,
+            traces=traces,
+            fractions=joined_by_source(self.fractions, later.fractions),
+            room=self.room,
         )
 
     def _method_with(self, later: "Node", width: int, parts: int) -> tuple[Spec, bool]:
@@ -164,6 +169,24 @@ class Node(Frozen):
             room=None,
         )
 
+    @functools.cached_property
+    def least(self) -> "Node":
+        """A step is finished once, however often it is saved."""
+        return self.finished()
+
+    @functools.cached_property
+    def nbytes(self) -> int:
+        each = (self.parts, *([self.incomplete.parts] if self.incomplete else []))
+        width = self.spec.width(self.every_level)
+        return sum(8 * (width + 2) * int(own.edges[-1]) + PART_BYTES * len(own) for own in each)
+
+    def with_each_parts(self, change: Callable[[Parts], Parts]) -> "Node":
+        """Change the complete rows and the incomplete ones alike."""
+        others = self.incomplete
+        if others and others.parts:
+            others = dataclasses.replace(others, parts=change(others.parts))
+        return dataclasses.replace(self, parts=change(self.parts), incomplete=others)
+
     def of_groups(self, groups: Collection[str]) -> "Node":
         return dataclasses.replace(
             self,
@@ -175,8 +198,11 @@ class Node(Frozen):
     def require_no_marks(self, advice: str = "") -> None:
         require_no_marks(self.every_extent, self.spec.keep_values, advice)
 
+    def under(self, spec: Spec) -> "Node":
+        return dataclasses.replace(self, spec=spec)
+
     def keeping(self, keep_values: Iterable[str]) -> "Node":
-        return dataclasses.replace(self, spec=self.spec.with_tokens(keep_values=keep_values))
+        return self.under(self.spec.with_tokens(keep_values=keep_values))
 
     def labels_of(self, column: str) -> Collection[str]:
         """Give the levels, groups or folds that came from a column."""

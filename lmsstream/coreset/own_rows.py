@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 from lmsstream.adding import added
 from lmsstream.coreset.incomplete import Incomplete
 from lmsstream.coreset.node import Node
-from lmsstream.errors import DataError, NotExactError, keyword, listed
+from lmsstream.errors import DataError, NoRowsError, NotExactError, keyword, listed
 from lmsstream.table.splitting import PartKey
 from lmsstream.table.terms import joined_levels
 
@@ -87,6 +87,11 @@ def no_rows(node: Node, columns: Collection[str] | None = None) -> DataError:
     gaps = node.dropped
     if not node.n_read:
         return DataError("There are no rows in the input.")
+    if node.stretch:
+        causes = {"with missing values": gaps.incomplete, "of weight zero": gaps.zero_weight}
+        causes["that `where` leaves out"] = gaps.filtered
+        each = (f"{count:,} {cause}" for cause, count in causes.items() if count)
+        return NoRowsError(f"There are no recent rows left, but for {', '.join(each) or 'none'}.")
     passed = node.n_read - gaps.filtered
     if not passed:
         where = keyword("where", node.spec.expressions.where)

@@ -21,6 +21,7 @@ from lmsstream.table.dropped import Dropped
 from lmsstream.table.labels import in_order
 from lmsstream.table.marks import Extent
 from lmsstream.table.spec import Spec
+from lmsstream.table.stretch import Stretch
 
 _INCOMPLETE = "incomplete_"  # before the names of those rows' arrays
 
@@ -61,6 +62,8 @@ def pack(node: Node) -> tuple[dict[str, Any], Arrays]:
     meta["float32"] = sorted(node.float32)
     if node.has_wider_extents:
         meta["has_wider_extents"] = True
+    if node.stretch:
+        meta["stretch"] = vars(node.stretch)
     if node.incomplete and node.dropped.incomplete:
         meta["incomplete"], own = _pack_rows(node.incomplete)
         meta["incomplete"]["met"] = sorted(node.incomplete.met)
@@ -96,6 +99,7 @@ def unpack(meta: Mapping[str, Any], arrays: Arrays, spec: Spec) -> Node:
         float32=frozenset(texts(meta.get("float32", []))),
         incomplete=incomplete,
         has_wider_extents=bool(meta.get("has_wider_extents")),
+        stretch=Stretch.from_json(meta["stretch"]) if "stretch" in meta else None,
     )
 
 

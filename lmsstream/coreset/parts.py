@@ -118,6 +118,13 @@ class Parts(Frozen, Mapping[PartKey, "Parts"]):
         """These parts were made from some of the rows, which lay at the `positions`."""
         return self
 
+    def moved(self, positions: int) -> Self:
+        return self
+
+    @abstractmethod
+    def scaled(self, share: float) -> Self:
+        """Multiply every weight by so much."""
+
     def standing_for(self, rows: Selection, edges: Ints, are_counts: bool) -> Self:
         """Count the input rows in each segment, whose weights may be counts of them."""
         counts, log_weights = counts_in(rows, edges, are_counts)
@@ -193,6 +200,12 @@ class RealRows(Parts):
 
     def found_at(self, positions: Ints) -> Self:
         return self.changed(index=positions[self.index])
+
+    def moved(self, positions: int) -> Self:
+        return self.changed(index=self.index + positions)
+
+    def scaled(self, share: float) -> Self:
+        return self.changed(weights=self.weights * share)
 
     def as_sketches(self) -> "Sketches":
         stack = Factors.of(Selection(self.rows, None, self.weights), self.edges)
@@ -299,6 +312,9 @@ class Sketches(Parts):
     def reduced(self, keys: Keys, degree: int, limit: int) -> Self:
         numbers = self._numbered(keys)
         return type(self)(keys, *self._totals(numbers), self.stack.merged(numbers))
+
+    def scaled(self, share: float) -> Self:
+        return self.changed(stack=self.stack.scaled(share))
 
     def as_sketches(self) -> "Sketches":
         return self

@@ -27,7 +27,10 @@ class Recorder(Reducer[Node]):
         self.leaf_rows = self.partition_rows = leaf_rows
 
     def leaf(self, batch: Batch) -> Node:
-        node = self._node(batch)
+        return self.with_notes(self.node_of(batch), batch)
+
+    def with_notes(self, node: Node, batch: Batch) -> Node:
+        """Add what only a whole leaf knows, and no piece of it."""
         source = batch.position.source
         trace = node.traces[source]
         if batch.position.opens_source:
@@ -45,7 +48,7 @@ class Recorder(Reducer[Node]):
             self.empty, n_read=rows, levels=levels, dropped=dropped, traces=traces
         )
 
-    def _node(self, batch: Batch) -> Node:
+    def node_of(self, batch: Batch) -> Node:
         levels = batch.levels()
         self.spec.check_levels(levels)
         bounds = Bounds(len(self.spec.numbers))

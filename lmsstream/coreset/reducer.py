@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from typing import Generic
 
 from lmsstream.coreset.tree import N, Tree
-from lmsstream.errors import RowError
+from lmsstream.errors import DataError, RowError
 from lmsstream.kernel.blas import single_thread
-from lmsstream.table.blocks import lies_ready
+from lmsstream.table.blocks import Codebooks, lies_ready
 from lmsstream.table.buffer import Buffer, Spares
 from lmsstream.table.chunks import Chunk
 from lmsstream.table.prepare import Batch, Position, prepare
@@ -37,6 +37,7 @@ class Reducer(ABC, Generic[N]):
     partition_rows: int  # about as many go to one task
     gathers = False  # short chunks wait for one another, as each leaf has a price
     needs_positions = False  # else a batch's position counts from anywhere
+    outlives_levels = False  # they come and go, so only a leaf can say whether they are too many
 
     @functools.cached_property
     def spares(self) -> Spares:
@@ -64,6 +65,10 @@ class Reducer(ABC, Generic[N]):
     def filtered_out(self, rows: int, position: Position) -> N:
         """Give the node of so many rows that were not read, as the filter keeps none of them."""
         return dataclasses.replace(self.empty, n_read=rows)  # type: ignore[type-var]
+
+    def settled(self, tree: Tree[N]) -> Tree[N]:
+        """The tree has every row so far, and no other will come before them."""
+        return tree
 
     def working(self) -> AbstractContextManager[None]:
         """Give the context in which a task runs. By default it holds BLAS to one thread."""
@@ -109,14 +114,34 @@ class Accumulator(Generic[N]):
             self.tree = self.tree.push(reducer.leaf(prepare(rows, spec, position)))
             return
         batch = prepare(rows, spec, position, buffer.room(len(rows)), buffer.codebooks)
-        if books := batch.block.codebooks:
-            spec.check_levels({name: book.levels for name, book in books.items()})
+        is_crowded = self._is_crowded(batch.block.codebooks)
         batch.check()  # now, while a bad row can still be refused
-        buffer.codebooks = books
+        buffer.codebooks = batch.block.codebooks
         buffer.add(batch.block)
-        if buffer.filled == reducer.leaf_rows:
+        if is_crowded or buffer.filled == reducer.leaf_rows:
+            self.close_leaf()
+
+    def _is_crowded(self, books: Codebooks) -> bool:
+        """Say whether the levels that have been met are past a limit, or refuse them."""
+        try:
+            if books:
+                self.reducer.spec.check_levels({name: own.levels for name, own in books.items()})
+        except DataError:
+            if not self.reducer.outlives_levels:
+                raise
+            return True
+        return False
+
+    def close_leaf(self) -> None:
+        if self.buffer.filled:
             self.tree = self._with_buffer()
-            buffer.clear()
+            self.buffer.clear()
+            if self.reducer.outlives_levels:
+                self.buffer.codebooks = {}
+
+    def close_tree(self) -> None:
+        """Join its nodes for good. It must hold every row from the first."""
+        self.tree = self.reducer.settled(Tree(0, (self.tree.root(self.reducer.empty),)))
 
     def _next_position(self) -> Position:
         return self.start.after(self.tree.n_read)

@@ -6,10 +6,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from lmsstream.coreset.compressor import Compressor, Leaves
-from lmsstream.coreset.node import Node
+from lmsstream.coreset.compressor import Leaves
+from lmsstream.coreset.forgetter import reducer_for
+from lmsstream.coreset.notices import Notices
 from lmsstream.coreset.provenance import Run
 from lmsstream.coreset.reducer import Accumulator
+from lmsstream.coreset.steps import Joiner
+from lmsstream.coreset.timeline import Kept
 from lmsstream.coreset.value import Coreset
 from lmsstream.errors import DataError, NotExactError, RowError, UsageError
 from lmsstream.forks import Lock
@@ -33,7 +36,8 @@ class StreamingCoreset:
 
     The keyword arguments are those of `compress` that concern columns and parts: `columns`,
     `exclude`, `categorical`, `derive`, `where`, `formula`, `date_order`, `weights`, `freq_weights`,
-    `missing`, `na_values`, `keep_values`, `folds`, `fold_by`, `by`, `method` and `degree`.
+    `missing`, `na_values`, `keep_values`, `folds`, `fold_by`, `by`, `method`, `degree`,
+    `time`, `window`, `step` and `half_life`.
     `columns` chooses among a frame's columns, and names an array's. Threads may share one: their
     chunks are taken one at a time.
     """
@@ -55,7 +59,9 @@ class StreamingCoreset:
         self._id = SourceId.random(STREAM_NAME)
         self._lock = Lock()
         self._reader: ChunkReader | None = None
-        self._accumulator: Accumulator[Node] | None = None
+        self._accumulator: Accumulator[Any] | None = None
+        self._joiner = Joiner()
+        self._notices = Notices()
         self._plain_shape: tuple[int] | None = None  # of a row that needs no conversion
 
     @property
@@ -111,11 +117,13 @@ class StreamingCoreset:
         except RowError as error:
             place = f"Row {error.row - before} of the chunk (row {error.row} of the stream)"
             raise error.at(place) from None
+        if spec.forgetting and len(accumulator.tree.nodes) > 1:
+            accumulator.close_tree()
         self._reader, self._accumulator = reader, accumulator
         if spec.takes_just(reader.names) and not spec.na_values:
             self._plain_shape = (len(reader.names),)
 
-    def _start(self, reader: ChunkReader, data: Any, y: Any, fold: Any) -> Accumulator[Node]:
+    def _start(self, reader: ChunkReader, data: Any, y: Any, fold: Any) -> Accumulator[Any]:
         spec = choose_columns(
             reader.with_targets(self._options.spec), reader.kinds, [reader.spellings]
         )
@@ -131,7 +139,7 @@ class StreamingCoreset:
             weights=spec.weights or WEIGHT_ARGUMENT,
             fold_by=spec.fold_by or (None if fold is None else FOLD_ARGUMENT),
         )
-        return Accumulator.of(Compressor(spec, Leaves.STREAMED), Position())
+        return Accumulator.of(reducer_for(spec, Leaves.STREAMED), Position())
 
     def _arguments(self, rows: int, sample_weight: Any, fold: Any) -> dict[str, Column]:
         columns = {}
@@ -149,12 +157,13 @@ class StreamingCoreset:
 
         A number that looks like a gap mark is refused, unless it is in `keep_values`.
         """
-        node = self._root().keeping(as_tokens(keep_values))
-        node.require_no_marks(
+        coreset = self._coreset(self._root())
+        self._notices.give(coreset.node)
+        return coreset.keeping(
+            as_tokens(keep_values),
             "For a stream: StreamingCoreset(na_values={COLUMN: TOKEN}) from its first row on, or "
-            "result(keep_values={COLUMN: TOKEN})."
+            "result(keep_values={COLUMN: TOKEN}).",
         )
-        return self._coreset(node)
 
     def result_as_given(self, after: Coreset | None = None) -> Coreset:
         """Give the coreset with every number taken for data, as scikit-learn takes it.
@@ -167,15 +176,21 @@ class StreamingCoreset:
         node = after.node.join(self._root())
         return Coreset.of(node, [dataclasses.replace(after.runs[0], n_read=node.n_read)])
 
-    def _root(self) -> Node:
+    def _root(self) -> Any:
         with self._lock.held:
             snapshot = self._accumulator and self._accumulator.snapshot()
+            if snapshot and snapshot.reducer.spec.forgetting:
+                # It is asked often, and each row should be reduced only once.
+                snapshot.close_leaf()
+                snapshot.close_tree()
+                self._accumulator = snapshot.snapshot()
         if snapshot is None:
             raise DataError("There are no rows: the stream has not been given any.")
         return snapshot.root()
 
-    def _coreset(self, node: Node) -> Coreset:
-        return Coreset.of(node, [Run((self._id,), node.n_read, self._options.changed())])
+    def _coreset(self, kept: Kept) -> Coreset:
+        run = Run((self._id,), kept.n_read, self._options.changed())
+        return Coreset.of(kept, [run], joiner=self._joiner).with_rows()
 
     def __getstate__(self) -> dict[str, Any]:
         """The buffer's spare room is left out, so that a copy shares none with this stream."""

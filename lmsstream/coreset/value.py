@@ -20,6 +20,8 @@ from lmsstream.coreset.packing import incomplete_rows, looks_like_coreset, publi
 from lmsstream.coreset.parts import Parts
 from lmsstream.coreset.provenance import Run
 from lmsstream.coreset.request import Request, plain_request
+from lmsstream.coreset.steps import Joiner
+from lmsstream.coreset.timeline import Kept, Timeline
 from lmsstream.coreset.variables import choose_variables, terms_asked
 from lmsstream.errors import UsageError, listed, unknown
 from lmsstream.files import PathLike, shown
@@ -44,15 +46,37 @@ class Coreset:
     runs: tuple[Run, ...]
     selected: bool = False  # it holds some of the groups that were read
     absorption: Effects | None = None  # that were taken from its rows
+    timeline: Timeline | None = None  # of which its node is the total, and from which it goes on
 
     @classmethod
     def of(
-        cls, node: Node, runs: Iterable[Run], selected: bool = False, effects: Effects | None = None
+        cls,
+        kept: Kept,
+        runs: Iterable[Run],
+        effects: Effects | None = None,
+        joiner: Joiner | None = None,
     ) -> "Coreset":
-        if not node.every_key:
-            raise no_rows(node)
+        """It may have no rows, as one that is appended to another may."""
+        node, timeline = (kept.total(joiner), kept) if isinstance(kept, Timeline) else (kept, None)
         check_unique(node.spec.expanded(node.every_level))
-        return cls(node.finished(), tuple(runs), selected, effects)
+        return cls(node.finished(), tuple(runs), False, effects, timeline and timeline.finished())
+
+    def with_rows(self) -> "Coreset":
+        if not self.node.every_key:
+            raise no_rows(self.node)
+        return self
+
+    def keeping(self, keep_values: Iterable[str], advice: str = "") -> "Coreset":
+        """Take these gap marks for data, and refuse any other."""
+        node = self.node.keeping(keep_values)
+        node.require_no_marks(advice)
+        timeline = self.timeline and self.timeline.under(node.spec)
+        return dataclasses.replace(self, node=node, timeline=timeline)
+
+    @property
+    def kept(self) -> Kept:
+        """More rows are joined to this."""
+        return self.timeline or self.node
 
     @property
     def parts(self) -> Parts:
@@ -129,6 +153,22 @@ class Coreset:
         return self.node.dropped.filtered
 
     @property
+    def forgetting(self) -> dict[str, Any]:
+        """The options of any window or half-life, and the times that it has come to."""
+        stretch, forgetting = self.node.stretch, self.node.spec.forgetting
+        return stretch.described(forgetting) if stretch and forgetting else {}
+
+    @property
+    def n_late(self) -> int:
+        """The count of the rows that have come too late for the window, since the first row."""
+        return self.node.stretch.n_late if self.node.stretch else 0
+
+    @property
+    def n_ahead(self) -> int:
+        """The count of the rows that are held aside, as their times lie far ahead of the others."""
+        return self.node.stretch.n_ahead if self.node.stretch else 0
+
+    @property
     def method(self) -> str:
         return self.parts.method
 
@@ -176,12 +216,12 @@ class Coreset:
             raise UsageError("Name at least one column.")
         node = complete_in(self.node, terms_asked(self.node, request))
         effects = self.absorption and self.absorption.only(node.columns)
-        return dataclasses.replace(self, node=node, absorption=effects)
+        return dataclasses.replace(self, node=node, absorption=effects, timeline=None)
 
     def serving(self, request: Request, complete_cases: bool) -> "Coreset":
         """Give the coreset whose `parts` a model is fitted on."""
         node = own_rows(self.node, terms_asked(self.node, request), complete_cases)
-        return self if node is self.node else dataclasses.replace(self, node=node)
+        return self if node is self.node else dataclasses.replace(self, node=node, timeline=None)
 
     def xy(
         self,
@@ -232,7 +272,11 @@ class Coreset:
 
     def save(self, path: PathLike) -> None:
         """Write a plain `.npz`, aside and then renamed."""
-        file.write_coreset(path, self.node, self.runs, self.selected, self.absorption)
+        file.write_coreset(path, self._contents)
+
+    @property
+    def _contents(self) -> file.Contents:
+        return self.node, self.runs, self.selected, self.absorption, self.timeline
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -250,7 +294,7 @@ class Coreset:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # It leaves out what is cached.
-        return Coreset, (self.node, self.runs, self.selected, self.absorption)
+        return Coreset, self._contents
 
     def __repr__(self) -> str:
         kept = self.node.incomplete

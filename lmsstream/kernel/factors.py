@@ -1,6 +1,7 @@
 """Any number of factors in a few arrays, so that thousands cost no more than their rows."""
 
 import functools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -73,6 +74,11 @@ class Factors(Frozen):
             for array in (self.origins, self.remainders, self.centred)
         )
         return Factors(self.weights, origins, remainders, centred, self.edges)
+
+    def scaled(self, share: float) -> "Factors":
+        """Multiply every row's weight by so much."""
+        centred = self.centred * math.sqrt(share)
+        return Factors(self.weights * share, self.origins, self.remainders, centred, self.edges)
 
     @classmethod
     def chained(cls, stacks: Sequence["Factors"]) -> "Factors":

@@ -95,8 +95,12 @@ def _design(
 ) -> Design:
     """Give how rows are read. Each result adds its own features and levels."""
     spec = coreset.node.spec
-    expressions = spec.expressions.only_for({*variables.terms, *spec.roles.values(), *spec.absorb})
-    version = replace(spec, expressions=expressions, model=None, freq_weights=None).format_version
+    roles = (name for role, name in spec.roles.items() if role != "time")
+    expressions = spec.expressions.only_for({*variables.terms, *roles, *spec.absorb})
+    plain: Any = dict.fromkeys(("model", "freq_weights", "time", "window", "step"))
+    version = (
+        2 if spec.half_life else replace(spec, expressions=expressions, **plain).format_version
+    )
     lists = (name for name, own in spec.vectors.items() if own == element_names(name, len(own)))
     lengths = {name: len(spec.vectors[name]) for name in lists}
     has_weights = coreset.node.weighted or spec.weights not in (spec.freq_weights, WEIGHT_ARGUMENT)
@@ -118,6 +122,7 @@ def _design(
         outcomes=outcomes,
         is_signed=settings.classifies,
         absorbed=coreset.absorption.absorbed if coreset.absorption else None,
+        forgetting=coreset.forgetting,
     )
 
 

@@ -8,8 +8,10 @@ from typing import Any
 
 from lmsstream.coreset.absorbed import Effects
 from lmsstream.coreset.compressor import Compressor
-from lmsstream.coreset.node import Node
+from lmsstream.coreset.forgetter import reducer_for
+from lmsstream.coreset.reducer import Reducer
 from lmsstream.coreset.request import Naming, Request, names_in, request_for, split_reference
+from lmsstream.coreset.timeline import Kept
 from lmsstream.coreset.together import Together
 from lmsstream.coreset.variables import require_kept, require_target
 from lmsstream.errors import UsageError
@@ -80,18 +82,19 @@ def fit_source(
 
 def _first_passes(
     inputs: Inputs, passes: Passes, settings: Settings, request: Request
-) -> tuple[Node, Effects | None, Sample | None]:
+) -> tuple[Kept, Effects | None, Sample | None]:
     """Give the table's node, with any effects that were taken from it and any sample of it."""
     spec, work = inputs.spec, Workload.of(inputs, inputs.leaves)
     if spec.absorb:
         return *absorb(inputs, passes), None
-    if settings.is_glm and Sampler.suits(spec, target := as_names(request.target)[0]):
+    has_sample = settings.is_glm and not spec.forgetting  # whose rows are not known beforehand
+    if has_sample and Sampler.suits(spec, target := as_names(request.target)[0]):
         room = passes.limit_to(dataclasses.replace(work, held=SAMPLE_BYTES, copied=32))
         sampler = Sampler(spec, target, FAMILIES[settings.model], inputs.estimated_rows())
         both = passes.run(inputs, Together(Compressor(spec, inputs.leaves, room), sampler))
         return both.first, None, both.second
-    compressor = Compressor(spec, inputs.leaves, passes.limit_to(work))
-    return passes.run(inputs, compressor), None, None
+    reducer: Reducer[Any] = reducer_for(spec, inputs.leaves, passes.limit_to(work))
+    return passes.run(inputs, reducer), None, None
 
 
 def _as_the_sources_allow(inputs: Inputs, settings: Settings, has_degree: bool) -> Spec:
@@ -113,7 +116,7 @@ def _asked(
     asked: Spec, naming: Naming, reference: Any, settings: Settings
 ) -> tuple[Spec, Callable[[Spec], Spec]]:
     """Give what to open the sources with, and what has the last word once that is settled."""
-    settings.require_possible(asked.degree, asked.by is not None, asks_for_effects(asked))
+    settings.require_possible(asked, asked.by is not None, asks_for_effects(asked))
 
     def terms_of(*lists: Names | None) -> tuple[str, ...]:
         """One indicator is read as its whole category."""

@@ -16,7 +16,7 @@ FORMAT_VERSION = 2
 Entries = Iterator[tuple[str, Any]]
 # Members do not repeat these.
 _OUTERMOST = {"format_version", "na_values", "keep_values", "units", "formula", "vectors"}
-_OUTERMOST.update(JSON_KEYS, ("weights", "freq_weights", "outcomes", "is_signed"))
+_OUTERMOST.update(JSON_KEYS, ("weights", "freq_weights", "outcomes", "is_signed", "forgetting"))
 _OUTERMOST.update(("absorb", "n_levels", "connected_sets", "df_absorbed", "n_singletons", "ties"))
 _MOST_COVARIANCES = 1_000_000  # entries in a file that also has the matrices written out
 FIGURES = {
@@ -62,6 +62,7 @@ def entries(result: Result) -> Entries:
         ("is_signed", design.is_signed or None),
         *_named(result, "by", "n_dropped", "n_filtered"),
         ("vectors", design.vectors or None),
+        ("forgetting", design.forgetting or None),
     ]
     yield from ((key, value) for key, value in optional if value is not None)
     yield from design.expressions.to_json().items()

@@ -118,6 +118,7 @@ def _design(stored: Json, outer: Result | None) -> Design:
         outcomes={name: texts(own) for name, own in stored.get("outcomes", {}).items()},
         is_signed=bool(stored.get("is_signed")) or stored["model"] == "classifier",
         absorbed=effects_json.absorbed_from(stored, expressions),
+        forgetting=_forgetting(stored.get("forgetting", {})),
     )
     scored = design.with_targets(list(design.outcomes))
     columns = scored.spec(None).terms.indicators(scored.used_levels) if design.outcomes else {}
@@ -130,6 +131,13 @@ def _design(stored: Json, outer: Result | None) -> Design:
     require(spec.width(design.used_levels) <= 2 * MAX_COLUMNS, "it has too many columns")
     require({*features} <= {*spec.expanded(design.used_levels)}, "a feature lacks its levels")
     return design
+
+
+def _forgetting(stored: Json) -> Json:
+    counts = {key: operator.index(stored[key]) for key in ("n_late", "n_ahead") if key in stored}
+    needed = ["latest", *(("step", "start") if "window" in stored else ("half_life",))]
+    require(not stored or stored.keys() >= set(needed), "it lacks its stretch of time")
+    return {**stored, **counts}
 
 
 def _terms(names: Any, design: Design) -> tuple[str, ...]:
@@ -191,7 +199,9 @@ def _estimated(
     )
     errors, t_values, p_values = (_array(own, len(own), finite=False) for own in columns)
     intervals = _array([own or [None, None] for own in ends], len(ends), 2, finite=False)
-    freedom = None if kind is Glm else operator.index(stored["df_tests"])
+    freedom = (
+        None if kind is Glm or stored["errors"] == "none" else operator.index(stored["df_tests"])
+    )
     root = covariance_json.from_json(stored, line["terms"], line["groups"], shared)
     named = texts(stored.get("cluster_by", []))
     clusters = {name: operator.index(stored["n_clusters"][name]) for name in named} or None

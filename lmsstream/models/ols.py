@@ -5,7 +5,8 @@ With instruments it is two-stage least squares, which differs only in its `Proje
 
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import special
@@ -19,7 +20,7 @@ from lmsstream.models.least_squares import Projection, dependencies_of
 from lmsstream.models.lines import lines_of
 from lmsstream.models.problem import Problem
 from lmsstream.models.residuals import Residuals, Tests, tests_from_powers
-from lmsstream.models.results import Ols, Result, Stages
+from lmsstream.models.results import Covariance, Ols, Result, Stages
 from lmsstream.models.settings import Settings
 
 if TYPE_CHECKING:
@@ -96,8 +97,21 @@ def fit_ols(
             vif=vif,
             stages=stages[j],
         )
-        results.append(result)
+        results.append(_without_errors(result) if coreset.node.spec.half_life else result)
     return results
+
+
+def _without_errors(result: Ols) -> Ols:
+    """Keep what needs no count of the observations, which faded rows cannot give."""
+    counted = "adjusted_r2", "f_statistic", "f_p_value", "residual_std_error", "log_likelihood"
+    figures: Any = dict.fromkeys((*counted, "aic", "bic"), math.nan)
+    stages = result.stages
+    if stages:
+        tests = dict.fromkeys(("f_statistic", "f_p_value"), math.nan)
+        first = {name: {**own, **tests} for name, own in stages.first_stage.items()}
+        stages = Stages(stages.instruments, first, math.nan, None, None)
+    covariance = Covariance.withheld(len(result.estimates))
+    return replace(result, **figures, covariance=covariance, residual_tests={}, stages=stages)
 
 
 def _variance_inflation(fit: Projection) -> Floats:

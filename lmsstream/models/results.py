@@ -7,7 +7,7 @@ import functools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -47,6 +47,7 @@ class Design(Frozen):
     outcomes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     is_signed: bool = False  # those are fitted as -1 and 1, as a classifier's are
     absorbed: Absorbed | None = None  # the factors whose levels have effects
+    forgetting: Mapping[str, Any] = field(default_factory=dict)  # as its coreset had it
 
     @functools.cached_property
     def every_term(self) -> tuple[str, ...]:
@@ -168,12 +169,20 @@ class Root(Frozen):
 
 @dataclass(frozen=True, eq=False)
 class Covariance(Frozen):
-    kind: str  # classical, HC1, HC0 or clustered
+    kind: str  # classical, HC1, HC0, clustered or none
     freedom: int | None  # of the tests, or None for the normal distribution
     errors: Floats  # (1 + k,), with the intercept first; NaN where undetermined
     root: Root | None = None  # a file of release 0.1 has none
     scale: float = 1.0  # by which the root is multiplied
     clusters: Mapping[str, int] | None = None  # the count in each column of `cluster_by`
+
+    @classmethod
+    def withheld(cls, count: int) -> "Covariance":
+        return cls("none", None, np.full(count, np.nan))
+
+    @property
+    def is_given(self) -> bool:
+        return self.kind != "none"
 
     @property
     def matrix(self) -> Floats | None:

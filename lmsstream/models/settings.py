@@ -11,6 +11,7 @@ import numpy as np
 from lmsstream.coreset.value import Coreset
 from lmsstream.errors import NotExactError, UsageError, unknown
 from lmsstream.table.columns import Names, as_names
+from lmsstream.table.spec import Spec
 
 MODELS = {
     "ols": "OLS",
@@ -26,6 +27,10 @@ GLMS = ("logistic", "poisson")
 TITLES = MODELS | {"iv": "2SLS"}  # OLS with instruments is a model of its own once it is fitted
 CRITERIA = {"cv": "cross-validation", "gcv": "generalised cross-validation (GCV)", "aic": "AIC"}
 NO_TARGET = "Name the column to predict with `target`, or give a `formula`."
+NO_ERRORS = (
+    "A fit under `half_life` has none, as its weights say how old a row is, and not how precise. "
+    "One under `window` has them."
+)
 _PENALISED = ["ridge", "lasso", "elasticnet", "classifier"]
 _REGRESSIONS = ["ols", *_PENALISED]
 _WITH_ERRORS = ["ols", *GLMS]
@@ -160,10 +165,12 @@ class Settings:
             return "They need fourth moments. Compress with `degree=4`."
         return None
 
-    def require_possible(self, degree: int, has_groups: bool, has_effects: bool) -> None:
+    def require_possible(self, spec: Spec, has_groups: bool, has_effects: bool) -> None:
+        if spec.half_life:
+            self._require_fit_for_fading(bool(spec.folds or spec.fold_by))
         if has_effects:
             self._require_fit_for_effects()
-        if self.poly == 2 and degree < 4:
+        if self.poly == 2 and spec.degree < 4:
             raise NotExactError("A quadratic model needs fourth moments. Compress with `degree=4`.")
         if self.is_joint and not has_groups:
             instead = _FOR_COLUMNS["fixed_effects"] if self.fixed_effects else ""
@@ -184,6 +191,21 @@ class Settings:
                 "of them are endogenous."
             )
 
+    def _require_fit_for_fading(self, has_folds: bool) -> None:
+        if self.is_glm:
+            raise NotExactError(f"A {self.model} model cannot go with `half_life`. Use `window`.")
+        asked = self.robust, self.cluster, self.cluster_by, self.tests
+        for option, is_asked in zip(
+            ("robust", "cluster", "cluster_by", "test"), asked, strict=True
+        ):
+            if is_asked:
+                raise NotExactError(f"`{option}` needs standard errors. {NO_ERRORS}")
+        if self.model in _PENALISED and len(self.alphas) != 1 and not has_folds:
+            raise NotExactError(
+                "Under `half_life`, GCV and AIC would take faded rows for whole ones. Give "
+                "`alpha`, or compress with `folds`."
+            )
+
     def _require_fit_for_effects(self) -> None:
         if self.is_glm:
             raise NotExactError(
@@ -200,7 +222,7 @@ class Settings:
             )
 
     def require_served_by(self, coreset: Coreset, has_table: bool) -> None:
-        self.require_possible(coreset.degree, bool(coreset.groups), bool(coreset.absorption))
+        self.require_possible(coreset.node.spec, bool(coreset.groups), bool(coreset.absorption))
         if not has_table and (
             why := self.why_rows_are_needed(coreset.degree, coreset.node.weighted)
         ):

@@ -14,6 +14,7 @@ from lmsstream.models.covariance import whitener_of
 from lmsstream.models.hypotheses import restrictions
 from lmsstream.models.least_squares import norm
 from lmsstream.models.results import INTERCEPT, Estimated, Result, Root, WaldTest
+from lmsstream.models.settings import NO_ERRORS
 
 
 def with_tests(result: Result, hypotheses: Sequence[str]) -> Result:
@@ -49,6 +50,8 @@ def root_of(result: Result, what: str) -> Root:
             f"{what} need standard errors, which only `model` ols, logistic and poisson have: a "
             "penalty biases the coefficients, and a component has none."
         )
+    if not result.covariance.is_given:
+        raise NotExactError(f"{what} need standard errors. {NO_ERRORS}")
     if result.covariance.root is None:
         raise NotExactError(
             f"{what} need the covariance, which this file lacks. Fit the model again."

@@ -87,7 +87,7 @@ class Auditor(Reducer[Audit]):
 
     def __init__(self, coreset: Coreset, spec: Spec, offset: int) -> None:
         self.spec, node = spec, coreset.node
-        self._effects = coreset.absorption
+        self._effects, self._stretch = coreset.absorption, node.stretch
         self.partition_rows = rows_per_leaf(spec, len(spec.columns))
         width = feature_count(spec.width(node.every_level), spec.degree) + 1
         self.leaf_rows = max(_LEAF_NUMBERS // width, 4 * width)
@@ -99,11 +99,16 @@ class Auditor(Reducer[Audit]):
         start = self._offset + batch.position.row
         if self._effects:
             return self._less_effects(batch, start, self._effects)
-        audit = self._complete.audit(batch, start + np.arange(len(batch)))
+        n_read, places = len(batch), np.arange(len(batch))
+        if self._stretch:
+            places, batch = self._stretch.rows_in(batch, start)
+        if not len(batch):
+            return Audit(n_read)
+        audit = self._complete.audit(batch, start + places)
         if self._incomplete and len(batch.patterns):
             rows, own = batch.incomplete()
-            audit = audit.join(self._incomplete.audit(own, start + rows))
-        return dataclasses.replace(audit, n_read=len(batch))
+            audit = audit.join(self._incomplete.audit(own, start + places[rows]))
+        return dataclasses.replace(audit, n_read=n_read)
 
     def _less_effects(self, batch: Batch, start: int, effects: Effects) -> Audit:
         batch.check()
@@ -145,7 +150,7 @@ class _Kept:
     def audit(self, batch: Batch, positions: Ints) -> Audit:
         """`positions` are those of the batch's rows in the coreset's input."""
         members = [
-            (key, rows, batch.weights(rows), batch.count(rows))
+            (key, rows, batch.faded_weights(rows), batch.count(rows))
             for key, rows in batch.split().members()
         ]
         strange = frozenset(

@@ -8,18 +8,20 @@ from collections.abc import Iterator
 from typing import Any
 
 from lmsstream.coreset.absorbed import Effects
-from lmsstream.coreset.compressor import Compressor
-from lmsstream.coreset.node import Node
+from lmsstream.coreset.forgetter import reducer_for
 from lmsstream.coreset.provenance import Run
+from lmsstream.coreset.reducer import Reducer
+from lmsstream.coreset.timeline import Kept
 from lmsstream.coreset.value import Coreset
-from lmsstream.errors import NotExactError
+from lmsstream.errors import NoRowsError, NotExactError
 from lmsstream.files import PathLike, holds_something, sweep
 from lmsstream.pipeline.absorption import absorb
 from lmsstream.pipeline.checkpoint import keeper_for
+from lmsstream.pipeline.executors import Executor
 from lmsstream.pipeline.inputs import Inputs
 from lmsstream.pipeline.keeping import Publisher
 from lmsstream.pipeline.memory import Workload, require_room_to_load
-from lmsstream.pipeline.output import open_output
+from lmsstream.pipeline.output import Output, open_output
 from lmsstream.pipeline.passes import open_passes
 from lmsstream.pipeline.preview import say_sketch
 from lmsstream.pipeline.progress import Progress
@@ -55,7 +57,8 @@ def compress(
     `source` is a path, glob, folder or URL, or a list of them; an array, a frame or `(X, y)`; a
     Dask collection, an xarray Dataset or anything that gives Arrow; or an iterable of chunks. The
     keyword arguments carry the names of the command's flags. With `out`, the result is saved there,
-    and a run that is cut short resumes. Setting `stop` ends a pipe with the rows so far.
+    and a run that is cut short resumes. Setting `stop` ends a pipe with the rows so far. With
+    `append`, only those files of a folder or a glob are read that `out` lacks.
     """
     chosen = Options.of(options)
     if append and asks_for_effects(chosen.spec):
@@ -71,28 +74,18 @@ def compress(
         open_output(out, reach, append, overwrite, allow_repeats) as output,
         open_executor(workers, memory, scheduler) as executor,
     ):
-        method = chosen.spec.method
-        chosen = dataclasses.replace(chosen, spec=output.inherited(chosen.spec))
-        inputs = Inputs.open(locations or source, chosen, stop)
-        # A method that was only inherited is not recorded as asked for.
-        chosen = dataclasses.replace(chosen, spec=dataclasses.replace(chosen.spec, method=method))
-        output.require_compatible(inputs.spec, [source.identity for source in inputs.sources])
-        work = Workload.of(inputs, inputs.leaves, len(output.base or ()))
-        compressor = Compressor(inputs.spec, inputs.leaves, executor.limit_to(work))
-        output.require_room(compressor.empty)
-
-        def publish(node: Node, effects: Effects | None = None) -> Coreset:
-            output.require_room(node)
-            return output.publish(coreset_of(node, inputs, chosen, effects))
-
-        keeper = keeper_for(out, checkpoint_every, [inputs])
-        if out is not None and inputs.live:
-            keeper = Publisher(checkpoint_every, compressor, publish)
-        with open_passes(executor, progress, keeper) as passes:
-            if inputs.spec.absorb:
-                coreset = publish(*absorb(inputs, passes))
-            else:
-                coreset = publish(passes.run(inputs, compressor))
+        catches_up = output.catches_up_with(locations or ())
+        files, output = output.lacking(locations or (), chosen, executor)
+        try:
+            if catches_up and not files:
+                raise NoRowsError("There is no new file.")
+            inputs = _opened(list(files) or source, chosen, output, stop)
+        except NoRowsError as error:
+            if not (catches_up and output.base is not None):
+                raise
+            logging.getLogger("lmsstream").warning("%s %s is as it was.", error, out)
+            return output.base
+        coreset = _compressed(inputs, chosen, output, executor, progress, checkpoint_every)
         if out is not None:
             sweep(out)
     if chosen.spec.method == "auto" and coreset.method == "sketch":
@@ -102,6 +95,45 @@ def compress(
     return coreset
 
 
-def coreset_of(node: Node, inputs: Inputs, options: Options, effects: Effects | None) -> Coreset:
-    run = Run(inputs.identities(node.traces), node.n_read, options.changed())
-    return Coreset.of(node, [run], effects=effects)
+def _opened(source: Any, chosen: Options, output: Output, stop: threading.Event | None) -> Inputs:
+    options = dataclasses.replace(chosen, spec=output.inherited(chosen.spec))
+    numbers = () if output.base is None else output.base.node.spec.read_as_numbers
+    inputs = Inputs.open(source, options, stop, numbers)
+    output.require_compatible(inputs.spec, [source.identity for source in inputs.sources])
+    return inputs
+
+
+def _compressed(
+    inputs: Inputs,
+    chosen: Options,
+    output: Output,
+    executor: Executor,
+    progress: Progress,
+    checkpoint_every: float | None,
+) -> Coreset:
+    # A method that was only inherited is not recorded as asked for.
+    recorded = dataclasses.replace(output.inherited(chosen.spec), method=chosen.spec.method)
+    options = dataclasses.replace(chosen, spec=recorded)
+    earlier = None if output.base is None else output.base.timeline
+    work = Workload.of(inputs, inputs.leaves, len(output.base or ()))
+    reducer: Reducer[Any] = reducer_for(
+        inputs.spec, inputs.leaves, executor.limit_to(work), earlier
+    )
+    output.require_room(reducer.empty)
+
+    def publish(kept: Kept, effects: Effects | None = None) -> Coreset:
+        output.require_room(kept)
+        return output.publish(coreset_of(kept, inputs, options, effects))
+
+    keeper = keeper_for(output.path, checkpoint_every, [inputs], earlier and earlier.n_read)
+    if output.path is not None and inputs.live:
+        keeper = Publisher(checkpoint_every, reducer, publish)
+    with open_passes(executor, progress, keeper) as passes:
+        if inputs.spec.absorb:
+            return publish(*absorb(inputs, passes))
+        return publish(passes.run(inputs, reducer))
+
+
+def coreset_of(kept: Kept, inputs: Inputs, options: Options, effects: Effects | None) -> Coreset:
+    run = Run(inputs.identities(kept.traces), kept.n_read, options.changed())
+    return Coreset.of(kept, [run], effects)

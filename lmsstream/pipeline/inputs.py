@@ -3,12 +3,12 @@
 import dataclasses
 import functools
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from lmsstream.coreset.compressor import Leaves
-from lmsstream.errors import DataError, UsageError, keyword, listed
+from lmsstream.errors import DataError, NoRowsError, UsageError, keyword, listed
 from lmsstream.sources.opening import open_sources
 from lmsstream.sources.protocol import Partition, Source
 from lmsstream.table.choosing import choose_columns, common_kinds
@@ -34,8 +34,17 @@ class Inputs:
         return self.reading["max_rows"]
 
     @classmethod
-    def open(cls, given: Any, options: Options, stop: threading.Event | None = None) -> "Inputs":
-        """Open the sources, and settle the specification against them."""
+    def open(
+        cls,
+        given: Any,
+        options: Options,
+        stop: threading.Event | None = None,
+        numbers: Collection[str] = (),
+    ) -> "Inputs":
+        """Open the sources, and settle the specification against them.
+
+        The columns among `numbers` have held those before, and may be empty here.
+        """
         options = dataclasses.replace(options, wanted=Wanted.by_options(options.spec))
         sources = open_sources(given, options, stop)
         read = _to_be_read(sources)
@@ -43,9 +52,12 @@ class Inputs:
             counts = [source.n_rows for source in sources]
             rows = "" if None in counts else f" of the {sum(filter(None, counts)):,}"
             where = keyword("where", options.spec.where)
-            raise DataError(f"There are no rows left: none{rows} meets {where}")
+            raise NoRowsError(f"There are no rows left: none{rows} meets {where}")
         spec = options.spec.with_vectors(_vectors_of(read))
         kinds = common_kinds([(source.name, source.kinds) for source in read], spec)
+        kinds = {
+            n: Kind.NUMBER if k == Kind.EMPTY and n in numbers else k for n, k in kinds.items()
+        }
         spellings = (source.spellings for source in read)
         spec = choose_columns(read[0].with_targets(spec), kinds, spellings)
         needed = set(spec.needed)
@@ -130,8 +142,10 @@ class Inputs:
         """
         reached = self.sources[: max(traces, default=0) + 1] if self.max_rows else self.sources
         return tuple(
-            dataclasses.replace(source.identity, trace=traces[number])
-            if source.identity.place and number in traces
+            dataclasses.replace(
+                source.identity, trace=traces.get(number), stamp=self.stamps[number]
+            )
+            if source.identity.place
             else source.identity
             for number, source in enumerate(reached)
         )

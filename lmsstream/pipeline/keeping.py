@@ -5,20 +5,19 @@ import functools
 import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 from lmsstream.adding import added
-from lmsstream.coreset.compressor import Compressor
-from lmsstream.coreset.node import Node
 from lmsstream.coreset.reducer import Reducer
+from lmsstream.coreset.timeline import Kept
 from lmsstream.coreset.tree import N, Tree
-from lmsstream.errors import LmsstreamError, RowError, RunError, UsageError
+from lmsstream.errors import LmsstreamError, NoRowsError, RowError, RunError, UsageError
 from lmsstream.pipeline.scan import WAVE_SECONDS, Keeper, Wave, reduce_partition
 from lmsstream.sources.protocol import Partition
 from lmsstream.table.marks import Extents, GapMarkError, standing_apart
 from lmsstream.table.prepare import Batch
-from lmsstream.table.spec import Spec
 
 _SECONDS = 30.0  # between saves, by default
 
@@ -76,31 +75,31 @@ class Saver(Keeper[N]):
         pass
 
 
-class Publisher(Saver[Node]):
+class Publisher(Saver[Any]):
     """A pipe cannot be read again, so what is saved is the coreset of its rows up to any fault."""
 
     def __init__(
-        self, interval: float | None, compressor: Compressor, publish: Callable[[Node], object]
+        self, interval: float | None, reducer: Reducer[Any], publish: Callable[[Kept], object]
     ) -> None:
         super().__init__(interval)
-        self._compressor = compressor
+        self._reducer = reducer
         self._publish = publish
         self._provisional: Partition | None = None
         self._saved_size = (0, 0)
         self._published_rows = 0
         # The last tree in which no gap mark stood apart, and the partitions that followed it.
-        self._unmarked: tuple[Tree[Node], Sequence[Partition]] = (self.tree, ())
+        self._unmarked: tuple[Tree[Any], Sequence[Partition]] = (self.tree, ())
         self._is_marked = False
 
-    def end(self, root: Node) -> None:
+    def end(self, root: Kept) -> None:
         """The tree stays, as the rows before a gap mark may yet have to be published."""
 
-    def keep(self, tree: Tree[Node], wave: Wave) -> None:
+    def keep(self, tree: Tree[Any], wave: Wave) -> None:
         self.tree = tree
         self._provisional = None if wave.error else wave.provisional
         extents: Extents = functools.reduce(added, (node.every_extent for node in tree.nodes), {})
         was_marked = self._is_marked
-        self._is_marked = any(standing_apart(extents, self._compressor.spec.keep_values))
+        self._is_marked = any(standing_apart(extents, self._reducer.spec.keep_values))
         if not self._is_marked:
             self._unmarked = tree, [wave.provisional] if wave.provisional else []
         elif not was_marked:
@@ -111,7 +110,7 @@ class Publisher(Saver[Node]):
         pending = [self._provisional] if self._provisional else []
         size = self.tree.leaves, sum(partition.held_bytes for partition in pending)
         if size != self._saved_size:
-            fault = self._publish_with(self.tree, pending, self._compressor)
+            fault = self._publish_with(self.tree, pending, self._reducer)
             self._saved_size = size
             if fault:
                 raise fault
@@ -124,10 +123,10 @@ class Publisher(Saver[Node]):
         except LmsstreamError:
             pass
         if isinstance(error, GapMarkError):
-            self._publish_with(*self._unmarked, _UntilMark(self._compressor.spec, error.marks))
+            self._publish_with(*self._unmarked, _UntilMark(self._reducer, error.marks))
 
     def _publish_with(
-        self, tree: Tree[Node], partitions: Sequence[Partition], reducer: Compressor
+        self, tree: Tree[Any], partitions: Sequence[Partition], reducer: Reducer[Any]
     ) -> LmsstreamError | None:
         """Publish the tree with the partitions' rows up to their first fault, and give that."""
         fault = None
@@ -137,25 +136,26 @@ class Publisher(Saver[Node]):
             if fault := outcome.error:
                 break
         if tree.n_read > self._published_rows and any(node.every_key for node in tree.nodes):
-            self._publish(tree.root(reducer.empty))
+            try:
+                self._publish(tree.root(reducer.empty))
+            except NoRowsError as error:  # in a window, which may fill again
+                logging.getLogger("lmsstream").warning("%s The output stays as it was.", error)
             self._published_rows = tree.n_read
         return fault
 
 
-class _UntilMark(Compressor):
+class _UntilMark(Reducer[N]):
     """It takes the first row that holds one of the marks for a fault."""
 
-    gathers = False
+    def __init__(self, inner: Reducer[N], marks: Sequence[tuple[str, float]]) -> None:
+        self.spec, self.empty, self.leaf_rows = inner.spec, inner.empty, inner.leaf_rows
+        self._inner, self._marks = inner, marks
 
-    def __init__(self, spec: Spec, marks: Sequence[tuple[str, float]]) -> None:
-        super().__init__(spec)
-        self._marks = marks
-
-    def leaf(self, batch: Batch) -> Node:
+    def leaf(self, batch: Batch) -> N:
         columns = dict(zip(self.spec.numbers, batch.block.values.T, strict=True))
         columns |= batch.block.inputs
         masks = [columns.get(name, batch.block.weights) == mark for name, mark in self._marks]
         kept = True if batch.block.kept is None else batch.block.kept
         if (marked := np.logical_or.reduce(masks) & kept).any():
             raise RowError(int(marked.argmax()), None, "it holds a gap mark.")
-        return super().leaf(batch)
+        return self._inner.leaf(batch)

@@ -8,18 +8,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lmsstream.coreset.compressor import Leaves, rows_per_leaf
-from lmsstream.coreset.node import Needs
+from lmsstream.coreset.node import PART_BYTES, Needs
 from lmsstream.coreset.reducer import EXPRESSION_BYTES
 from lmsstream.errors import RunError, UsageError
 from lmsstream.forks import Lock
 from lmsstream.kernel.keys import INDEX_BYTES
-from lmsstream.kernel.sizes import MAX_BOOSTED_WIDTH, coreset_size, feature_count, node_size
+from lmsstream.kernel.sizes import MAX_BOOSTED_WIDTH, coreset_size, feature_count
 from lmsstream.pipeline.inputs import Inputs
 from lmsstream.table.spec import Spec
 
 _MB = 10**6
 PROCESS_BYTES = 300 * _MB  # Python with its libraries loaded, and the compiler on a first run
-_PART_BYTES = 1500  # of objects and of JSON, besides its numbers
 _COPIES = 3  # of the root, as it is reduced, stacked and written
 
 
@@ -45,6 +44,7 @@ class Workload:
     pair_totals: int = 0
     level_bytes: int = 0  # in the largest node so far
     pair_bytes: int = 0
+    step_bytes: int = 0  # in the largest timeline so far
 
     @classmethod
     def of(cls, inputs: Inputs, kind: Leaves = Leaves.READ, earlier_rows: int = 0) -> "Workload":
@@ -73,10 +73,11 @@ class Workload:
         work = dataclasses.replace(
             self,
             parts=max(self.parts, needs.parts),
-            incomplete_kept=8 * needs.incomplete_kept + _PART_BYTES * needs.incomplete_parts,
+            incomplete_kept=8 * needs.incomplete_kept + PART_BYTES * needs.incomplete_parts,
             incomplete_copied=8 * needs.incomplete_copied,
             level_bytes=max(self.level_bytes, needs.level_bytes),
             pair_bytes=needs.pair_bytes,
+            step_bytes=needs.step_bytes,
         )
         if width <= self.width:
             return work
@@ -98,15 +99,17 @@ class Workload:
         rows = min(self.rows, self.leaf_rows * self.leaves)
         parts = min(self.parts, rows)
         lists_rows = spec.labels or spec.weights or spec.na_values or spec.folds or spec.expressions
-        leaf = self.leaf_rows * ((2 if self.in_place else 8) * width + (96 if lists_rows else 24))
-        leaf += self.leaf_rows * self.copied
+        leaf = self.leaf_rows * (
+            (2 if self.in_place else 8) * width + (96 if lists_rows or spec.forgetting else 24)
+        )
+        leaf += self.leaf_rows * (self.copied + (8 * width if spec.time else 0))  # sorted by step
         if spec.method_for(width, parts) == "sketch":
             kept = min((width + 1) * parts, rows) + 2 * parts  # and each part's mean
             side = min(width + 1, rows)
             stacked = min(17 * (width + 1), self.leaf_rows + side)  # what one QR is given
             scratch = 16 * _MB + 8 * (width + 1) * (stacked + 4 * side)
         else:
-            kept = min(node_size(width, spec.degree, parts) * parts, rows)
+            kept = min(spec.node_size(width, parts) * parts, rows)
             size = min(coreset_size(features), rows)
             scratch = 12 * _MB + 4 * 8 * size**2
             if features > MAX_BOOSTED_WIDTH:
@@ -114,15 +117,16 @@ class Workload:
             if spec.degree == 4:
                 leaf += self.leaf_rows * 8 * (features + 3 * width)
         row_bytes = 8 * (width + 2)
-        node = kept * row_bytes + _PART_BYTES * parts + self.incomplete_kept
+        node = kept * row_bytes + PART_BYTES * parts + self.incomplete_kept
         workers = min(workers, self.leaves)
         # The nodes of the tree share no row, so together they are no larger than the table.
-        table = rows * row_bytes + (_PART_BYTES + 2 * row_bytes) * min(parts * self.leaves, rows)
+        table = rows * row_bytes + (PART_BYTES + 2 * row_bytes) * min(parts * self.leaves, rows)
         table += self.incomplete_kept
         nodes = min((self.leaves.bit_length() + 3 * workers) * node, 2 * table)
         each = (
             self.reading_bytes + leaf + scratch + (2 * EXPRESSION_BYTES if spec.expressions else 0)
         )
+        nodes += (_COPIES + 2 * workers) * self.step_bytes
         nodes += _COPIES * node + self._tally_bytes(workers, rows)
         return PROCESS_BYTES + self.held + workers * (each + self.incomplete_copied) + nodes
 
@@ -146,8 +150,8 @@ class Workload:
         raise RunError(
             f"This needs about {format_size(self.peak_bytes(1))} of memory with one worker, and "
             f"more if further groups or levels appear, but the limit is {format_size(budget)}. "
-            "Raise `memory`; or use fewer columns, levels, groups or folds; or store the data in "
-            f"chunks of fewer rows.{gaps if self.incomplete_kept else ''}"
+            "Raise `memory`; or use fewer columns, levels, groups, folds or steps; or store the "
+            f"data in chunks of fewer rows.{gaps if self.incomplete_kept else ''}"
         )
 
 

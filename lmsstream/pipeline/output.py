@@ -8,14 +8,19 @@ from typing import Any
 from lmsstream.coreset import merging
 from lmsstream.coreset.merging import runs_of, sources_of
 from lmsstream.coreset.node import Needs, Node, needs_of
+from lmsstream.coreset.notices import Notices
 from lmsstream.coreset.repeats import Ledger, require_distinct
+from lmsstream.coreset.timeline import Kept, Timeline
 from lmsstream.coreset.value import Coreset, load
 from lmsstream.errors import DataError, UsageError
 from lmsstream.files import PathLike, check_output, exclusive, holds_something
+from lmsstream.pipeline import known
+from lmsstream.pipeline.executors import Executor
 from lmsstream.pipeline.replacing import Reach, require_replaceable
 from lmsstream.sources.location import Location
 from lmsstream.table.expressions.plan import Expressions
 from lmsstream.table.identity import SourceId
+from lmsstream.table.options import Options
 from lmsstream.table.spec import Spec
 from lmsstream.table.tokens import names_a_column
 
@@ -42,8 +47,8 @@ def open_output(
             require_replaceable(path, reach, _WAYS_ON)
             if holds_something(path) and any(location.is_pipe for location in reach.files):
                 raise UsageError(f"{path} exists, and a pipe cannot be read again. {_WAYS_ON}")
-        if base is not None and not allow_repeats:
-            _require_not_grown(reach.files, sources_of(base))
+        if base is not None:
+            merging.require_steps(base, str(path))
         yield Output(path, base, allow_repeats)
 
 
@@ -66,6 +71,26 @@ class Output:
     path: PathLike | None
     base: Coreset | None  # that is appended to
     allow_repeats: bool
+    notices: Notices = dataclasses.field(default_factory=Notices)
+
+    def catches_up_with(self, files: Sequence[Location]) -> bool:
+        """They are those of a folder or a glob, which a shell may have expanded."""
+        are_several = len(files) > 1 or any(own.was_found for own in files)
+        return are_several and self.base is not None and not self.allow_repeats
+
+    def lacking(
+        self, files: Sequence[Location], options: Options, executor: Executor
+    ) -> tuple[Sequence[Location], "Output"]:
+        """Give the files that are to be read."""
+        base = self.base
+        if base is None or self.allow_repeats:
+            return files, self
+        if self.catches_up_with(files):
+            files, base = known.lacking(base, files, options.dataset, executor)
+        _require_not_grown(files, sources_of(base))
+        if base is not self.base and self.path is not None:
+            base.save(self.path)
+        return files, dataclasses.replace(self, base=base)
 
     def inherited(self, spec: Spec) -> Spec:
         """What was settled for the earlier rows holds for the new ones."""
@@ -86,8 +111,11 @@ class Output:
             stored = dataclasses.replace(stored, method="rows")
         return stored.with_tokens(spec.na_values, spec.keep_values)
 
-    def require_room(self, node: Node) -> None:
-        """The memory must hold the node together with the coreset that it is appended to."""
+    def require_room(self, kept: Kept) -> None:
+        """The memory must hold the rows together with the coreset that they are appended to."""
+        node = kept.rest if isinstance(kept, Timeline) else kept
+        if self.base is not None and self.base.timeline:
+            node.require_room(Needs(step_bytes=self.base.timeline.nbytes))
         if self.base is not None:
             old = self.base.node
             levels = {name: {*own, *node.levels.get(name, ())} for name, own in old.levels.items()}
@@ -100,7 +128,7 @@ class Output:
         if self.base is None:
             return
         merging.spec_of_both(self.base.node, Node.empty(spec), _NEW)
-        merging.require_unaffected(self.base.node, spec, _NEW)
+        merging.require_unaffected(self.base.kept, spec, _NEW)
         if not self.allow_repeats:
             ledger = Ledger(runs_of(self.base))
             for source in sources:
@@ -113,7 +141,8 @@ class Output:
             runs = tuple(dataclasses.replace(run, appended=True) for run in coreset.runs)
             named = [(str(self.path), self.base), (_NEW, dataclasses.replace(coreset, runs=runs))]
             coreset = merging.joined(named, self.allow_repeats)
-        coreset.node.require_no_marks()
+        coreset.with_rows().node.require_no_marks()
+        self.notices.give(coreset.node)
         if self.path is not None:
             coreset.save(self.path)
         return coreset

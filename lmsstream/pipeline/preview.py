@@ -44,6 +44,7 @@ def preview(
         "columns": list(spec.columns),
         "categorical": list(spec.categorical),
         **spec.stated(),
+        "forgetting": spec.forgetting and spec.forgetting.stated(),
         "left_out": dict(spec.left_out),
         "n_rows": rows,
         "n_rows_is_exact": inputs.is_counted,

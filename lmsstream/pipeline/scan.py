@@ -109,6 +109,7 @@ def _scan(
             if outcome.error:
                 wave = wave._replace(error=outcome.error)
                 break
+        tree = reducer.settled(tree)
         keeper.keep(tree, wave)
         if isinstance(wave.error, TableBreakError) and tree.n_read and len(inputs.sources) == 1:
             rows = keyword("max_rows", tree.n_read)

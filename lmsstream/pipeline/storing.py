@@ -49,17 +49,22 @@ def restored(entry: Any, arrays: Arrays, empty: Any = None) -> Any:
             return dataclasses.replace(_node(meta, own, empty), fractions=fractions)
         case {"class": name, "fields": fields}:
             kind = {own.__name__: own for own in _descendants(Frozen)}[name]
-            values = {
-                k: restored(own, arrays, getattr(empty, k, None)) for k, own in fields.items()
-            }
-            return kind(**values, **({"room": empty.room} if hasattr(empty, "room") else {}))
+            values = {k: restored(own, arrays, _member(empty, k)) for k, own in fields.items()}
+            has_room = any(own.name == "room" for own in dataclasses.fields(kind))
+            return kind(**values, **({"room": empty.room} if has_room else {}))
         case {"items": items}:
             return dict(restored(items, arrays))
         case {"texts": pieces}:
             return texts_between(*restored(pieces, arrays))
         case list():
-            return tuple(restored(own, arrays) for own in entry)
+            return tuple(restored(own, arrays, empty) for own in entry)
     return entry
+
+
+def _member(empty: Any, name: str) -> Any:
+    """A timeline's steps take after the timeline, which has none while it is empty."""
+    member = getattr(empty, name, None)
+    return member if dataclasses.is_dataclass(member) else empty
 
 
 def _descendants(kind: type[Any]) -> Iterator[type[Any]]:

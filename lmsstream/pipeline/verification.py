@@ -78,7 +78,12 @@ def _judge(coreset: Coreset, audit: Audit) -> Verdict:
     counts = audit.of_groups(set(coreset.every_group)).counts if coreset.selected else audit.counts
     n_rows = sum(count for key, count in counts.items() if not key.gaps)
     n_others, n_held = sum(counts.values()) - n_rows, incomplete.parts.n_rows if incomplete else 0
-    if n_rows != coreset.n_rows:
+    if coreset.node.stretch and audit.n_read != coreset.node.n_read:
+        problems.append(
+            f"The sources have {audit.n_read:,} rows, but {coreset.node.n_read:,} were read, the "
+            "forgotten ones included."
+        )
+    elif n_rows != coreset.n_rows:
         problems.append(
             f"The sources give {n_rows:,} rows, but the coreset stands for {coreset.n_rows:,}."
         )

@@ -19,6 +19,7 @@ def counts(coreset: Coreset) -> dict[str, Any]:
         "n_zero_weight": node.dropped.zero_weight,
         "n_filtered": coreset.n_filtered,
         **node.spec.stated(),
+        "forgetting": coreset.forgetting or None,
         **(effects.absorbed.to_json() if effects else {}),
         **({"explained": effects.explained} if effects else {}),
         "missing_by_column": node.dropped.by_column,

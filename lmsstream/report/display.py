@@ -25,6 +25,33 @@ def expression_lines(
         yield f"Filter: {where}{count}"
 
 
+def forgetting_lines(facts: Mapping[str, Any]) -> Iterator[str]:
+    """`facts` are a coreset's or a model's `forgetting`. Those of a preview have no times yet."""
+    time = facts.get("time")
+
+    def span(name: str) -> str:
+        return str(facts[name]) if time else _rows(facts[name])
+
+    def moment(name: str) -> str:
+        return str(facts[name]) if time else f"row {_rows(facts[name]).split()[0]}"
+
+    of = f" of {time}" if time else ""
+    if "window" in facts:
+        ends = f", from {moment('start')} to {moment('latest')}" if "latest" in facts else ""
+        yield f"Window: {span('window')}{of}, in steps of {span('step')}{ends}"
+    if "half_life" in facts:
+        now = f", back from {moment('latest')}" if "latest" in facts else ""
+        yield f"Half-life: {span('half_life')}{of}{now}"
+    if count := facts.get("n_late"):
+        yield f"Too late, and left out: {plural(count, 'row')} so far"
+    if count := facts.get("n_ahead"):
+        yield f"Held aside, as far ahead of the others: {plural(count, 'row')}"
+
+
+def _rows(count: object) -> str:
+    return plural(int(text), "row") if (text := str(count)).isdecimal() else f"{count} rows"
+
+
 def absorbed_lines(facts: Mapping[str, Any]) -> Iterator[str]:
     """`facts` has the keys of a model's JSON."""
     each = [f"{name} ({plural(count, 'level')})" for name, count in facts["n_levels"].items()]

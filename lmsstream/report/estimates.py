@@ -91,9 +91,12 @@ def glm_table(result: Glm) -> Blocks:
 
 
 def ols_table(result: Ols) -> Blocks:
-    yield from _with_errors(result)
     has_effects = result.by or result.design.absorbed
     within = f"   within R² {figure(result.r2_within)}" if has_effects else ""
+    if not result.covariance.is_given:
+        yield from _faded_table(result, within)
+        return
+    yield from _with_errors(result)
     yield (
         f"R² {figure(result.r2)}   adjusted R² {figure(result.adjusted_r2)}{within}   "
         f"F {figure(result.f_statistic)} (p {_p(result.f_p_value)})"
@@ -101,10 +104,7 @@ def ols_table(result: Ols) -> Blocks:
     if result.stages:
         yield from _stages(result, result.stages)
     else:
-        yield (
-            f"AIC {figure(result.aic, 9)}   BIC {figure(result.bic, 9)}   rank {result.rank:,}   "
-            f"condition number {figure(result.condition_number, 3)}"
-        )
+        yield f"AIC {figure(result.aic, 9)}   BIC {figure(result.bic, 9)}   {_rank(result)}"
     yield from _inflation(result)
     yield from _kind_of_errors(result)
     for key, test in result.residual_tests.items():
@@ -112,6 +112,20 @@ def ols_table(result: Ols) -> Blocks:
             yield f"{_TESTS[key]} {figure(test['statistic'])} (p {_p(test['p_value'])})"
     yield from _dependencies(result)
     yield from map(_wald, result.tests)
+
+
+def _faded_table(result: Ols, within: str) -> Blocks:
+    yield from coefficient_table(result, {})
+    yield f"R² {figure(result.r2)}{within}   {_rank(result)}"
+    for name, own in result.stages.first_stage.items() if result.stages else ():
+        yield f"First stage of {name}: partial R² {figure(own['partial_r2'])}"
+    yield from _inflation(result)
+    yield from _dependencies(result)
+    yield "There are no standard errors: the weights say how old a row is, and not how precise."
+
+
+def _rank(result: Ols) -> str:
+    return f"rank {result.rank:,}   condition number {figure(result.condition_number, 3)}"
 
 
 def _inflation(result: Ols) -> Iterator[str]:

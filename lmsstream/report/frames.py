@@ -50,7 +50,7 @@ def _pieces(
         if result.explained:
             is_explained = np.isin((INTERCEPT, *result.terms), result.explained)
             columns["coefficient"] = np.where(is_explained, np.nan, result.estimates)
-        if isinstance(result, Estimated):
+        if isinstance(result, Estimated) and result.covariance.is_given:
             inference = result.inference
             columns |= {"std error": result.covariance.errors}
             ratio = "z" if result.covariance.freedom is None else "t"

@@ -175,13 +175,15 @@ def _remark(result: Regression, place: int) -> str:
         return " (not fitted)"
     if not (isinstance(result, Estimated) and np.isnan(result.covariance.errors[1 + place])):
         return ""
-    is_dependent = any(name in own.columns for own in result.dependencies)
-    return " (undetermined)" if is_dependent else " (no error)"
+    if any(name in own.columns for own in result.dependencies):
+        return " (undetermined)"
+    return " (no error)" if result.covariance.is_given else ""
 
 
 def _coefficients(axes: Any, result: Regression) -> float:
-    has_errors = isinstance(result, Estimated)
-    strength = result.inference.t_values[1:] if isinstance(result, Estimated) else result.slopes
+    has_errors, strength = False, result.slopes
+    if isinstance(result, Estimated) and result.covariance.is_given:
+        has_errors, strength = True, result.inference.t_values[1:]
     order = np.argsort(-np.abs(np.nan_to_num(strength)), kind="stable")
     shown = np.sort(order[:_MOST_TERMS])
     values, *reaches = _estimates(result)[shown].T

@@ -18,7 +18,14 @@ from lmsstream.models.results import (
     Result,
 )
 from lmsstream.models.settings import CRITERIA, TITLES
-from lmsstream.report.display import absorbed_lines, columns, expression_lines, figure, printable
+from lmsstream.report.display import (
+    absorbed_lines,
+    columns,
+    expression_lines,
+    figure,
+    forgetting_lines,
+    printable,
+)
 from lmsstream.report.estimates import (
     Blocks,
     Table,
@@ -58,6 +65,7 @@ def _notes(result: Result) -> Iterator[str]:
     """Say what the table does not: how columns were derived, and which rows are not in it."""
     expressions = result.design.expressions
     yield from expression_lines(expressions.derive, expressions.where, result.n_filtered or 0)
+    yield from forgetting_lines(result.design.forgetting)
     if result.design.freq_weights:
         yield f"Each row of the source counts {result.design.freq_weights} times."
     absorbed = result.design.absorbed

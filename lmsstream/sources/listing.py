@@ -1,6 +1,7 @@
 """From paths, globs, folders and URLs to the files that are read, each of them once."""
 
 import contextlib
+import dataclasses
 import fnmatch
 import functools
 import glob
@@ -58,7 +59,7 @@ def locations_of(
         _require_no_lake(paths)
     if not allow_repeats:
         _require_named_once(paths)
-    return [Location.of(path) for path in paths]
+    return [dataclasses.replace(Location.of(path), was_found=found_in_folders) for path in paths]
 
 
 def _plain(name: str) -> str:

@@ -23,7 +23,7 @@ SUFFIXES = re.compile(
     r"|mat|np[yz]|zarr|gz|bz2|xz|zst|zip))+$",
     re.IGNORECASE,
 )
-_END_BYTES = 1 << 20
+END_BYTES = 1 << 20
 # The parameters of a signed URL that change each time that it is signed.
 _SIGNING = re.compile(
     r"x-amz-.*|x-goog-.*|(aws|google)access(key)?id|key-pair-id|policy|expires|signature|sig"
@@ -52,6 +52,7 @@ class Location:
     path: str = field(repr=False)  # absolute, as a worker has another working folder
     size: int | None  # None for a folder or a pipe
     copy: remote.WholeCopy | None = None
+    was_found: bool = False  # in a folder or by a glob
 
     @classmethod
     def of(cls, given: str) -> "Location":
@@ -126,7 +127,7 @@ class Location:
     def identity(self, dataset: tuple[str, ...] = (), size: int | None = None) -> SourceId:
         """Give the identity of the file, or of its first `size` bytes."""
         size = size or self.size or 0
-        count = min(size, _END_BYTES)
+        count = min(size, END_BYTES)
         with reading(self.name):
             ends = self.read(0, count) + self.read(size - count, count)
         digest = hashlib.sha256(ends).hexdigest()[:32]

@@ -36,6 +36,7 @@ class Block:
     inputs: Mapping[str, Floats] = field(default_factory=dict)
     extents: Extents = field(default_factory=dict)
     identifiers: Mapping[str, Identifiers] = field(default_factory=dict)
+    times: Floats | None = None  # from the column of them; NaN too for a row that is left out
 
     @property
     def fractions(self) -> Fractions:
@@ -54,12 +55,14 @@ class Block:
 
     def __getitem__(self, rows: slice | Ints) -> "Block":
         labels = {name: own._replace(codes=own.codes[rows]) for name, own in self.labels.items()}
-        weights = None if self.weights is None else self.weights[rows]
+        weights, times = (None if own is None else own[rows] for own in (self.weights, self.times))
         kept, unmet = (None if own is None else own[rows] for own in (self.kept, self.unmet))
-        values = self.values[rows]
+        values = self.values[rows] if isinstance(rows, slice) else self.values.take(rows, axis=0)
         keys = {name: own._replace(keys=own.keys[rows]) for name, own in self.identifiers.items()}
         rest = self.is_finite, kept, unmet
-        return Block(values, weights, labels, self.float32, {}, *rest, identifiers=keys)
+        return Block(
+            values, weights, labels, self.float32, {}, *rest, identifiers=keys, times=times
+        )
 
 
 def lies_ready(chunk: Chunk, spec: Spec) -> bool:
@@ -113,7 +116,8 @@ def to_block(
             identifiers[name], books[name] = converter.identifiers(name, book)
     inputs = converter.inputs()
     filtering = kept, converter.unmet, inputs, extents_of_inputs(inputs, kept)
-    return Block(values, weights, labels, float32, books, is_finite, *filtering, identifiers)
+    times = converter.times(spec.time, spec.forgetting) if spec.time and spec.forgetting else None
+    return Block(values, weights, labels, float32, books, is_finite, *filtering, identifiers, times)
 
 
 def _pieces(converter: Converter, spec: Spec) -> tuple[list[Any], frozenset[str]]:

@@ -60,6 +60,7 @@ class Buffer:
         self._values = np.empty((0, len(self._spec.numbers)))
         self._weights: Floats | None = None
         self._kept: Mask | None = None
+        self._times: Floats | None = None
         self._extents: Extents = {}
         self._codes = {name: np.empty(0, np.int32) for name in self._spec.labels}
         self._identifiers: tuple[Mapping[str, Identifiers], ...] = ()  # of each block
@@ -77,6 +78,7 @@ class Buffer:
             self._values, self._follows_a_leaf = larger, False
             self._weights = None if self._weights is None else self._grown(self._weights)
             self._kept = None if self._kept is None else self._grown(self._kept)
+            self._times = None if self._times is None else self._grown(self._times)
             self._codes = {name: self._grown(codes) for name, codes in self._codes.items()}
         return self._values[self.filled : end]
 
@@ -85,6 +87,7 @@ class Buffer:
         rows = slice(self.filled, self.filled + len(block))
         self._weights = self._with(self._weights, rows, block.weights)
         self._kept = self._with(self._kept, rows, block.kept)
+        self._times = self._with(self._times, rows, block.times)
         if block.extents:
             self._extents = added(self._extents, block.extents)
         for name, labels in block.labels.items():
@@ -96,7 +99,7 @@ class Buffer:
         self._is_finite &= bool(block.is_finite)
 
     def _with(self, held: Any, rows: slice, given: Any) -> Any:
-        """Write the next rows' weights or truths, where None stands for ones."""
+        """Write the next rows' weights, times or truths, where None stands for ones."""
         if given is not None and held is None:
             held = np.empty(len(self._values), given.dtype)
             held[: rows.start] = 1
@@ -128,7 +131,7 @@ class Buffer:
             name: chained([own[name] for own in self._identifiers])
             for name in self._spec.identifiers
         }
-        own = whole[: self.filled]
+        own = dataclasses.replace(whole, times=self._times)[: self.filled]
         return dataclasses.replace(own, codebooks=books, extents=self._extents, identifiers=keys)
 
     def trimmed(self) -> "Buffer":
@@ -137,5 +140,6 @@ class Buffer:
         twin._values = self._values[: self.filled]
         twin._weights = None if self._weights is None else self._weights[: self.filled]
         twin._kept = None if self._kept is None else self._kept[: self.filled]
+        twin._times = None if self._times is None else self._times[: self.filled]
         twin._codes = {name: codes[: self.filled] for name, codes in self._codes.items()}
         return twin

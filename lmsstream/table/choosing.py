@@ -44,7 +44,7 @@ def choose_columns(
     if len(set(spec.columns)) < len(spec.columns):
         raise UsageError("`columns` names a column twice.")
     for role, name in spec.roles.items():
-        if name in (*spec.categorical, *spec.exclude):
+        if name in (*spec.categorical, *spec.exclude) and role != "time":
             raise UsageError(f"{name!r} is given to `{role}`, so it cannot have another use.")
     for option in ("absorb", "cluster_by"):
         spec = with_named_factors(spec, option, getattr(spec, option), kinds)
@@ -52,6 +52,8 @@ def choose_columns(
     spec = (
         with_formula(spec, kinds, coded) if spec.formula is not None else _with_columns(spec, kinds)
     )
+    if spec.time:
+        spec = _with_time(spec, spec.time, kinds[spec.time])
     expressions = spec.expressions.only_for({*spec.columns, *spec.beside})
     _check_kinds(spec, kinds_with(spec.expressions))
     spec = dataclasses.replace(spec, derive=(), where=None, formula=None, expressions=expressions)
@@ -64,13 +66,29 @@ def choose_columns(
 def _with_columns(spec: Spec, kinds: Kinds) -> Spec:
     others = [name for name in kinds if name not in spec.identifiers or name in spec.targets]
     wanted = dict.fromkeys((*(spec.columns or others), *spec.categorical))
-    taken = {*spec.exclude, *spec.roles.values(), *only_levels(spec, kinds)}
+    roles = set(spec.roles.values()).difference(spec.categorical)
+    taken = {*spec.exclude, *roles, *only_levels(spec, kinds)}
     offered = [name for name in wanted if name not in taken]
     named = {*spec.categorical, *(own for own in spec.targets if kinds.get(own) in ON_REQUEST)}
     columns = tuple(n for n in offered if spec.columns or n in named or kinds[n] == Kind.NUMBER)
     left_out = reasons_to_leave_out(offered, columns, kinds, spec.vectors)
     categorical = tuple(name for name in columns if name in spec.categorical)
     return dataclasses.replace(spec, columns=columns, categorical=categorical, left_out=left_out)
+
+
+def _with_time(spec: Spec, name: str, kind: Kind) -> Spec:
+    assert spec.forgetting
+    _require_readable([name], (), {name: kind})
+    is_number = kind in (Kind.NUMBER, *ON_REQUEST)
+    if kind == Kind.TEXT and name in spec.expressions.derive:
+        raise UsageError(f"{name!r} is derived as text, and `time` takes dates or numbers.")
+    if kind == Kind.EMPTY:  # so far
+        is_number = not spec.forgetting.is_duration
+    if not (is_number or spec.forgetting.is_duration):
+        raise UsageError(
+            f"Column {name!r} does not hold numbers, so each span needs a unit, such as 90s or 7d."
+        )
+    return dataclasses.replace(spec, time_is_number=is_number)
 
 
 def _check_kinds(spec: Spec, kinds: Kinds) -> None:

@@ -6,10 +6,12 @@ import numpy as np
 
 from lmsstream.arrays import Floats, Mask
 from lmsstream.errors import DataError, listed
+from lmsstream.table import times
 from lmsstream.table.chunks import Chunk, arrow_of
 from lmsstream.table.expressions.checking import LONG, Type
 from lmsstream.table.expressions.evaluation import Evaluator
 from lmsstream.table.expressions.operations import Value, holds
+from lmsstream.table.forgetting import Forgetting
 from lmsstream.table.identifiers import Identifiers, from_labels, to_identifiers
 from lmsstream.table.labels import Codebook, Labels, recoded, to_labels
 from lmsstream.table.reading import CellReader
@@ -91,6 +93,25 @@ class Converter:
             return to_identifiers(numbers, name, Spelling(), (), (), book, self.cells.kept)
         labels, book = self.labels(name, book)
         return from_labels(labels), book
+
+    def times(self, name: str, forgetting: Forgetting) -> Floats:
+        """They are in the spans' units, with NaN for a gap and for a row that is left out."""
+        cells, is_computed = self.cells, name in self._spec.computed
+        if self._spec.time_is_number:
+            found = self.numbers(name) if is_computed else cells.measurements(name)
+            if forgetting.is_duration and not is_computed and times.are_days(found):
+                found = cells.instants(name)
+            elif forgetting.is_duration:
+                found = times.of_unix_times(found, name, cells.kept)
+        elif is_computed:
+            dates, gaps, *_ = self._computed(name)
+            found = self._evaluator.for_each_row(times.of_dates(dates, name, cells.kept))
+            found = found if gaps is None else np.where(gaps, np.nan, found)
+        else:
+            found = cells.instants(name)
+        found = found if cells.kept is None else np.where(cells.kept, found, np.nan)
+        times.require_countable(found, forgetting.step, name)
+        return found
 
     def inputs(self) -> dict[str, Floats]:
         """Give the columns of numbers that only the expressions have read."""

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from lmsstream.arrays import Mask
+from lmsstream.arrays import Floats, Mask
 from lmsstream.errors import DataError, RowError, keyword
 from lmsstream.table import date_text
 from lmsstream.table.chunks import Column, arrow_of, as_arrow, filled, is_text
@@ -45,6 +45,22 @@ def to_dates(
         if suspects.any():
             raise _placeholder(dates, int(suspects.argmax()), name)
     return dates
+
+
+def plain_instants(column: Column) -> Floats | None:
+    """Give microseconds since 1970 at once, for timestamps without a gap or a placeholder."""
+    if isinstance(column, np.ndarray):
+        if column.dtype.kind != "M":
+            return None
+        counts = column.astype("M8[us]", copy=False).view(np.int64)  # NaT is the least
+    elif str(getattr(column, "type", "")).startswith("timestamp") and not column.null_count:
+        counts = _microseconds(as_arrow(column))
+    else:
+        return None
+    is_plain = (
+        _PLACEHOLDERS[0] + 2 < counts.min() // DAY <= counts.max() // DAY < _PLACEHOLDERS[1] - 2
+    )
+    return counts.astype(np.float64) if is_plain else None
 
 
 def _matches(dates: Dates, tokens: Collection[str], order: str | None) -> Iterator[Mask]:
@@ -130,6 +146,8 @@ def _microseconds(column: Any) -> Any:
     if str(kind).startswith("date32"):
         return counts * DAY
     per_second = _PER_SECOND[getattr(kind, "unit", "ms")]
+    if per_second == 10**6:
+        return counts
     return counts // 1000 if per_second > 10**6 else counts * (10**6 // per_second)
 
 

@@ -10,7 +10,6 @@ from lmsstream.errors import DataError
 from lmsstream.table.chunks import Column, as_arrow, is_text
 from lmsstream.table.columns import Kind
 from lmsstream.table.date_text import CLOCK, HALVES, Orders, orders_of
-from lmsstream.table.expressions.checking import Type
 from lmsstream.table.spec import Spec
 from lmsstream.table.spelling import Spelling
 
@@ -32,7 +31,7 @@ def with_date_orders(
     dated = (
         n for n in read if any(own.spelling and own.spelling.date_orders for own in evidence(n))
     )
-    names = dict.fromkeys((*spec.plan.inputs_of(Type.DATE), *dated))
+    names = dict.fromkeys((*spec.read_as_dates, *dated))
     found = {name: _order_of(name, evidence(name), given, earlier.get(name)) for name in names}
     orders = {name: order for name, order in found.items() if order}
     expressions = dataclasses.replace(spec.expressions, date_orders=orders)

@@ -17,6 +17,7 @@ from lmsstream.table.spec import Spec
 from lmsstream.table.splitting import Pattern
 
 _LARGEST_WEIGHT = 1e295
+_LEAST_FADING_WEIGHT = 1e-150  # so that it is still far from zero when its row leaves
 _LARGEST_COUNT = 1e12  # so that a leaf's add up within 63 bits
 _TABLED_BITS = 16  # patterns of so few are numbered without sorting
 
@@ -80,7 +81,7 @@ def gaps_of(block: Block, spec: Spec, is_trusted: bool) -> Gaps | None:
 
 def _names(spec: Spec) -> tuple[str, ...]:
     """The last, which is empty, stands for a weight of zero."""
-    others = (*filter(None, [spec.weights]), *spec.labels, *spec.identifiers)
+    others = (*filter(None, [spec.weights, spec.time]), *spec.labels, *spec.identifiers)
     return tuple(dict.fromkeys((*spec.numbers, *others, "")))
 
 
@@ -108,6 +109,12 @@ def _other_gaps(block: Block, spec: Spec) -> dict[str, Mask]:
         _refuse(weights < 0, name, "the weight is negative.")
         _refuse(weights >= _LARGEST_WEIGHT, name, "the weight is infinite, or too large to add up.")
         gaps = {name: np.isnan(weights), "": weights == 0}
+    if weights is not None and spec.half_life and np.fmin.reduce(weights) < _LEAST_FADING_WEIGHT:
+        is_tiny = (weights > 0) & (weights < _LEAST_FADING_WEIGHT)
+        _refuse(is_tiny, name, "the weight is too small to fade. Scale the weights up.")
+    if block.times is not None and np.isnan(block.times.min()):
+        is_untimed = np.isnan(block.times)
+        gaps[str(spec.time)] = is_untimed if block.kept is None else is_untimed & block.kept
     for name, (codes, _) in block.labels.items():
         if codes.min() < 0:
             gaps[name] = codes < 0 if block.kept is None else (codes < 0) & block.kept

@@ -62,6 +62,7 @@ class SourceId:
     piped: bool = False
     place: Place | None = None
     trace: Trace | None = None  # once it has been read
+    stamp: str | None = None  # of its size and its time of change, when it was read
 
     @classmethod
     def random(cls, name: str, piped: bool = False) -> "SourceId":

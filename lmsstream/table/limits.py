@@ -16,3 +16,4 @@ MAX_TEXT_LENGTH = 10_000  # of an expression or a formula
 MAX_DEPTH = 100  # of an expression
 MAX_DERIVED = 1_000
 MAX_FACTORS = 8  # in one interaction
+MAX_STEPS = 10_000  # in a window

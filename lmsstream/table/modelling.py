@@ -148,9 +148,8 @@ def _with_derived(
 ) -> tuple[Expressions, dict[Factor, str]]:
     """Derive a column for each factor that is computed, and give every factor's name."""
     derive = dict(spec.expressions.derive)
-    uses = {name: role for role, name in spec.roles.items()} | dict.fromkeys(
-        spec.exclude, "exclude"
-    )
+    uses = {name: role for role, name in spec.roles.items() if role != "time"}
+    uses |= dict.fromkeys(spec.exclude, "exclude")
     plain = {factor.name for factor in written.factors if not factor.is_category}
     names = {}
     for factor in (*written.factors, *written.absorbed_factors):

@@ -11,6 +11,8 @@ from lmsstream.errors import UsageError, require_choice, unknown
 from lmsstream.table.columns import as_names, require_names
 from lmsstream.table.date_text import ORDERS
 from lmsstream.table.expressions.plan import as_definitions
+from lmsstream.table.forgetting import SPANS
+from lmsstream.table.spans import Span
 from lmsstream.table.spec import FOUND, STATED, Spec
 from lmsstream.table.tokens import as_tokens
 from lmsstream.table.wanted import Wanted
@@ -46,6 +48,8 @@ class Options:
             values.setdefault("weights", values["freq_weights"])
         spec = Spec(**{name: value for name, value in values.items() if name in _KEEPING})
         spec.check()
+        if spec.step and spec.forgetting:
+            spec.forgetting.require_whole_steps()
         return cls(spec, **{name: value for name, value in values.items() if name in READING})
 
     def __post_init__(self) -> None:
@@ -87,6 +91,8 @@ def _tidied(name: str, value: Any) -> Any:
         return as_tokens(value)
     if name == "derive":
         return as_definitions(value)
+    if name in SPANS:
+        return str(Span.of(name, value))
     if name == "absorb":
         require_names(name, value)
     if _DEFAULTS[name] == ():

@@ -10,15 +10,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lmsstream.arrays import Floats, Ints
+from lmsstream.kernel.bounds import Bounds
 from lmsstream.kernel.counting import counts_of
 from lmsstream.kernel.gaps import filled_rows
 from lmsstream.kernel.keys import combined
+from lmsstream.kernel.selection import Selection
 from lmsstream.table import splitting
 from lmsstream.table.blocks import Block, Codebooks, to_block
 from lmsstream.table.chunks import Chunk
 from lmsstream.table.dropped import Dropped
 from lmsstream.table.gaps import Gaps, gaps_of
 from lmsstream.table.identifiers import Identifiers
+from lmsstream.table.identity import checksum_of
 from lmsstream.table.labels import Labels, in_order
 from lmsstream.table.marks import extents_of
 from lmsstream.table.spec import Levels, Spec
@@ -58,6 +61,7 @@ class Batch:
     is_trusted: bool = False  # its values are not screened, as the reducer will find any NaN
     given_axes: Mapping[str, Labels] | None = None  # where the block does not tell the parts
     chunk: Chunk | None = None  # where the specification carries some of its columns
+    fading: Floats | None = None  # by which each row's weight is multiplied, for its age
 
     def __len__(self) -> int:
         return len(self.block)
@@ -67,7 +71,19 @@ class Batch:
         axes = self.given_axes and {
             axis: own._replace(codes=own.codes[rows]) for axis, own in self.given_axes.items()
         }
-        return dataclasses.replace(self, block=self.block[rows], position=position, given_axes=axes)
+        return dataclasses.replace(self._only(rows), position=position, given_axes=axes)
+
+    def taken(self, rows: Ints) -> "Batch":
+        """Give these rows alone, in the parts that they have here."""
+        axes = {axis: own._replace(codes=own.codes[rows]) for axis, own in self._axes.items()}
+        return dataclasses.replace(self._only(rows), given_axes=axes)
+
+    def _only(self, rows: slice | Ints) -> "Batch":
+        fading = None if self.fading is None else self.fading[rows]
+        return dataclasses.replace(self, block=self.block[rows], fading=fading)
+
+    def faded_by(self, fading: Floats) -> "Batch":
+        return dataclasses.replace(self, fading=fading)
 
     def check(self) -> None:
         """Raise `RowError` for a value that no row may hold."""
@@ -132,11 +148,20 @@ class Batch:
         own = Block(
             values, self.weights(rows), labels, block.float32, is_finite=True, extents=extents
         )
-        return rows, Batch(own, self.spec, Position(), given_axes=axes)
+        fading = None if self.fading is None else self.fading[rows]
+        return rows, Batch(own, self.spec, Position(), given_axes=axes, fading=fading)
 
     def weights(self, rows: Ints | None) -> Floats | None:
         weights = self.block.weights
         return weights if weights is None or rows is None else weights[rows]
+
+    def faded_weights(self, rows: Ints | None) -> Floats | None:
+        """Give those that a coreset keeps. The input's own `weights` say what a row counts for."""
+        weights = self.weights(rows)
+        if self.fading is None:
+            return weights
+        fading = self.fading if rows is None else self.fading[rows]
+        return fading if weights is None else weights * fading
 
     def identifiers(self, factor: str, rows: Ints | None) -> list[Identifiers]:
         """Give each of the factor's columns, in those rows or in all."""
@@ -174,6 +199,11 @@ class Batch:
             if weights is None
             else int(weights.astype(np.int64).sum())
         )
+
+    def checksum(self) -> int:
+        bounds = Bounds(len(self.spec.numbers))
+        bounds.include(Selection(self.block.values, self.used))
+        return checksum_of(self.block, self.spec, self.used, bounds.bits)
 
     def levels(self, among: Ints | None = None) -> Levels:
         """Give the levels that each category has in the used rows, or in those `among` them."""

@@ -11,12 +11,13 @@ from lmsstream.errors import DataError, RowError
 from lmsstream.table import chunks
 from lmsstream.table.chunks import Chunk, Column, as_arrow
 from lmsstream.table.columns import Kind
-from lmsstream.table.date_columns import to_dates
+from lmsstream.table.date_columns import plain_instants, to_dates
 from lmsstream.table.dates import Dates
 from lmsstream.table.identifiers import Identifiers, from_labels, to_identifiers
 from lmsstream.table.labels import Codebook, Labels, label_text, places_of, to_labels
 from lmsstream.table.spec import Spec
 from lmsstream.table.spelling import MISSING_LABELS, MISSING_NUMBERS, Spelling
+from lmsstream.table.times import of_dates
 from lmsstream.table.tokens import numbers_for, tokens_for
 
 T = TypeVar("T")
@@ -72,6 +73,11 @@ class CellReader:
         order = self._spec.expressions.date_orders.get(name)
         kept = tokens_for(self._spec.keep_values, name)
         return self._read(name, lambda own: to_dates(own, name, order, gaps, kept))
+
+    def instants(self, name: str) -> Floats:
+        """They are microseconds since 1970, with NaN for a gap."""
+        found = None if self._gaps(name) else plain_instants(self.columns[name])
+        return of_dates(self.dates(name), name, self.judged) if found is None else found
 
     def labels(self, name: str, book: Codebook) -> tuple[Labels, Codebook]:
         """A row that is left out has no label, so its level counts towards no limit."""

@@ -21,12 +21,14 @@ from lmsstream.errors import (
     require_text,
 )
 from lmsstream.frozen import Frozen, frozen
+from lmsstream.kernel.sizes import node_size
 from lmsstream.table import limits
 from lmsstream.table.columns import Kind, Vectors, in_full, too_many_columns
 from lmsstream.table.expressions.checking import Type
 from lmsstream.table.expressions.formula import Formula
 from lmsstream.table.expressions.plan import Expressions, Plan, definitions
 from lmsstream.table.expressions.syntax import parse
+from lmsstream.table.forgetting import SPANS, Forgetting
 from lmsstream.table.marks import only_settles_a_mark
 from lmsstream.table.terms import Levels, Terms
 from lmsstream.table.tokens import for_each_column, names_a_column
@@ -45,6 +47,7 @@ FOUND = (
     "filters",
     "carried",
     "cluster_by",
+    "time_is_number",
 )
 STATED = ("derive", "where", "formula")  # once settled, they are `expressions` and `model`
 _CHOICES: dict[str, tuple[object, ...]] = {
@@ -80,6 +83,10 @@ class Spec(Frozen):
     derive: tuple[str, ...] = ()  # each is NAME=EXPRESSION
     where: str | None = None
     formula: str | None = None
+    time: str | None = None
+    window: str | None = None  # this and the next two are spans
+    step: str | None = None
+    half_life: str | None = None
     # These are found in the sources.
     left_out: Mapping[str, str] = field(default_factory=dict)  # with the reason
     units: Mapping[str, str] = field(default_factory=dict)  # that numbers in text were written with
@@ -92,6 +99,7 @@ class Spec(Frozen):
     filters: bool = True  # else a row that fails `where` is kept, and its faults are gaps
     carried: tuple[str, ...] = ()  # the source's columns that go with its rows, unconverted
     cluster_by: tuple[str, ...] = ()  # factors too, which a fit reads for its errors
+    time_is_number: bool = False  # else that column holds dates
 
     def check(self) -> None:
         for name, choices in _CHOICES.items():
@@ -104,6 +112,7 @@ class Spec(Frozen):
                 )
         if self.freq_weights not in (None, self.weights):
             raise UsageError("Give `weights` or `freq_weights`, not both.")
+        require_text("time", self.time)
         require_text("where", self.where)
         require_text("formula", self.formula)
         definitions(self.derive)
@@ -124,6 +133,11 @@ class Spec(Frozen):
                 "would be fitted with the rows that it is tested on. Give `alpha`, or let GCV or "
                 "AIC choose it."
             )
+        if self.forgetting and self.absorb:
+            raise NotExactError(
+                "`window` and `half_life` cannot go with `absorb`: the effects would change with "
+                "each step. Keep one factor with `by`, or choose the rows with `where`."
+            )
         if self.absorb and self.by:
             raise NotExactError(
                 "`by` cannot go with `absorb`, as each group's model would need effects of its "
@@ -131,9 +145,13 @@ class Spec(Frozen):
                 "errors, fit with `cluster_by`."
             )
 
+    @functools.cached_property
+    def forgetting(self) -> Forgetting | None:
+        return Forgetting.of(self.time, **{name: getattr(self, name) for name in SPANS})
+
     @property
     def roles(self) -> dict[str, str]:
-        return {role: name for role in ROLES if (name := getattr(self, role))}
+        return {role: name for role in (*ROLES, "time") if (name := getattr(self, role))}
 
     @property
     def beside(self) -> tuple[str, ...]:
@@ -188,13 +206,18 @@ class Spec(Frozen):
 
     @functools.cached_property
     def read_as_numbers(self) -> tuple[str, ...]:
-        return self._read((*self.numbers, self.weights), Type.NUMBER)
+        time = self.time if self.time_is_number else None
+        return self._read((*self.numbers, self.weights, time), Type.NUMBER)
+
+    @functools.cached_property
+    def read_as_dates(self) -> tuple[str, ...]:
+        return self._read([None if self.time_is_number else self.time], Type.DATE)
 
     @functools.cached_property
     def read_as_text(self) -> tuple[str, ...]:
         """These are the source's columns that give labels, text or dates, or are carried."""
-        read = self._read((*self.labels, *self.identifiers), Type.TEXT, Type.DATE)
-        return tuple(dict.fromkeys((*read, *self.carried)))
+        read = self._read((*self.labels, *self.identifiers), Type.TEXT)
+        return tuple(dict.fromkeys((*read, *self.read_as_dates, *self.carried)))
 
     def _read(self, names: Iterable[str | None], *types: Type) -> tuple[str, ...]:
         own = (name for name in names if name and name not in self.computed)
@@ -241,7 +264,7 @@ class Spec(Frozen):
     def watched(self) -> tuple[str, ...]:
         """Only expressions read these columns of numbers, so no block holds their gap marks."""
         held = {*self.numbers, self.weights}
-        return tuple(name for name in self.read_as_numbers if name not in held)
+        return tuple(name for name in self.plan.inputs_of(Type.NUMBER) if name not in held)
 
     @functools.cached_property
     def computed(self) -> frozenset[str]:
@@ -250,7 +273,7 @@ class Spec(Frozen):
     def takes_just(self, names: tuple[str, ...]) -> bool:
         """Say whether it needs just these columns, as numbers and in this order."""
         is_same = names == self.numbers and self.needed in (names, (*names, WEIGHT_ARGUMENT))
-        return is_same and not (self.expressions or self.identifiers)
+        return is_same and not (self.expressions or self.identifiers or self.time)
 
     @property
     def has_positional_folds(self) -> bool:
@@ -318,6 +341,11 @@ class Spec(Frozen):
         is_large = width > limits.AUTO_ROWS_COLUMNS or parts > limits.AUTO_ROWS_PARTS
         return "sketch" if self.degree == 2 and is_large else "rows"
 
+    def node_size(self, width: int, parts: int) -> int:
+        """Count the rows that one part keeps in the tree. All the steps share one node's room."""
+        steps = self.forgetting.n_steps if self.forgetting else 1
+        return node_size(width, self.degree, max(parts, 1) * steps)
+
     def check_levels(self, levels: Mapping[str, Sized]) -> None:
         """Refuse categories, groups or folds that have grown past a limit."""
         bounds = [(name, limits.MAX_LEVELS, "categorical") for name in self.categorical]
@@ -356,7 +384,7 @@ class Spec(Frozen):
             raise DataError(f"{name} has other columns than the first.{lacks}{adds} {_SAME}")
         expressions = self.expressions.merged_with(other.expressions, name)
         require_same_units(self.units, other.units, name)
-        for option in _ALIKE:
+        for option in (*_ALIKE, "time", *SPANS):
             require_same_option(option, self._setting(option), other._setting(option), name)
         units = {**other.units, **self.units}
         units = {column: unit or other.units.get(column, "") for column, unit in units.items()}
@@ -366,6 +394,8 @@ class Spec(Frozen):
 
     def _setting(self, option: str) -> Any:
         value = getattr(self, option)
+        if option in SPANS:
+            return self.forgetting and self.forgetting.stated().get(option)
         if isinstance(value, tuple):
             return sorted(value) or None
         return None if value == WEIGHT_ARGUMENT else value
@@ -375,6 +405,7 @@ class Spec(Frozen):
         """It is 1 where a reader of format 1 would read the sources as this specification does."""
         is_new = any(map(names_a_column, self.na_values)) or "‰" in self.units.values()
         is_new = is_new or bool(self.expressions or self.model or self.freq_weights or self.absorb)
+        is_new = is_new or bool(self.forgetting)
         return 2 if is_new or not all(map(only_settles_a_mark, self.keep_values)) else 1
 
     def stated(self) -> dict[str, Any]:

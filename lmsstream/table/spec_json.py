@@ -7,6 +7,7 @@ from lmsstream.errors import UsageError, require
 from lmsstream.table.columns import texts
 from lmsstream.table.expressions.formula import Formula
 from lmsstream.table.expressions.plan import Expressions
+from lmsstream.table.forgetting import SPANS
 from lmsstream.table.spec import NAMED_LISTS, ROLES, Spec
 from lmsstream.table.units import stored_units
 
@@ -20,6 +21,8 @@ def spec_to_json(spec: Spec) -> dict[str, Any]:
     stated = spec.expressions.to_json() | ({"formula": spec.model.to_json()} if spec.model else {})
     optional = (*NAMED_LISTS, "freq_weights", "absorb")
     stated |= {key: getattr(spec, key) for key in optional if getattr(spec, key)}
+    if spec.forgetting:
+        stated["forgetting"] = {**spec.forgetting.stated(), "time_is_number": spec.time_is_number}
     if spec.missing == "keep":  # which format 1 lacks. It is shown by what was kept
         stated["missing"] = "drop"
     return {key: getattr(spec, key) for key in _BESIDE_SCHEMA} | {"schema": schema} | stated
@@ -37,6 +40,10 @@ def spec_from_json(meta: Mapping[str, Any]) -> Spec:
     for key in NAMED_LISTS:
         stored[key] = {name: texts(own) for name, own in meta.get(key, {}).items()}
         require(all(stored[key].values()), f"a list in {key} is empty")
+    if "forgetting" in meta:
+        own = meta["forgetting"]
+        stored |= {key: own.get(key) for key in ("time", *SPANS)}
+        stored["time_is_number"] = bool(own["time_is_number"])
     model = Formula.from_json(meta["formula"]) if "formula" in meta else None
     spec = Spec(**stored, expressions=Expressions.from_json(meta), model=model)
     spec.require_computable()

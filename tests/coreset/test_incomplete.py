@@ -357,8 +357,6 @@ def test_incomplete_rows_are_merged_by_the_names_of_their_columns(method, first_
     frame = panel()[["a", "b", "k", "y"]]
     frame.loc[0 if first_has_gaps else 1500 :: 3, "b"] = np.nan
     halves = frame[:1500], frame[1500:].iloc[:, ::-1]
-    merged = merge(
-        [compress(own, categorical="k", method=method) for own in halves]
-    )
+    merged = merge([compress(own, categorical="k", method=method) for own in halves])
     truth = smf.ols("y ~ k + a", frame).fit()
     assert_same_table(fit(merged, "y", ["k", "a"]), truth)

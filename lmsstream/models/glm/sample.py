@@ -75,6 +75,7 @@ class Sampler(Reducer[Sample]):
     """It is the second reducer in a pass, and also finds a target that is out of range."""
 
     empty = Sample()
+    leaf_rows = partition_rows = 0  # as the first reducer has them
 
     def __init__(self, spec: Spec, target: str, family: Family, n_rows: int | None) -> None:
         self.spec, self._target, self._family, self._n_rows = spec, target, family, n_rows or 0

@@ -10,30 +10,24 @@ from lmsstream.coreset.merging import sources_of
 from lmsstream.coreset.precision import FLOAT64_NOISE
 from lmsstream.coreset.value import Coreset
 from lmsstream.frozen import Frozen
-from lmsstream.kernel.bounds import Bounds
 from lmsstream.kernel.factor import column_norms
-from lmsstream.kernel.selection import Selection
 from lmsstream.models.problem import Problem
 from lmsstream.models.rereading.rows import Taken
-from lmsstream.table.identity import checksum_of
-from lmsstream.table.prepare import Batch
 
 _TOLERANCE = 1e-9
 
 
 def stored_checksum(coreset: Coreset) -> int | None:
-    """Only files have one. Processors round a derived value differently, which would spoil it."""
+    """Only whole files have one. Processors round a derived value differently, which spoils it."""
     traces = [source.trace for source in sources_of(coreset)]
     spec = coreset.node.spec
-    if None in traces or not spec.computed.isdisjoint((*spec.numbers, spec.weights)):
+    if (
+        None in traces
+        or spec.forgetting
+        or not spec.computed.isdisjoint((*spec.numbers, spec.weights))
+    ):
         return None
     return sum(own.checksum for own in traces if own) % 2**64
-
-
-def checksum(batch: Batch) -> int:
-    bounds = Bounds(len(batch.spec.numbers))
-    bounds.include(Selection(batch.block.values, batch.used))
-    return checksum_of(batch.block, batch.spec, batch.used, bounds.bits)
 
 
 @dataclass(frozen=True, eq=False)

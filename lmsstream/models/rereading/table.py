@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
@@ -15,11 +15,12 @@ from lmsstream.coreset.reducer import Reducer
 from lmsstream.coreset.together import Together
 from lmsstream.coreset.tree import N
 from lmsstream.coreset.value import Coreset
+from lmsstream.coreset.within import Within
 from lmsstream.errors import DataError
 from lmsstream.frozen import Frozen
 from lmsstream.kernel.cholesky import least_rows
 from lmsstream.models.problem import Problem
-from lmsstream.models.rereading.checking import Echo, Probe, checksum, stored_checksum
+from lmsstream.models.rereading.checking import Echo, Probe, stored_checksum
 from lmsstream.models.rereading.rows import Taken, Taker
 from lmsstream.pipeline.inputs import Inputs
 from lmsstream.pipeline.memory import Workload
@@ -94,7 +95,7 @@ class Rereader(Reducer[Reread]):
                     echoes[name] = self.probes[name](taken)
                 if name in self.jobs:
                     totals[name] = self.jobs[name](taken)
-        own = checksum(batch.under(self.summed)) if self.summed else 0
+        own = batch.under(self.summed).checksum() if self.summed else 0
         fractions = {batch.position.source: batch.block.fractions}
         return Reread(len(batch), totals, echoes, own, fractions, self.empty.room).within_room()
 
@@ -128,18 +129,28 @@ class Table:
         cost: Cost,
     ) -> Mapping[str, T]:
         """Give each job the rows of the problem of its name. `served` is the problems' coreset."""
-        roots = [
-            self._passes.run(inputs, own)
-            for inputs, own in self._each(served, problems, jobs, cost)
-        ]
+        roots = self._run(self._each(served, problems, jobs, cost))
         return self._checked(roots, problems).totals
 
     def read_with(self, served: Coreset, problems: Mapping[str, Problem], beside: Reducer[N]) -> N:
         """Make the check, in a pass that serves another reducer too."""
         rereaders = self._each(served, problems, {}, Cost())
-        roots = [self._passes.run(inputs, Together(own, beside)) for inputs, own in rereaders]
+        roots = self._run(rereaders, beside)
         self._checked([own.first for own in roots], problems)
         return functools.reduce(lambda a, b: a.join(b), (own.second for own in roots))
+
+    def _run(
+        self, rereaders: Iterable[tuple[Inputs, Rereader]], beside: Reducer[Any] | None = None
+    ) -> list[Any]:
+        """Give the root of each of the coreset's runs, over the rows that it has not forgotten."""
+        stretch = self._coreset.node.stretch
+        roots: list[Any] = []
+        for inputs, rereader in rereaders:
+            start = sum(own.n_read for own in roots)
+            given = filter(None, (rereader, beside))
+            each = [Within(own, stretch, start) if stretch else own for own in given]
+            roots.append(self._passes.run(inputs, Together(*each) if beside else each[0]))
+        return roots
 
     def _probes(self, problems: Mapping[str, Problem]) -> dict[str, Probe]:
         is_computed = bool(self.spec.computed)

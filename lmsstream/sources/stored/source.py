@@ -22,7 +22,6 @@ from lmsstream.sources.stored.table import ACROSS, Coding, Variable
 from lmsstream.sources.stored.view import Boxes, View
 from lmsstream.table.chunks import SAMPLE_ROWS, Chunk
 from lmsstream.table.columns import Kind, Vectors, own_names
-from lmsstream.table.expressions.checking import Type
 from lmsstream.table.options import Options
 from lmsstream.table.sieve import Constant, may_pass
 from lmsstream.table.spec import Spec
@@ -167,7 +166,7 @@ class StoredSource(Source):
             is_decoded = is_native or variable.coding.clock or variable.coding.viewed_as
             if variable.kind == Kind.DATE and not is_decoded:
                 raise DataError(f"The dates in column {name!r} of {self.name} cannot be decoded.")
-        for name in spec.plan.inputs_of(Type.DATE):
+        for name in spec.read_as_dates:
             if name in view.variables and view.variables[name].coding.hides_zone:
                 raise DataError(
                     f"pandas stored a time zone beside column {name!r} of {self.name}, in a form "

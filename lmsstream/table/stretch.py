@@ -1,0 +1,70 @@
+"""The stretch of time that a coreset which forgets stands for."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from lmsstream.arrays import Ints
+from lmsstream.frozen import Frozen
+from lmsstream.table.forgetting import Forgetting
+from lmsstream.table.prepare import Batch
+
+_LONGEST_DATE = 2.0**62
+
+
+@dataclass(frozen=True)
+class Stretch(Frozen):
+    first: int  # these steps are among it
+    last: int
+    latest: float  # the newest time in them, at which a half-life's weight is one
+    since: Mapping[str, int] = field(default_factory=dict)  # a later first step, for some groups
+    n_late: int = 0  # rows that came too late, since the first row
+    n_ahead: int = 0  # rows that are held aside, as they lie far ahead
+    n_leading: int = 0  # rows on whose word alone it has leapt ahead, if they are few
+
+    def rows_in(self, batch: Batch, start: int) -> tuple[Ints, Batch]:
+        """Give the places of its rows in a batch that begins at that position, and those rows."""
+        spec, times = batch.spec, batch.block.times
+        assert spec.forgetting
+        times = start + np.arange(float(len(batch))) if times is None else times
+        rows = np.flatnonzero(~np.isnan(times))
+        steps = spec.forgetting.steps_of(times[rows])
+        first: Any = self.since.get("", self.first)
+        if spec.by and self.since:
+            codes, groups = batch.block.labels[spec.by]
+            first = np.array([self.since.get(own, self.first) for own in (*groups, "")])
+            first = first[codes[rows]]
+        rows = rows[(first <= steps) & (steps <= self.last)]
+        own = batch.taken(rows)
+        if spec.forgetting.half_life:
+            own = own.faded_by(spec.forgetting.weights(times[rows], self.latest))
+        return rows, own
+
+    def described(self, forgetting: Forgetting) -> dict[str, Any]:
+        """Give the facts that a report and a model have."""
+        start = _shown(self.first * forgetting.step, forgetting)
+        counts = {"n_late": self.n_late, "n_ahead": self.n_ahead}
+        return {
+            **forgetting.stated(),
+            **({"start": start} if forgetting.window else {}),
+            "latest": _shown(self.latest, forgetting),
+            **(counts if forgetting.time else {}),
+        }
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "Stretch":
+        counts = (int(stored[name]) for name in ("n_late", "n_ahead", "n_leading"))
+        since = {group: int(step) for group, step in stored["since"].items()}
+        ends = int(stored["first"]), int(stored["last"]), float(stored["latest"])
+        return cls(*ends, since, *counts)
+
+
+def _shown(time: float, forgetting: Forgetting) -> str | float:
+    if forgetting.is_duration:
+        moment = np.datetime64(int(np.clip(time, -_LONGEST_DATE, _LONGEST_DATE)), "us")
+        return str(moment).removesuffix(".000000").replace("T", " ")
+    if forgetting.time is None:
+        return max(int(time), 0)
+    return int(time) if time.is_integer() else float(f"{time:.15g}")
