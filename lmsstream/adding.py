@@ -8,9 +8,10 @@ class _Adds(Protocol):
     def __add__(self, other: Self, /) -> Self: ...
 
 
+Key = TypeVar("Key")
 Sum = TypeVar("Sum", bound=_Adds)
 
 
-def added(first: Mapping[str, Sum], second: Mapping[str, Sum]) -> dict[str, Sum]:
+def added(first: Mapping[Key, Sum], second: Mapping[Key, Sum]) -> dict[Key, Sum]:
     both = {name: first[name] + second[name] for name in first if name in second}
     return {**first, **second, **both}

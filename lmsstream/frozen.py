@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from immutabledict import immutabledict
 
+_EDITABLE = frozenset([np.ndarray, dict, list])
+
 
 class Frozen:
     """A base for frozen dataclasses. It takes over the arrays that it is given."""
@@ -12,7 +14,7 @@ class Frozen:
     def __post_init__(self) -> None:
         fields = vars(self)
         for name, value in fields.items():
-            if type(value) in (np.ndarray, dict, list):
+            if type(value) in _EDITABLE:
                 fields[name] = frozen(value)
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -168,7 +168,6 @@ class Compressor(Recorder):
             parts = self.empty.parts
         else:
             parts = kind.of(keys, given, edges, *sizes, bounds)
-        if parts and (survivors or spec.freq_weights or spec.half_life):
-            unfaded = given._replace(weights=batch.weights(rows))
-            parts = parts.standing_for(unfaded, edges, spec.freq_weights is not None)
+        if parts and (survivors or block.weights is not None):
+            parts = parts.standing_for(batch.weights(rows), edges, spec.freq_weights is not None)
         return self._recorded(batch, levels, parts, bounds)

@@ -1,6 +1,7 @@
 """The reducer for a window or a half-life. It cuts a leaf into steps, for the `Compressor`."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -41,6 +42,8 @@ class Forgetter(Reducer[Timeline]):
         self.needs_positions = compressor.needs_positions or self.spec.time is None
         self.empty = Timeline(compressor.empty)
         self._forgetting = self.empty.forgetting
+        if self.spec.time is None and (step := int(self._forgetting.step)) < self.leaf_rows:
+            self.leaf_rows -= self.leaf_rows % step  # so that a stream's leaves cut no step in two
         self._clock, self._start = (earlier.clock, earlier.n_read) if earlier else (Clock(), 0)
 
     def leaf(self, batch: Batch) -> Timeline:
@@ -110,14 +113,23 @@ class Forgetter(Reducer[Timeline]):
         clock = clock.since(clock.oldest_needed(forgetting))
         return clock, _slices(edges[-1 - len(clock.steps) :])
 
+    @functools.cached_property
+    def _ramp(self) -> Floats:
+        """By position, any rows' weights are the last of these, times one number."""
+        count = min(self.leaf_rows, int(self._forgetting.step))
+        return self._forgetting.weights(np.arange(-count, 0.0), 0.0)
+
     def _step(self, number: int, batch: Batch, rows: _Rows) -> Step:
         own = batch[rows] if isinstance(rows, slice) else batch.taken(rows)
-        if self._forgetting.half_life:
-            times: Any = own.block.times
-            if times is None:
-                times = np.arange(float(len(own))) + (self._start + own.position.row)
-            own = own.faded_by(self._forgetting.weights(times, self._forgetting.end_of(number)))
-        node = self._compressor.node_of(own)
+        forgetting, reduced = self._forgetting, self._compressor.node_of
+        end = forgetting.end_of(number)
+        if not forgetting.half_life:
+            node = reduced(own)
+        elif own.block.times is not None:
+            node = reduced(own.faded_by(forgetting.weights(own.block.times, end)))
+        else:
+            age = end - (self._start + own.position.row + len(own))
+            node = reduced(own.faded_by(self._ramp[-len(own) :])).scaled(forgetting.share(age))
         if isinstance(rows, slice):
             return Step(number, rows.start, node)
         node = node.with_each_parts(lambda parts: parts.found_at(rows))

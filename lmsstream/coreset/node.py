@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import operator
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -105,56 +106,46 @@ class Node(Frozen):
 
     def join(self, later: "Node") -> "Node":
         """Give the node of these rows and the ones that follow them."""
-        levels = joined_levels(self.spec.categorical, self.levels, later.levels)
-        keys = tuple(dict.fromkeys((*self.parts, *later.parts)))
-        spec, is_sketch = self._method_with(later, self.spec.width(levels), len(keys))
+        return Node.joined([self, later], [0, self.n_read])
+
+    @classmethod
+    def joined(cls, nodes: Sequence["Node"], starts: Sequence[int]) -> "Node":
+        """Give the node of all their rows. Each one's positions count from its start.
+
+        The first one's start is zero.
+        """
+        first = nodes[0]
+        levels = joined_levels(first.spec.categorical, *(own.levels for own in nodes))
+        keys = tuple({key: None for own in nodes for key in own.parts})
+        spec, is_sketch = _method_for(nodes, first.spec.width(levels), len(keys))
         groups, folds = {key.group for key in keys}, {key.fold for key in keys}
         spec.check_levels({spec.by or "": groups, spec.fold_by or "": folds, **levels})
         columns = spec.expanded(levels)
-        self.require_room(Needs(len(columns), len(keys)))
-        first, second = (
-            side.parts.with_names(side.columns, columns, is_sketch) for side in (self, later)
-        )
-        incomplete = None
-        if self.incomplete and later.incomplete:
-            others = later.incomplete.reordered(later.spec, spec)
-            incomplete = self.incomplete.join(others, self.n_read, spec, is_sketch)
+        first.require_room(Needs(len(columns), len(keys)))
+        each = [own.parts.with_names(own.columns, columns, is_sketch) for own in nodes]
+        incomplete = first.incomplete
+        for own, start in zip(nodes[1:], starts[1:], strict=True):
+            others = own.incomplete and own.incomplete.reordered(own.spec, spec)
+            incomplete = incomplete and others and incomplete.join(others, start, spec, is_sketch)
         if incomplete and incomplete.parts:
-            self.require_room(needs_of(incomplete.parts, spec.width(incomplete.levels)))
+            first.require_room(needs_of(incomplete.parts, spec.width(incomplete.levels)))
         limit = spec.node_size(len(columns), len(keys))
-        traces = {**self.traces, **later.traces}
-        for source in self.traces.keys() & later.traces.keys():
-            traces[source] = self.traces[source] + later.traces[source]
         return Node(
             spec,
-            first.followed_by(second, self.n_read).reduced(keys, spec.degree, limit),
-            self.n_read + later.n_read,
+            each[0].stacked(each, starts).reduced(keys, spec.degree, limit),
+            max(start + own.n_read for own, start in zip(nodes, starts, strict=True)),
             levels,
-            self.dropped + later.dropped,
-            self.weighted or later.weighted,
-            added(self.extents, later.extents),
-            self.float32 | later.float32,
+            functools.reduce(operator.add, (own.dropped for own in nodes)),
+            any(own.weighted for own in nodes),
+            functools.reduce(added, (own.extents for own in nodes)),
+            frozenset().union(*(own.float32 for own in nodes)),
             incomplete,
-            self.has_wider_extents or later.has_wider_extents,
-            self.is_finished and later.is_finished,
-            traces=traces,
-            fractions=joined_by_source(self.fractions, later.fractions),
-            room=self.room,
+            any(own.has_wider_extents for own in nodes),
+            all(own.is_finished for own in nodes),
+            traces=functools.reduce(added, (own.traces for own in nodes)),
+            fractions=functools.reduce(joined_by_source, (own.fractions for own in nodes)),
+            room=first.room,
         )
-
-    def _method_with(self, later: "Node", width: int, parts: int) -> tuple[Spec, bool]:
-        """Under `auto`, real rows turn to a sketch where they meet one, or grow past a limit.
-
-        The limit on parts spares a pass their eliminations, so finished coresets need none.
-        """
-        is_sketch = not (self.parts.has_real_rows and later.parts.has_real_rows)
-        spec = self.spec
-        if spec.method != "auto" or later.spec.method != "auto":
-            method = "sketch" if is_sketch else "rows"
-            return dataclasses.replace(spec, method=method), is_sketch
-        has_grown = width > max(len(self.columns), len(later.columns))
-        sizes = width if has_grown else 0, 0 if self.is_finished and later.is_finished else parts
-        return spec, is_sketch or spec.method_for(*sizes) == "sketch"
 
     def finished(self) -> "Node":
         """Put the parts in order, each at its least size."""
@@ -187,6 +178,9 @@ class Node(Frozen):
             others = dataclasses.replace(others, parts=change(others.parts))
         return dataclasses.replace(self, parts=change(self.parts), incomplete=others)
 
+    def scaled(self, share: float) -> "Node":
+        return self if share == 1 else self.with_each_parts(lambda parts: parts.scaled(share))
+
     def of_groups(self, groups: Collection[str]) -> "Node":
         return dataclasses.replace(
             self,
@@ -211,6 +205,23 @@ class Node(Frozen):
         if column == self.spec.fold_by:
             return {key.fold for key in self.every_key}
         return self.every_level.get(column, ())
+
+
+def _method_for(nodes: Sequence[Node], width: int, parts: int) -> tuple[Spec, bool]:
+    """Under `auto`, real rows turn to a sketch where they meet one, or grow past a limit.
+
+    The limit on parts spares a pass their eliminations, so finished coresets need none.
+    """
+    is_sketch = not all(own.parts.has_real_rows for own in nodes)
+    spec = nodes[0].spec
+    if any(own.spec.method != "auto" for own in nodes):
+        method = "sketch" if is_sketch else "rows"
+        return spec if spec.method == method else dataclasses.replace(
+            spec, method=method
+        ), is_sketch
+    has_grown = width > max(len(own.columns) for own in nodes)
+    sizes = width if has_grown else 0, 0 if all(own.is_finished for own in nodes) else parts
+    return spec, is_sketch or spec.method_for(*sizes) == "sketch"
 
 
 def needs_of(incomplete: Parts, width: int) -> Needs:

@@ -75,13 +75,6 @@ class Parts(Frozen, Mapping[PartKey, "Parts"]):
         keys = tuple(self.order[place] for place in places)
         return keys, self.counts.take(places), self.log_weights.take(places)
 
-    def _counted_with(self, later: "Parts") -> tuple[Keys, Ints, Floats]:
-        counts = np.concatenate([self.counts, later.counts])
-        if counts.sum(dtype=float) > 2**62:
-            raise DataError("The counts in `freq_weights` add up to more than 2⁶².")
-        log_weights = np.concatenate([self.log_weights, later.log_weights])
-        return self.order + later.order, counts, log_weights
-
     def _numbered(self, keys: Keys) -> Ints:
         numbers = {key: number for number, key in enumerate(keys)}
         return np.array([numbers[key] for key in self.order], np.int64)
@@ -94,7 +87,10 @@ class Parts(Frozen, Mapping[PartKey, "Parts"]):
     def of(
         cls, keys: Keys, rows: Selection, edges: Ints, degree: int, limit: int, seen: Bounds | None
     ) -> Self:
-        """Make a part, of at most `limit` rows, from each segment. The rows are added to `seen`."""
+        """Make a part, of at most `limit` rows, from each segment. The rows are added to `seen`.
+
+        Each counts as one unweighted row of the input, until `standing_for` says otherwise.
+        """
 
     @abstractmethod
     def select(self, places: Sequence[int]) -> Self: ...
@@ -103,9 +99,13 @@ class Parts(Frozen, Mapping[PartKey, "Parts"]):
     def with_columns(self, columns: Ints) -> Self:
         """Take the given columns, in that order; -1 stands for a column of zeros."""
 
+    @classmethod
     @abstractmethod
+    def stacked(cls, each: Sequence[Self], starts: Sequence[int]) -> Self:
+        """Stack them, with each one's rows moved by so many positions. Keys may then repeat."""
+
     def followed_by(self, later: Self, positions: int) -> Self:
-        """Stack both, with the later rows moved by so many positions. Keys may then repeat."""
+        return self.stacked([self, later], [0, positions])
 
     @abstractmethod
     def reduced(self, keys: Keys, degree: int, limit: int) -> Self:
@@ -118,16 +118,13 @@ class Parts(Frozen, Mapping[PartKey, "Parts"]):
         """These parts were made from some of the rows, which lay at the `positions`."""
         return self
 
-    def moved(self, positions: int) -> Self:
-        return self
-
     @abstractmethod
     def scaled(self, share: float) -> Self:
         """Multiply every weight by so much."""
 
-    def standing_for(self, rows: Selection, edges: Ints, are_counts: bool) -> Self:
+    def standing_for(self, weights: Floats | None, edges: Ints, are_counts: bool) -> Self:
         """Count the input rows in each segment, whose weights may be counts of them."""
-        counts, log_weights = counts_in(rows, edges, are_counts)
+        counts, log_weights = counts_in(weights, edges, are_counts)
         return self.changed(counts=counts, log_weights=log_weights)
 
     def changed(self, **fields: Any) -> Self:
@@ -189,8 +186,8 @@ class RealRows(Parts):
     ) -> Self:
         kept, kept_edges = reduce_segments(rows, edges, degree, limit, seen)
         index, weights = kept.explicit()
-        counts, log_weights = counts_in(rows, edges)
-        own = rows.table[index], weights.copy(), index.copy()
+        counts, log_weights = counts_in(None, edges)
+        own = rows.table.take(index, axis=0), weights.copy(), index.copy()
         return cls(keys, counts, log_weights, *own, kept_edges)
 
     @functools.cached_property
@@ -200,9 +197,6 @@ class RealRows(Parts):
 
     def found_at(self, positions: Ints) -> Self:
         return self.changed(index=positions[self.index])
-
-    def moved(self, positions: int) -> Self:
-        return self.changed(index=self.index + positions)
 
     def scaled(self, share: float) -> Self:
         return self.changed(weights=self.weights * share)
@@ -221,13 +215,14 @@ class RealRows(Parts):
         rows[:, columns >= 0] = self.rows[:, columns[columns >= 0]]
         return dataclasses.replace(self, rows=rows)
 
-    def followed_by(self, later: Self, positions: int) -> Self:
-        return type(self)(
-            *self._counted_with(later),
-            np.concatenate([self.rows, later.rows]),
-            np.concatenate([self.weights, later.weights]),
-            np.concatenate([self.index, later.index + positions]),
-            np.concatenate([self.edges, later.edges[1:] + self.edges[-1]]),
+    @classmethod
+    def stacked(cls, each: Sequence[Self], starts: Sequence[int]) -> Self:
+        return cls(
+            *_counted_together(each),
+            np.concatenate([own.rows for own in each]),
+            np.concatenate([own.weights for own in each]),
+            np.concatenate([own.index + start for own, start in zip(each, starts, strict=True)]),
+            edges_of(np.concatenate([own.edges[1:] - own.edges[:-1] for own in each])),
         )
 
     def reduced(self, keys: Keys, degree: int, limit: int) -> Self:
@@ -268,7 +263,7 @@ class Sketches(Parts):
     def of(
         cls, keys: Keys, rows: Selection, edges: Ints, degree: int, limit: int, seen: Bounds | None
     ) -> Self:
-        return cls(keys, *counts_in(rows, edges), Factors.of(rows, edges, seen))
+        return cls(keys, *counts_in(None, edges), Factors.of(rows, edges, seen))
 
     @property
     def factors(self) -> tuple[Factor, ...]:  # type: ignore[override]
@@ -306,8 +301,9 @@ class Sketches(Parts):
         stack = self.stack.with_columns(columns)
         return type(self)(self.order, self.counts, self.log_weights, stack)
 
-    def followed_by(self, later: Self, positions: int) -> Self:
-        return type(self)(*self._counted_with(later), Factors.chained([self.stack, later.stack]))
+    @classmethod
+    def stacked(cls, each: Sequence[Self], starts: Sequence[int]) -> Self:
+        return cls(*_counted_together(each), Factors.chained([own.stack for own in each]))
 
     def reduced(self, keys: Keys, degree: int, limit: int) -> Self:
         numbers = self._numbered(keys)
@@ -361,13 +357,21 @@ def no_parts(method: str, width: int) -> Parts:
     return parts if method == parts.method else parts.as_sketches()
 
 
-def counts_in(rows: Selection, edges: Ints, are_counts: bool = False) -> tuple[Ints, Floats]:
+def counts_in(weights: Floats | None, edges: Ints, are_counts: bool = False) -> tuple[Ints, Floats]:
     """Give each segment's count of input rows, and the sum of the logarithms of their weights."""
-    if rows.weights is None:
+    if weights is None:
         return np.diff(edges), np.zeros(len(edges) - 1)
     if are_counts:
-        return np.add.reduceat(rows.weights.astype(np.int64), edges[:-1]), np.zeros(len(edges) - 1)
-    return np.diff(edges), np.add.reduceat(np.log(rows.weights), edges[:-1])
+        return np.add.reduceat(weights.astype(np.int64), edges[:-1]), np.zeros(len(edges) - 1)
+    return np.diff(edges), np.add.reduceat(np.log(weights), edges[:-1])
+
+
+def _counted_together(each: Sequence[Parts]) -> tuple[Keys, Ints, Floats]:
+    counts = np.concatenate([own.counts for own in each])
+    if counts.sum(dtype=float) > 2**62:
+        raise DataError("The counts in `freq_weights` add up to more than 2⁶².")
+    keys = tuple(itertools.chain(*each))
+    return keys, counts, np.concatenate([own.log_weights for own in each])
 
 
 def _added_up(numbers: Ints, values: Any) -> Any:

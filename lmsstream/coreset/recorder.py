@@ -1,6 +1,7 @@
 """The reducer that notes what a pass has read: its counts, levels, ranges and checksums."""
 
 import dataclasses
+import functools
 
 from lmsstream.coreset.node import Node, Room
 from lmsstream.coreset.parts import Parts, no_parts
@@ -61,16 +62,18 @@ class Recorder(Reducer[Node]):
         """The `bounds` have taken in the batch's used rows."""
         spec, block, used = self.spec, batch.block, batch.used
         source = batch.position.source
-        node = dataclasses.replace(
-            self.empty,
+        node = functools.partial(
+            Node,
+            spec,
             n_read=len(batch),
             levels=levels,
             dropped=batch.dropped(),
             float32=block.float32,
-            traces={source: Trace(len(batch))},
+            incomplete=self.empty.incomplete,
+            room=self.empty.room,
         )
         if used is not None and not len(used):
-            return node
+            return node(self.empty.parts, traces={source: Trace(len(batch))})
         extents = extents_of(
             spec.numbers, block.values, used, bounds.low, bounds.high, spec.computed
         )
@@ -81,9 +84,8 @@ class Recorder(Reducer[Node]):
                 extents |= extents_of(
                     [str(spec.weights)], weights[:, None], None, low, high, spec.computed
                 )
-        return dataclasses.replace(
-            node,
-            parts=parts,
+        return node(
+            parts,
             weighted=not spec.freq_weights and weights is not None and bool((weights != 1).any()),
             extents=extents,
             traces={source: Trace(len(batch), checksum_of(block, spec, used, bounds.bits))},

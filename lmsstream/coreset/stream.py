@@ -119,6 +119,7 @@ class StreamingCoreset:
             raise error.at(place) from None
         if spec.forgetting and len(accumulator.tree.nodes) > 1:
             accumulator.close_tree()
+        accumulator.buffer.release()
         self._reader, self._accumulator = reader, accumulator
         if spec.takes_just(reader.names) and not spec.na_values:
             self._plain_shape = (len(reader.names),)
@@ -183,6 +184,7 @@ class StreamingCoreset:
                 # It is asked often, and each row should be reduced only once.
                 snapshot.close_leaf()
                 snapshot.close_tree()
+                snapshot.buffer.release()
                 self._accumulator = snapshot.snapshot()
         if snapshot is None:
             raise DataError("There are no rows: the stream has not been given any.")

@@ -32,7 +32,7 @@ class StandingSum:
             elif self._sum:
                 self._set_aside(self._sum.factor())
         self._sum = grown or self._sum
-        counts, log_weights = counts_in(rows, edges_of([rows.size]), self._are_counts)
+        counts, log_weights = counts_in(rows.weights, edges_of([rows.size]), self._are_counts)
         self._count += int(counts[0])
         self._log_weights += float(log_weights[0])
 

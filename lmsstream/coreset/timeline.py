@@ -78,7 +78,8 @@ class Timeline(Frozen):
             if node.spec.columns != self.spec.columns:  # a join puts them in the first one's order
                 node = Node.empty(self.spec).join(node)
             moved = Step(step.number, self.n_read + step.start, node)
-            steps[step.number] = steps[step.number].join(moved) if step.number in steps else moved
+            held = steps.get(step.number)
+            steps[step.number] = Step.joined([held, moved]) if held else moved
         in_order = tuple(steps[number] for number in clock.steps.tolist())
         return Timeline(self.rest.join(later.rest), clock, in_order).within_room()
 
@@ -108,9 +109,9 @@ class Timeline(Frozen):
             steps = list(filter(None, (_without_faded(step, since) for step in steps)))
         if not steps:
             return dataclasses.replace(rest, stretch=stretch)
-        whole = (joiner or Joiner())(steps)
-        node = whole.seen_from(stretch.latest, whole.node) if forgetting.half_life else whole.node
-        node = node.with_each_parts(lambda parts: parts.moved(whole.start))
+        whole = (joiner or Joiner())(steps, forgetting.n_steps)
+        node = whole.seen_from(stretch.latest)
+        node = node.with_each_parts(lambda parts: parts.stacked([parts], [whole.start]))
         return dataclasses.replace(
             node,
             spec=rest.spec,

@@ -46,8 +46,10 @@ class Arena:
     def __init__(self, layout: Any, zeroed: bool = False) -> None:
         self.spans, length, words, is_address = _plan(layout, GUARD_WORDS)
         block = np.zeros(length + PAD) if zeroed else np.empty(length + PAD)
-        self.memory = block[-block.ctypes.data // 8 % PAD :]
-        self.table = words + is_address * self.memory.ctypes.data
+        address = block.ctypes.data
+        skipped = -address // 8 % PAD
+        self.memory = block[skipped:]
+        self.table = words + is_address * (address + 8 * skipped)
 
     def __getitem__(self, name: str) -> Floats:
         return self.memory[self.spans[name]]

@@ -8,7 +8,7 @@ TILE = 64  # rows that are transformed at once
 MAX_PANEL = 64  # eliminations that are applied at once
 # Splitting each bundle in s costs s sums, and spares all but 1/2s of the rows a second reading. It
 # pays where a bundle has s² times so many rows.
-SPLIT_ROWS = 16
+SPLIT_ROWS = 12
 TABLEAUS = 3  # that an elimination tries, before reflections
 QR_ROWS = 256  # rows that are reflected at once
 

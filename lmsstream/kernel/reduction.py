@@ -27,17 +27,16 @@ def reduce_segments(
     """
     sizes = np.diff(edges)
     is_long = sizes > limit
-    with single_thread():
-        if not is_long.any():
-            _pass_over(rows, bounds)
-            return rows, edges
-        if is_long.all():
-            return _reduce_long(rows, edges, degree, limit, bounds)
-        in_long = np.repeat(is_long, sizes)
-        short = rows.where(~in_long)
-        _pass_over(short, bounds)
-        long = rows.where(in_long)
-        long, long_edges = _reduce_long(long, edges_of(sizes[is_long]), degree, limit, bounds)
+    if not is_long.any():
+        _pass_over(rows, bounds)
+        return rows, edges
+    if is_long.all():
+        return _reduce_long(rows, edges, degree, limit, bounds)
+    in_long = np.repeat(is_long, sizes)
+    short = rows.where(~in_long)
+    _pass_over(short, bounds)
+    long = rows.where(in_long)
+    long, long_edges = _reduce_long(long, edges_of(sizes[is_long]), degree, limit, bounds)
     sizes[is_long] = np.diff(long_edges)
     in_long = np.repeat(is_long, sizes)
     index, weights = np.empty(len(in_long), np.int64), np.empty(len(in_long))
@@ -54,6 +53,7 @@ def quick_factor(rows: Selection, bounds: Bounds | None = None) -> Factor:
     return Factor.of(reduce_segments(rows, edges_of([rows.size]), 2, limit, bounds)[0])
 
 
+@single_thread()
 def _pass_over(rows: Selection, bounds: Bounds | None) -> None:
     rows.require_finite()
     if bounds:
@@ -67,12 +67,13 @@ def _reduce_long(
         if len(edges) > 2 and rows.chosen is None:
             rows = rows._replace(chosen=np.arange(rows.size))
         return boost(rows, edges, limit, bounds)
-    kept = [
-        keep_fourth_moments(own, limit, _keep_second_moments)
-        if degree == 4
-        else _keep_second_moments(own, limit, bounds)
-        for own in rows.segments(edges)
-    ]
+    with single_thread():  # the booster alone needs no BLAS
+        kept = [
+            keep_fourth_moments(own, limit, _keep_second_moments)
+            if degree == 4
+            else _keep_second_moments(own, limit, bounds)
+            for own in rows.segments(edges)
+        ]
     if bounds and degree == 4:
         bounds.include(rows)
     index, weights = map(np.concatenate, zip(*(own.explicit() for own in kept), strict=True))

@@ -66,7 +66,7 @@ def _shares(coreset: Coreset, source: Any) -> list[Any]:
     runs = coreset.runs
     if given is None and isinstance(source, list) and len(runs) > 1 and len(source) == len(runs):
         return list(source)
-    if given and len(runs) > 1 and (shares := _as_appended(runs, given)):
+    if given and any(run.appended for run in runs) and (shares := _as_appended(runs, given)):
         return shares
     if given and len(given) == sum(len(run.sources) for run in runs):
         rest = iter(given)

@@ -50,7 +50,7 @@ class Buffer:
         self._spares = spares
         self.codebooks: Codebooks = {}
         self.clear()
-        self._follows_a_leaf = False
+        self.release()
 
     def clear(self) -> None:
         self.filled = 0
@@ -64,6 +64,10 @@ class Buffer:
         self._extents: Extents = {}
         self._codes = {name: np.empty(0, np.int32) for name in self._spec.labels}
         self._identifiers: tuple[Mapping[str, Identifiers], ...] = ()  # of each block
+
+    def release(self) -> None:
+        """No snapshot holds the last leaf any more."""
+        self._follows_a_leaf = False
 
     def room(self, count: int) -> Floats:
         """Give the place (count, numbers) for the next rows' values, which must fit."""

@@ -67,6 +67,8 @@ class Dropped(Frozen):
         return {name: count for name, count in totals if count}
 
     def __add__(self, other: "Dropped") -> "Dropped":
+        if not (other.keys or other.filtered):
+            return self
         filtered = self.filtered + other.filtered
         if not (self.keys and other.keys):
             return dataclasses.replace(self if self.keys else other, filtered=filtered)

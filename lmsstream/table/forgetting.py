@@ -4,6 +4,7 @@ Either way the rows are kept by *step*, and the oldest steps are dropped. Step k
 k·step up to (k + 1)·step, where a row's time is its position unless a column gives it.
 """
 
+import functools
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -68,7 +69,7 @@ class Forgetting:
         spans = {name: str(Span(own, self.is_duration)) for name, own in lengths.items() if own}
         return ({"time": self.time} if self.time else {}) | spans
 
-    @property
+    @functools.cached_property
     def n_steps(self) -> int:
         """So many are kept: the newest, and those before it."""
         return int(times_in(self.window, self.step)) if self.window else self.steps_in(HORIZON)
@@ -97,8 +98,12 @@ class Forgetting:
         return (step + 1) * self.step
 
     def weights(self, times: Any, now: float) -> Floats:
-        assert self.half_life
-        return np.exp2((times - now) / self.half_life)
+        halvings = times - now
+        halvings /= self.half_life
+        return np.exp2(halvings, out=halvings)
+
+    def share(self, age: float) -> float:
+        return float(self.weights(np.zeros(1), age)[0])
 
 
 def _require_one_kind(spans: dict[str, Span], time: str | None) -> None:

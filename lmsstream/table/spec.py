@@ -342,9 +342,8 @@ class Spec(Frozen):
         return "sketch" if self.degree == 2 and is_large else "rows"
 
     def node_size(self, width: int, parts: int) -> int:
-        """Count the rows that one part keeps in the tree. All the steps share one node's room."""
         steps = self.forgetting.n_steps if self.forgetting else 1
-        return node_size(width, self.degree, max(parts, 1) * steps)
+        return node_size(width, self.degree, max(parts, 1), steps)
 
     def check_levels(self, levels: Mapping[str, Sized]) -> None:
         """Refuse categories, groups or folds that have grown past a limit."""

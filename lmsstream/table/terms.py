@@ -82,8 +82,10 @@ class Terms:
         return sum(math.prod(map(counts.__getitem__, self.categories(own))) for own in self.names)
 
 
-def joined_levels(categories: Iterable[str], first: Levels, second: Levels) -> Levels:
-    return {name: in_order((*first.get(name, ()), *second.get(name, ()))) for name in categories}
+def joined_levels(categories: Iterable[str], *each: Levels) -> Levels:
+    return {
+        name: in_order(level for own in each for level in own.get(name, ())) for name in categories
+    }
 
 
 def distinct(terms: Iterable[Term]) -> list[Term]:
