@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks.measure import Setup, hardware
 
-SUITES = ("speed", "fits", "passes", "paper", "memory", "sources", "large")
+SUITES = ("speed", "live", "fits", "passes", "paper", "memory", "sources", "large")
 # These would hold the peers to slower kernels, and us to a start-up that no installed package has.
 HANDICAPS = {"OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE"}
 

@@ -76,14 +76,14 @@ def _named(call: str, rows: int, width: int, kind: str = "plain", *details: str)
     return ", ".join([f"{call}, {rows / MILLION:g}M × {width}", *kinds, *details])
 
 
-def _streamed(chunks: list[object], **options: object) -> None:
+def streamed(chunks: list[object], **options: object) -> None:
     stream = lmsstream.StreamingCoreset(**options)
     for chunk in chunks:
         stream.update(chunk)
     stream.result()
 
 
-def _chunks(values: Floats, rows: int = CHUNK_ROWS) -> list[Floats]:
+def chunks_of(values: Floats, rows: int = CHUNK_ROWS) -> list[Floats]:
     return [values[start : start + rows] for start in range(0, len(values), rows)]
 
 
@@ -91,14 +91,14 @@ def streams(setup: Setup) -> Iterator[Result]:
     for width, kind in STREAMS:
         if setup.only in (work := _named("update", 10 * MILLION, width, kind)):
             values = tables.table(setup.rows(10 * MILLION), width, kind)
-            _streamed([values[:CHUNK_ROWS]])  # loads the kernels
-            ours = functools.partial(_streamed, _chunks(values))
+            streamed([values[:CHUNK_ROWS]])  # loads the kernels
+            ours = functools.partial(streamed, chunks_of(values))
             with threadpool_limits(1):
                 times = setup.medians(ours, functools.partial(PEERS["X.T @ X"], values), repeats=7)
             yield Result(work, "X.T @ X", *times)
     if setup.only in (work := _named("update", 2 * MILLION, 9, "in chunks of 100")):
-        chunks = _chunks(tables.table(setup.rows(2 * MILLION), 9), 100)
-        jobs = lambda: _streamed(chunks), lambda: sum(chunk.T @ chunk for chunk in chunks)
+        chunks = chunks_of(tables.table(setup.rows(2 * MILLION), 9), 100)
+        jobs = lambda: streamed(chunks), lambda: sum(chunk.T @ chunk for chunk in chunks)
         yield Result(work, "adding up chunk.T @ chunk", *setup.medians(*jobs, repeats=9))
 
 
@@ -127,8 +127,8 @@ def containers(setup: Setup) -> Iterator[Result]:
             values = tables.table(setup.rows(10 * MILLION), 9)
             spare = values.copy()
             if call == "update":
-                plain = _chunks(values)
-                run, given = _streamed, list(map(convert, plain))
+                plain = chunks_of(values)
+                run, given = streamed, list(map(convert, plain))
             else:
                 run = functools.partial(lmsstream.compress, workers=1)
                 plain, given = values, convert(values)
@@ -151,7 +151,7 @@ def gaps(setup: Setup) -> Iterator[Result]:
         values = tables.table(setup.rows(rows), width, "gaps")
         run = functools.partial(lmsstream.compress, values, workers=1, **options)
         if call == "update":
-            run = functools.partial(_streamed, _chunks(values))
+            run = functools.partial(streamed, chunks_of(values))
         run()  # loads the kernels
         times = setup.medians(run, functools.partial(run, missing="drop"), repeats=15)
         yield Result(work, "--missing drop", *times)
@@ -188,7 +188,7 @@ def estimators(setup: Setup) -> Iterator[Result]:
 
         def in_pieces() -> None:
             regressor = lmsstream.CoresetRegressor()
-            for chunk in _chunks(values, 128):
+            for chunk in chunks_of(values, 128):
                 regressor.partial_fit(chunk[:, :-1], chunk[:, -1])
             regressor.predict(values[:1, :-1])
 

@@ -1,5 +1,6 @@
 """What many tests share: real data, the command line, and the invariants of a coreset."""
 
+import itertools
 import json
 import math
 import subprocess
@@ -17,7 +18,7 @@ import pytest
 import scipy.linalg
 import zarr
 
-from lmsstream import LmsstreamError
+from lmsstream import LmsstreamError, StreamingCoreset
 
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "lmsstream"]
@@ -282,3 +283,37 @@ def feols(formula, frame, **options):
     demeaner = pyfixest.MapDemeaner(fixef_tol=1e-12, fixef_maxiter=100_000)
     with warnings.catch_warnings(action="ignore"):
         return pyfixest.feols(formula, frame, demeaner=demeaner, **options)
+
+
+START = pd.Timestamp("2024-03-01 00:00:07")
+
+
+def feed(n=3000, seed=0, seconds=10):
+    """A panel with a row every so many seconds, whose slope drifts."""
+    frame = panel(n, seed)
+    frame["y"] += (frame.a * np.arange(n) * 4096 / n).round() / 4096
+    return frame.assign(t=START + pd.to_timedelta(np.arange(n) * seconds, "s"))
+
+
+def in_window(times, window, step):
+    """Mask the rows of the newest step and those before it. The times may be positions."""
+    times = pd.Series(times)
+    if isinstance(window, str):
+        times, window, step = times - pd.Timestamp(0), pd.Timedelta(window), pd.Timedelta(step)
+    steps = times // step
+    return (steps > steps.max() - window // step).to_numpy()
+
+
+def fading(times, half_life):
+    times = pd.Series(times)
+    half_life = pd.Timedelta(half_life) if isinstance(half_life, str) else half_life
+    return (0.5 ** ((times.max() - times) / half_life)).to_numpy()
+
+
+def streamed(frame, cuts=(), ask=False, **options):
+    stream = StreamingCoreset(**options)
+    for first, end in itertools.pairwise([0, *sorted(cuts), len(frame)]):
+        stream.update(frame[first:end])
+        if ask and end:
+            stream.result()
+    return stream

@@ -127,7 +127,9 @@ def test_every_flag_is_in_the_manual():
 
 
 @pytest.mark.parametrize(
-    "suites", [["speed"], ["fits", "passes", "paper", "memory", "sources", "large"]], ids="-".join
+    "suites",
+    [["speed"], ["live", "fits", "passes", "paper", "memory", "sources", "large"]],
+    ids="-".join,
 )
 def test_the_benchmarks_run(suites, tmp_path):
     command = [sys.executable, "-m", "benchmarks", *suites, "--quick", "--charts", tmp_path]

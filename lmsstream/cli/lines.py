@@ -108,6 +108,7 @@ def score_lines(facts: Facts) -> Iterator[str]:
         yield f"The JSON has {len(members) - _MOST_SCORES:,} more."
     if "weights" in facts:
         yield f"Weighted by {facts['weights']}"
+    yield from forgetting_lines(facts.get("forgetting", {}))
     yield from expression_lines({}, facts.get("where"), facts.get("n_filtered"))
     if facts["n_dropped"]:
         yield f"Dropped: {plural(facts['n_dropped'], 'row')} with a gap, no weight or no model"

@@ -103,7 +103,11 @@ class Clock(Frozen):
         return max(len(self.steps) - 1 - int(doubted), 0)
 
     def _reached(self, forgetting: Forgetting) -> int:
-        return int(self.steps[self._head(forgetting, ()).place])
+        """Give the step by which later rows are judged. One row alone makes no other late."""
+        head = self._head(forgetting, ()).place
+        is_near = self.steps[: head + 1] > self.steps[head] - forgetting.jump
+        is_backed = self.counts[: head + 1][is_near].sum() > 1
+        return int(self.steps[head]) if is_backed else _NEVER
 
     def _head(self, forgetting: Forgetting, last_two: tuple[int, ...]) -> Head:
         """Rows beyond a jump count if they are not much fewer, or if the feed has stayed there."""

@@ -90,19 +90,21 @@ class Forgetter(Reducer[Timeline]):
     def _cut(self, times: Floats) -> _Cut:
         if (times[1:] >= times[:-1]).all() and not np.isnan(times[0]):
             return self._cut_in_order(times)
-        forgetting = self._forgetting
+        if not np.isnan(times.min()):
+            return self._cut_in_any_order(times)
         timed = np.flatnonzero(~np.isnan(times))
-        if not len(timed):
-            return Clock(), []
-        arrived = forgetting.steps_of(times if len(timed) == len(times) else times[timed])
-        steps, counts = np.unique(arrived, return_counts=True)
-        clock = Clock.of(steps, counts, np.empty(len(steps))).in_order_of(arrived, forgetting)
-        clock = clock.since(clock.oldest_needed(forgetting))
-        needed = np.flatnonzero(arrived >= clock.steps[0])
-        order, edges = order_of(np.searchsorted(clock.steps, arrived[needed]), len(clock.steps))
-        members = np.split(timed[needed[order]], edges[1:-1])
-        latest = np.array([times[rows].max() for rows in members])
-        return dataclasses.replace(clock, latest=latest), members
+        clock, members = self._cut(times[timed]) if len(timed) else (Clock(), [])
+        return clock, [timed[rows] for rows in members]
+
+    def _cut_in_any_order(self, times: Floats) -> _Cut:
+        forgetting = self._forgetting
+        arrived = forgetting.steps_of(times)
+        first = arrived.min()
+        order, edges = order_of(arrived - first, int(arrived.max() - first) + 1)
+        latest = np.maximum.reduceat(times.take(order), edges[:-1])
+        clock = Clock.of(arrived[order[edges[:-1]]], np.diff(edges), latest)
+        clock = clock.in_order_of(arrived, forgetting).since(clock.oldest_needed(forgetting))
+        return clock, [order[rows] for rows in _slices(edges[-1 - len(clock.steps) :])]
 
     def _cut_in_order(self, times: Floats) -> _Cut:
         """Each step's rows lie together, and need no copy."""

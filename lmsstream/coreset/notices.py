@@ -13,8 +13,8 @@ class Notices:
         self._n_ahead = self._n_late = self._n_leading = 0
 
     def give(self, node: Node) -> None:
-        stretch, forgetting = node.stretch, node.spec.forgetting
-        if not (stretch and forgetting):
+        stretch = node.stretch
+        if not stretch:
             return
         said = []
         if stretch.n_ahead > self._n_ahead:
@@ -29,5 +29,5 @@ class Notices:
             self._n_late = stretch.n_late
         self._n_ahead, self._n_leading = stretch.n_ahead, stretch.n_leading
         if said:
-            latest = stretch.described(forgetting)["latest"]
+            latest = stretch.described(node.spec)["latest"]
             logging.getLogger("lmsstream").warning("%s The time is now %s.", " ".join(said), latest)

@@ -155,8 +155,7 @@ class Coreset:
     @property
     def forgetting(self) -> dict[str, Any]:
         """The options of any window or half-life, and the times that it has come to."""
-        stretch, forgetting = self.node.stretch, self.node.spec.forgetting
-        return stretch.described(forgetting) if stretch and forgetting else {}
+        return self.node.stretch.described(self.node.spec) if self.node.stretch else {}
 
     @property
     def n_late(self) -> int:

@@ -70,7 +70,7 @@ def score_coreset(result: Result, coreset: Coreset, complete_cases: bool) -> Sco
     facts = {"where": where, "n_filtered": coreset.n_filtered} if where else {}
     if node.weighted or weighted_by != WEIGHT_ARGUMENT:
         facts["weights"] = weighted_by
-    return judge.score(tallies, False, n_dropped=n_dropped, **facts)
+    return judge.score(tallies, False, n_dropped=n_dropped, forgetting=coreset.forgetting, **facts)
 
 
 def _rows_about(parts: Parts, columns: Sequence[int], origin: Floats) -> tuple[Floats, Floats]:

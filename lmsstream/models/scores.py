@@ -32,6 +32,7 @@ class Score(Frozen):
     n_filtered: int | None = None
     where: str | None = None
     weights: str | None = None
+    forgetting: Mapping[str, Any] = field(default_factory=dict)  # of the coreset that was scored
     targets: Mapping[str, "Score"] = field(default_factory=dict)
     groups: Mapping[str, "Score"] = field(default_factory=dict)  # of a model for each group
 

@@ -14,6 +14,7 @@ from lmsstream.sources.protocol import Partition, Source
 from lmsstream.table.choosing import choose_columns, common_kinds
 from lmsstream.table.columns import Kind, Kinds, Vectors, merged_kinds
 from lmsstream.table.date_orders import Evidence, with_date_orders
+from lmsstream.table.dates import GREGORIAN, usual_name
 from lmsstream.table.identity import SourceId, Trace
 from lmsstream.table.options import READING, Options
 from lmsstream.table.spec import STATED, Spec
@@ -65,6 +66,8 @@ class Inputs:
             name: own for each in read for name, own in each.repeated.items() if name in needed
         }
         spec = dataclasses.replace(spec, targets=read[0].targets, repeated=repeated)
+        if spec.time:
+            spec = dataclasses.replace(spec, calendar=_calendar_of(spec.time, read))
         return cls._settled(sources, spec, options)
 
     @classmethod
@@ -219,6 +222,13 @@ def _first_rows(partitions: Iterator[Partition], most: int) -> Iterator[Partitio
 
 def _to_be_read(sources: Sequence[Source]) -> list[Source]:
     return [source for source in sources if not source.is_ruled_out]
+
+
+def _calendar_of(name: str, sources: Sequence[Source]) -> str:
+    found = {usual_name(source.calendars.get(name, GREGORIAN)) for source in sources}
+    if len(found) > 1:
+        raise DataError(f"The times in {name!r} are in several calendars: {listed(sorted(found))}.")
+    return found.pop()
 
 
 def _vectors_of(sources: Sequence[Source]) -> Vectors:

@@ -135,7 +135,8 @@ class Publisher(Saver[Any]):
             tree = tree.push(outcome.node)
             if fault := outcome.error:
                 break
-        if tree.n_read > self._published_rows and any(node.every_key for node in tree.nodes):
+        has_begun = self._published_rows or any(node.every_key for node in tree.nodes)
+        if has_begun and tree.n_read > self._published_rows:
             try:
                 self._publish(tree.root(reducer.empty))
             except NoRowsError as error:  # in a window, which may fill again

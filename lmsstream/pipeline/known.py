@@ -1,6 +1,6 @@
 """Which of a folder's files a coreset holds already, so that an append reads only the others.
 
-A file whose size and time of change are as they were is not opened. Every look-up is by key.
+A file whose size and time of change are as they were is not read. Every look-up is by key.
 """
 
 import dataclasses
@@ -72,11 +72,13 @@ def _as_it_is(held: _Held, file: Location, coreset: Coreset, executor: Executor)
     old = held.source
     if file.size is not None and file.size != old.size:
         return None
-    if old.stamp and old.stamp == file.stamp() and old.place == place_of(file.path):
+    stamp, place = file.stamp(), place_of(file.path)
+    if stamp and (stamp, place) == (old.stamp, old.place):
         return old
     is_small = file.size is not None and file.size <= 2 * END_BYTES and not old.dataset
     if (is_small or not old.trace) and file.size and file.identity().digest == old.digest:
-        return old  # those ends are all of it, or all that release 0.1 kept
+        # Those ends are all of it, or all that release 0.1 kept.
+        return dataclasses.replace(old, stamp=stamp, place=place) if old.trace else old
     inputs = replay_of(coreset, held.run, [file], {"max_rows": None})
     (now,) = inputs.identities({})
     if (now.size, now.dataset) != (old.size, old.dataset):

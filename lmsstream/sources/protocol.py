@@ -84,6 +84,7 @@ class Source(ABC):
     spellings: Mapping[str, Spelling] = MappingProxyType({})  # of its columns of text
     vectors: Vectors = MappingProxyType({})
     repeated: Mapping[str, tuple[str, ...]] = MappingProxyType({})  # as `Spec` has it
+    calendars: Mapping[str, str] = MappingProxyType({})  # of its columns of CF times
     keys: Keys = Keys()
     is_ruled_out: bool = False  # the filter keeps none of its rows, so its columns do not matter
     targets: tuple[str, ...] = ()  # the columns that it offers as `y`

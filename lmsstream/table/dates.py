@@ -12,6 +12,9 @@ from lmsstream.table.date_text import Day
 
 GREGORIAN = "proleptic_gregorian"
 DAY, HOUR = 86_400 * 10**6, 3_600 * 10**6  # in microseconds
+_OTHER_NAMES = dict.fromkeys(("standard", "gregorian", "tai", "utc"), GREGORIAN)
+_OTHER_NAMES |= {"365_day": "noleap", "366_day": "all_leap"}
+CALENDARS = (GREGORIAN, "julian", "noleap", "all_leap", "360_day")
 _SINCE = "since 1970-01-01"
 _REFORM = -141_427  # 15 October 1582, before which CF's standard calendar is Julian
 
@@ -79,6 +82,12 @@ def _parts(days: Any, name: str, calendar: str) -> Any:
         return days - months.astype("M8[D]").astype(np.int64) + 1
     count = months.astype(np.int64)
     return count // 12 + 1970 if name == "year" else count % 12 + 1
+
+
+def usual_name(calendar: str) -> str:
+    """CF has two names for most. Its standard one counts the days from 1970 as ours does."""
+    name = calendar.lower()
+    return _OTHER_NAMES.get(name, name)
 
 
 def day_number(day: Day | None, calendar: str = GREGORIAN) -> float:

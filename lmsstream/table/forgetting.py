@@ -92,7 +92,7 @@ class Forgetting:
         ratios = times / self.step
         if not self.step.is_integer():  # 0.3 / 0.1 falls short of 3
             ratios += np.abs(ratios) * 2.0**-51
-        return np.floor(ratios).astype(np.int64)
+        return np.floor(ratios, out=ratios).astype(np.int64)
 
     def end_of(self, step: int) -> float:
         return (step + 1) * self.step

@@ -24,6 +24,7 @@ from lmsstream.frozen import Frozen, frozen
 from lmsstream.kernel.sizes import node_size
 from lmsstream.table import limits
 from lmsstream.table.columns import Kind, Vectors, in_full, too_many_columns
+from lmsstream.table.dates import GREGORIAN
 from lmsstream.table.expressions.checking import Type
 from lmsstream.table.expressions.formula import Formula
 from lmsstream.table.expressions.plan import Expressions, Plan, definitions
@@ -48,6 +49,7 @@ FOUND = (
     "carried",
     "cluster_by",
     "time_is_number",
+    "calendar",
 )
 STATED = ("derive", "where", "formula")  # once settled, they are `expressions` and `model`
 _CHOICES: dict[str, tuple[object, ...]] = {
@@ -100,6 +102,7 @@ class Spec(Frozen):
     carried: tuple[str, ...] = ()  # the source's columns that go with its rows, unconverted
     cluster_by: tuple[str, ...] = ()  # factors too, which a fit reads for its errors
     time_is_number: bool = False  # else that column holds dates
+    calendar: str = GREGORIAN  # of those dates
 
     def check(self) -> None:
         for name, choices in _CHOICES.items():
@@ -383,7 +386,7 @@ class Spec(Frozen):
             raise DataError(f"{name} has other columns than the first.{lacks}{adds} {_SAME}")
         expressions = self.expressions.merged_with(other.expressions, name)
         require_same_units(self.units, other.units, name)
-        for option in (*_ALIKE, "time", *SPANS):
+        for option in (*_ALIKE, "time", *SPANS, "calendar"):
             require_same_option(option, self._setting(option), other._setting(option), name)
         units = {**other.units, **self.units}
         units = {column: unit or other.units.get(column, "") for column, unit in units.items()}

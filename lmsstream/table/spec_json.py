@@ -5,6 +5,7 @@ from typing import Any
 
 from lmsstream.errors import UsageError, require
 from lmsstream.table.columns import texts
+from lmsstream.table.dates import CALENDARS
 from lmsstream.table.expressions.formula import Formula
 from lmsstream.table.expressions.plan import Expressions
 from lmsstream.table.forgetting import SPANS
@@ -22,7 +23,8 @@ def spec_to_json(spec: Spec) -> dict[str, Any]:
     optional = (*NAMED_LISTS, "freq_weights", "absorb")
     stated |= {key: getattr(spec, key) for key in optional if getattr(spec, key)}
     if spec.forgetting:
-        stated["forgetting"] = {**spec.forgetting.stated(), "time_is_number": spec.time_is_number}
+        found = {"time_is_number": spec.time_is_number, "calendar": spec.calendar}
+        stated["forgetting"] = {**spec.forgetting.stated(), **found}
     if spec.missing == "keep":  # which format 1 lacks. It is shown by what was kept
         stated["missing"] = "drop"
     return {key: getattr(spec, key) for key in _BESIDE_SCHEMA} | {"schema": schema} | stated
@@ -43,7 +45,8 @@ def spec_from_json(meta: Mapping[str, Any]) -> Spec:
     if "forgetting" in meta:
         own = meta["forgetting"]
         stored |= {key: own.get(key) for key in ("time", *SPANS)}
-        stored["time_is_number"] = bool(own["time_is_number"])
+        stored |= {"time_is_number": bool(own["time_is_number"]), "calendar": own["calendar"]}
+        require(own["calendar"] in CALENDARS, "its calendar is unknown")
     model = Formula.from_json(meta["formula"]) if "formula" in meta else None
     spec = Spec(**stored, expressions=Expressions.from_json(meta), model=model)
     spec.require_computable()

@@ -8,8 +8,10 @@ import numpy as np
 
 from lmsstream.arrays import Ints
 from lmsstream.frozen import Frozen
+from lmsstream.table.dates import Dates
 from lmsstream.table.forgetting import Forgetting
 from lmsstream.table.prepare import Batch
+from lmsstream.table.spec import Spec
 
 _LONGEST_DATE = 2.0**62
 
@@ -42,14 +44,17 @@ class Stretch(Frozen):
             own = own.faded_by(spec.forgetting.weights(times[rows], self.latest))
         return rows, own
 
-    def described(self, forgetting: Forgetting) -> dict[str, Any]:
+    def described(self, spec: Spec) -> dict[str, Any]:
         """Give the facts that a report and a model have."""
-        start = _shown(self.first * forgetting.step, forgetting)
+        forgetting = spec.forgetting
+        assert forgetting
+        ends = self.first * forgetting.step, self.latest
+        start, latest = (_shown(own, forgetting, spec.calendar) for own in ends)
         counts = {"n_late": self.n_late, "n_ahead": self.n_ahead}
         return {
             **forgetting.stated(),
             **({"start": start} if forgetting.window else {}),
-            "latest": _shown(self.latest, forgetting),
+            "latest": latest,
             **(counts if forgetting.time else {}),
         }
 
@@ -61,10 +66,10 @@ class Stretch(Frozen):
         return cls(*ends, since, *counts)
 
 
-def _shown(time: float, forgetting: Forgetting) -> str | float:
+def _shown(time: float, forgetting: Forgetting, calendar: str) -> str | float:
     if forgetting.is_duration:
-        moment = np.datetime64(int(np.clip(time, -_LONGEST_DATE, _LONGEST_DATE)), "us")
-        return str(moment).removesuffix(".000000").replace("T", " ")
+        counts = np.array([int(max(min(time, _LONGEST_DATE), -_LONGEST_DATE))])
+        return Dates.of_microseconds(counts, calendar=calendar).distinct_texts()[1][0]
     if forgetting.time is None:
         return max(int(time), 0)
     return int(time) if time.is_integer() else float(f"{time:.15g}")

@@ -60,7 +60,7 @@ def _are_hours(numbers: Floats) -> bool:
 
 def require_countable(times: Floats, step: float, name: str) -> None:
     most = _MOST_STEPS * step
-    if np.fmax.reduce(times) > most or np.fmin.reduce(times) < -most:
+    if not -most < times.min() <= times.max() < most:
         cause = "this time is too many steps from zero. If it marks a gap, pass it to `na_values`."
         _refuse(np.abs(times) > most, None, name, cause)
 

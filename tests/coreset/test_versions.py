@@ -134,3 +134,24 @@ def test_no_edit_of_a_coreset_gives_a_traceback(method):
 
     edits = spoilt(json.loads(str(arrays["meta"])))
     assert set(outcomes(lambda meta=meta: use(meta) for meta in edits)) == {"works", "refused"}
+
+
+def test_a_folder_is_appended_to_a_coreset_of_format_1(version1):
+    Path("more.csv").write_text("x,y,size,share\n1,2,7.00,3‰\n")
+    options = {"categorical": "size", "exclude": "share", "append": True}
+    for _ in range(2):
+        assert compress(["spelt.csv", "more.csv"], "spelt.npz", **options).n_rows == 25
+
+
+@pytest.mark.parametrize("name", ["window", "half_life"])
+def test_a_coreset_that_forgets_is_read_and_goes_on(name):
+    shutil.copytree(ROOT / "tests" / "version2", ".", dirs_exist_ok=True)
+    frame = pd.read_csv("table.csv", na_values=[-999])
+    assert verify(f"{name}.npz", "table.csv")
+    close(load_model(f"{name}.json").predict(frame), fit(f"{name}.npz", "y").predict(frame))
+    options = {"columns": ["x", "y"], name: 20} | ({"step": 10} if name == "window" else {})
+    later = compress(frame[:10], f"{name}.npz", append=True, **options)
+    ages = np.arange(50)[::-1]
+    weights = 1.0 * (ages < 20) if name == "window" else 0.5 ** (ages / 20)
+    both = pd.concat([frame, frame[:10]]).assign(w=weights).dropna()
+    close(fit(later, "y").coefficients["x"], np.polyfit(both.x, both.y, 1, w=both.w**0.5)[0])

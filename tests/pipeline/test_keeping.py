@@ -2,8 +2,9 @@ import os
 import subprocess
 from pathlib import Path
 
+import pandas as pd
 import pytest
-from support import COMMAND, assert_stands_for, run, sample, wait_for
+from support import COMMAND, assert_stands_for, feed, in_window, run, sample, wait_for
 
 import lmsstream
 
@@ -15,9 +16,12 @@ def published():
     return lmsstream.load("live.npz").n_rows if os.path.exists("live.npz") else 0
 
 
-def serving(*flags):
+def serving(*flags, **more):
     return subprocess.Popen(
-        [*COMMAND, "compress", "-", "--out", "live.npz", *flags], stdin=subprocess.PIPE, text=True
+        [*COMMAND, "compress", "-", "--out", "live.npz", *flags],
+        stdin=subprocess.PIPE,
+        text=True,
+        **more,
     )
 
 
@@ -64,3 +68,32 @@ def test_a_limit_passed_on_a_pipe_takes_back_no_published_row():
         wait_for(lambda: published() == 10)
         process.communicate("".join(f"3.5,{k}\n" for k in range(11_000)), timeout=60)
     assert process.returncode == 1 and published() >= 10
+
+
+def test_a_service_that_forgets_is_killed_and_goes_on():
+    frame = feed()[["a", "y", "t"]]
+    frame.loc[700, "t"] += pd.Timedelta("999D")
+    lines = frame.to_csv(index=False).splitlines(keepends=True)
+    flags = ["--time", "t", "--window", "3h", "--step", "1h", "--append"]
+    with serving("--checkpoint-every", "0.1", *flags) as process:
+        send(process, "".join(lines[:2401]))
+        wait_for(lambda: published() and lmsstream.load("live.npz").node.n_read == 2400)
+        process.kill()
+    rest = "".join([lines[0], *lines[2401:], lines[1]])
+    done = run("compress", "-", "--out", "live.npz", *flags, input=rest)
+    held = in_window(frame.t.where(frame.index != 700), "3h", "1h")
+    assert_stands_for(lmsstream.load("live.npz"), frame[["a", "y"]], used=held)
+    assert "Held aside" in done.stderr and "Too late, and left out: 1 row" in done.stdout
+    shown = "Window: 3h of t, in steps of 1h, from 2024-03-01 06:00:00 to 2024-03-01 08:19:57"
+    assert shown in run("info", "live.npz").stdout
+
+
+def test_its_window_may_be_without_a_row_for_a_while():
+    flags = ["--window", "100", "--step", "50", "--missing", "drop", "--checkpoint-every", "0"]
+    with serving(*flags, stderr=subprocess.PIPE) as process:
+        send(process, "".join(LINES[:101]))
+        wait_for(lambda: published() == 100)
+        send(process, "1,NA,1,1\n" * 100)
+        assert "no recent rows" in process.stderr.readline()
+        process.communicate("".join(LINES[1:31]) + "1,-9999,1,1\n" * 3, timeout=60)
+    assert process.returncode == 1 and published() == 30

@@ -60,6 +60,8 @@ class StoredSource(Source):
             self.repeated = {
                 n: table.repeated[own] for n, own in paths.items() if own in table.repeated
             }
+            clocks = ((name, own.coding.clock) for name, own in self._variables.items())
+            self.calendars = {name: clock[1] for name, clock in clocks if clock}
             self.identity = store.identity(reader, list(self._arrays.values()))
             self.n_rows = table.n_rows
             self._judge(reader)
