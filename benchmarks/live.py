@@ -68,7 +68,7 @@ def delays(setup: Setup) -> None:
 
         ours, peer = setup.medians(follow, functools.partial(np.linalg.lstsq, design, target))
         ours /= count
-        print_row(f"{window:,}", f"{1e3 * ours:.2f}", f"{1e3 * peer:.3g}", f"{peer / ours:.2g}")
+        print_row(f"{window:,}", f"{1e3 * ours:.2f}", f"{1e3 * peer:,.1f}", f"{peer / ours:.1f}")
 
 
 def _drifting(first: int, end: int, block: int) -> Iterator[Floats]:

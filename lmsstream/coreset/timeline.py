@@ -134,14 +134,14 @@ def _without_faded(step: Step, since: dict[str, int]) -> Step | None:
     return dataclasses.replace(step, node=node)
 
 
-def settled(timelines: Sequence[Timeline], earlier: Clock) -> list[Timeline]:
+def settled(timelines: Sequence[Timeline], earlier: Clock) -> tuple[Timeline, ...]:
     """These are all of a pass so far. Count their late rows, and drop the steps that are past."""
     clocks = []
     for own in timelines:
         clocks.append(own.clock.after(earlier, own.forgetting).judged())
         earlier = earlier.join(clocks[-1], own.forgetting)
     oldest = earlier.oldest_needed(timelines[0].forgetting)
-    return [own.on(clock.since(oldest)) for own, clock in zip(timelines, clocks, strict=True)]
+    return tuple(own.on(clock.since(oldest)) for own, clock in zip(timelines, clocks, strict=True))
 
 
 Kept = Node | Timeline  # what a pass or a stream has of its rows
