@@ -161,11 +161,6 @@ class Node(Frozen):
         )
 
     @functools.cached_property
-    def least(self) -> "Node":
-        """A step is finished once, however often it is saved."""
-        return self.finished()
-
-    @functools.cached_property
     def nbytes(self) -> int:
         each = (self.parts, *([self.incomplete.parts] if self.incomplete else []))
         width = self.spec.width(self.every_level)

@@ -1,6 +1,7 @@
 """A timeline in a coreset's file, from which the coreset goes on. See docs/file-format.md."""
 
 import dataclasses
+import weakref
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -18,6 +19,8 @@ from lmsstream.table.marks import Extent
 from lmsstream.table.spec import Spec
 
 _LAST_STEP = 2**53
+# A service saves most steps again and again, and their last eliminations are dear.
+_FINISHED: weakref.WeakKeyDictionary[Node, Node] = weakref.WeakKeyDictionary()
 
 
 def pack_timeline(timeline: Timeline) -> tuple[dict[str, Any], Arrays]:
@@ -25,7 +28,9 @@ def pack_timeline(timeline: Timeline) -> tuple[dict[str, Any], Arrays]:
     entries = []
     arrays: Arrays = {}
     for place, step in enumerate(timeline.steps):
-        meta, own = pack(step.node.least)
+        if step.node not in _FINISHED:
+            _FINISHED[step.node] = step.node.finished()
+        meta, own = pack(_FINISHED[step.node])
         timing = {"count": int(clock.counts[place]), "latest": float(clock.latest[place])}
         entries.append({"number": step.number, "start": step.start, **timing, **meta})
         arrays |= {f"step{place}_{name}": array for name, array in own.items()}
