@@ -7,6 +7,7 @@ line turns those into flags.
 import difflib
 import re
 from collections.abc import Iterable
+from typing import Any
 
 _USER = re.compile(
     r"(?<=://)(?:[^\s/?#]*|[^\s/:?#]*:(?![0-9]+/|:)\S*)@"
@@ -75,6 +76,13 @@ class RowError(DataError):
     def at(self, place: str) -> DataError:
         column = "" if self.column is None else f", column {self.column!r}"
         return DataError(f"{place}{column}: {self.cause}")
+
+
+def refuse_rows(faults: Any, column: str, cause: str, among: Any = None) -> None:
+    """Raise for the first row that both masks have."""
+    faults = faults if among is None else faults & among
+    if faults.any():
+        raise RowError(int(faults.argmax()), column, cause)
 
 
 def require(condition: object, fault: str) -> None:

@@ -240,7 +240,7 @@ def fit(
     elif data is None:
         from lmsstream.models.from_source import fit_source
 
-        fitting = fit_source(source, naming, reference, settings, given, out)
+        fitting = fit_source(source, naming, reference, complete_cases, settings, given, out)
     else:
         raise UsageError(
             "`data` goes with a coreset. A source comes first, with any `formula` after it, and is "
@@ -320,6 +320,10 @@ def score(
 
         _require_none_for_a_source(given)
         return score_coreset(_result_of(model), as_coreset(data), complete_cases)
+    if complete_cases:
+        raise UsageError(
+            "`complete_cases` is for a coreset. On a source, choose rows with `where`."
+        )
     from lmsstream.models.source_scores import score_source
 
     return score_source(_result_of(model), data, given)

@@ -47,11 +47,13 @@ def fit_source(
     source: Any,
     naming: Naming,
     reference: Any,
+    complete_cases: bool,
     settings: Settings,
     given: Mapping[str, Any],
     out: PathLike | None,
 ) -> Iterator[Result]:
-    """Only the model's columns are read, so a gap in any other costs no row.
+    """Only the model's columns are read, so a gap in any other costs no row, unless
+    `complete_cases` asks that it should.
 
     Whatever can be refused is refused before the rows are read. The checkpoint lasts until the
     caller is done with the result.
@@ -61,7 +63,7 @@ def fit_source(
     keywords = {"degree": 4 if settings.poly == 2 else 2} | keywords
     options = Options.of(keywords | {"formula": naming.formula})
     settings = settings.with_groups(options.spec.by)
-    spec, narrowed = _asked(options.spec, naming, reference, settings)
+    spec, narrowed = _asked(options.spec, naming, reference, complete_cases, settings)
     options = dataclasses.replace(options, spec=spec)
     allow_repeats = given.get("allow_repeats", False)
     with open_executor(*map(given.get, ("workers", "memory", "scheduler"))) as executor:
@@ -70,14 +72,14 @@ def fit_source(
         inputs = dataclasses.replace(inputs, spec=spec)
         naming = naming._replace(formula=None)  # the specification has it, with its point spelt out
         request = request_for(spec, naming)
-        purpose = request, reference, settings.for_passes
+        purpose = request, reference, complete_cases, settings.for_passes
         keeper = keeper_for(out, given.get("checkpoint_every"), [inputs], purpose)
         with open_passes(executor, given.get("progress"), keeper) as passes:
             node, effects, sample = _first_passes(inputs, passes, settings, request)
             coreset = coreset_of(node, inputs, options, effects)
             coreset = Output(None, None, allow_repeats).publish(coreset)
             table = Table(coreset, [Replay(inputs)], passes, is_own=True, sample=sample)
-            yield fit_coreset(coreset, request, reference, False, settings, table)
+            yield fit_coreset(coreset, request, reference, complete_cases, settings, table)
 
 
 def _first_passes(
@@ -113,7 +115,7 @@ def _as_the_sources_allow(inputs: Inputs, settings: Settings, has_degree: bool) 
 
 
 def _asked(
-    asked: Spec, naming: Naming, reference: Any, settings: Settings
+    asked: Spec, naming: Naming, reference: Any, complete_cases: bool, settings: Settings
 ) -> tuple[Spec, Callable[[Spec], Spec]]:
     """Give what to open the sources with, and what has the last word once that is settled."""
     settings.require_possible(asked, asked.by is not None, asks_for_effects(asked))
@@ -125,9 +127,10 @@ def _asked(
         return tuple(dict.fromkeys(found))
 
     named = terms_of(naming.target, naming.features, naming.endog, naming.instruments)
+    is_named = not asked.columns and naming.features is not None
     asked = dataclasses.replace(
         asked,
-        columns=named if not asked.columns and naming.features is not None else asked.columns,
+        columns=named if is_named and not complete_cases else asked.columns,
         cluster_by=settings.cluster_by,
         categorical=tuple(dict.fromkeys((*asked.categorical, *_labels(naming, settings)))),
         targets=terms_of(naming.target),
@@ -144,6 +147,8 @@ def _asked(
         require_kept(spec, in_full(named, spec.kept_vectors))
         require_target(spec, as_names(request.target), settings.classifies)
         used = terms_of(request.target, request.features, request.endog, request.instruments)
+        if complete_cases:
+            used = spec.columns
         if request.features is not None:
             spec = spec.only_for(used)
         elif set(terms_of(request.target)) & set(spec.targets):  # the rest of Y is no feature

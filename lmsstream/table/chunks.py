@@ -13,6 +13,7 @@ from lmsstream.table.dates import CfTimes
 from lmsstream.table.spelling import Spelling, judge_columns
 
 SAMPLE_ROWS = 1000
+LONG = 2**53  # from here on, integers such as identifiers differ where their float64 values do not
 _EXTENSIONS = {"pandas.period": Kind.CODES, "arrow.bool8": Kind.NUMBER, "arrow.uuid": Kind.BYTES}
 _TENSOR = "arrow.fixed_shape_tensor"
 Column = Any  # a NumPy array, which is 2-D for a vector; an Arrow array; or `CfTimes`
@@ -87,6 +88,15 @@ def arrow_of(numbers: Any) -> Any:
 
     kind = pa.from_numpy_dtype(numbers.dtype)
     return pa.Array.from_buffers(kind, len(numbers), [None, pa.py_buffer(numbers)])
+
+
+def with_long_integers(integers: Any, rounded: Any) -> Column:
+    """Give `rounded`, which has NaN for a gap, unless identifiers would lose their digits in it."""
+    if integers.dtype.kind not in "iu" or integers.ndim != 1 or not (abs(rounded) >= LONG).any():
+        return rounded
+    import pyarrow as pa
+
+    return pa.array(integers.astype(integers.dtype.newbyteorder("=")), mask=np.isnan(rounded))
 
 
 def arrow_of_texts(texts: Sequence[str]) -> Any:

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from lmsstream.arrays import Floats, Mask
-from lmsstream.errors import DataError, listed
+from lmsstream.errors import DataError, listed, refuse_rows
 from lmsstream.table import times
-from lmsstream.table.chunks import Chunk, arrow_of
-from lmsstream.table.expressions.checking import LONG, Type
+from lmsstream.table.chunks import LONG, Chunk, arrow_of
+from lmsstream.table.expressions.checking import Type
 from lmsstream.table.expressions.evaluation import Evaluator
 from lmsstream.table.expressions.operations import Value, holds
 from lmsstream.table.forgetting import Forgetting
@@ -76,6 +76,7 @@ class Converter:
             rows = each(~gaps) if rows is None else rows & ~gaps
         kind = self._spec.plan.type_of(name)
         if kind == Type.NUMBER:
+            _require_distinguishable(each(data), name, rows)
             return to_labels(_as_arrow(each(data), rows), name, Spelling(), (), (), book, rows)
         if kind == Type.TRUTH:
             data = Labels(np.asarray(data, np.int32), ("False", "True"))
@@ -89,7 +90,8 @@ class Converter:
         if name not in self._spec.computed:
             return self.cells.identifiers(name, book)
         if self._spec.plan.type_of(name) == Type.NUMBER:
-            numbers = arrow_of(np.ascontiguousarray(self.numbers(name)))
+            _require_distinguishable(values := self.numbers(name), name, self.cells.kept)
+            numbers = arrow_of(np.ascontiguousarray(values))
             return to_identifiers(numbers, name, Spelling(), (), (), book, self.cells.kept)
         labels, book = self.labels(name, book)
         return from_labels(labels), book
@@ -116,6 +118,11 @@ class Converter:
     def inputs(self) -> dict[str, Floats]:
         """Give the columns of numbers that only the expressions have read."""
         return {name: self._evaluator.column(name, Type.NUMBER).data for name in self._spec.watched}
+
+
+def _require_distinguishable(numbers: Floats, name: str, rows: Mask | None) -> None:
+    cause = "a computed level past 2⁵³ has lost its last digits. Name the source's own column."
+    refuse_rows(np.abs(numbers) >= LONG, name, cause, rows)
 
 
 def _as_arrow(numbers: Floats, rows: Mask | None) -> Any:

@@ -19,6 +19,7 @@ from lmsstream.table.chunks import (
     MatrixChunk,
     is_real,
     judge_chunk,
+    with_long_integers,
 )
 from lmsstream.table.columns import (
     Kind,
@@ -86,7 +87,11 @@ def as_column(data: Any) -> Column:
     if library == "pyarrow":
         return data
     values = _unmasked(data)
-    if values.dtype == object and values.ndim == 1 and any(map(np.ndim, values[:SAMPLE_ROWS])):
+    if (
+        getattr(values, "dtype", None) == np.dtype(object)
+        and values.ndim == 1
+        and any(map(np.ndim, values[:SAMPLE_ROWS]))
+    ):
         import pyarrow as pa
 
         with contextlib.suppress(pa.ArrowException):
@@ -111,7 +116,9 @@ def _unmasked(data: Any) -> Any:
     if is_sparse(data):
         raise DataError("A sparse matrix can be a chunk, or the X of (X, y). Make this one dense.")
     if isinstance(data, np.ma.MaskedArray) and is_real(data):
-        return np.ma.filled(data.astype(np.float64), np.nan)
+        if not np.ma.is_masked(data):
+            return data.data
+        return with_long_integers(data.data, np.ma.filled(data.astype(np.float64), np.nan))
     try:
         return np.asarray(data)
     except ValueError:
@@ -256,9 +263,9 @@ def _names_for(width: int, targets: tuple[str, ...], options: Options) -> tuple[
 
 def _matrix(data: Any) -> Any:
     matrix = _unmasked(data)
-    if matrix.ndim != 2:
+    if np.ndim(matrix) != 2:
         raise DataError(
-            f"A chunk is a 2-D array or a frame, but this one has shape {matrix.shape}. "
+            f"A chunk is a 2-D array or a frame, but this one has shape {np.shape(matrix)}. "
             "Use reshape(1, -1) for one row, or reshape(-1, 1) for one column."
         )
     return matrix

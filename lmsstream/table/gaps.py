@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from lmsstream.arrays import Ints, Mask
-from lmsstream.errors import RowError
+from lmsstream.errors import refuse_rows
 from lmsstream.kernel.counting import counts_of
 from lmsstream.kernel.gaps import mark_gaps
 from lmsstream.kernel.keys import NO_KEY
@@ -50,14 +50,14 @@ def _marks_of(block: Block, spec: Spec, is_trusted: bool) -> Ints | None:
     marks = np.zeros((len(block), -(-len(names) // 64)), np.int64)
     if not is_finite and mark_gaps(values, marks):
         for name, column in zip(spec.numbers, values.T, strict=True):
-            _refuse(np.isinf(column), name, INFINITE)
+            refuse_rows(np.isinf(column), name, INFINITE)
     for name, missing in others.items():
         word, bit = divmod(names.index(name), 64)
         marks[:, word] |= missing.astype(np.int64) << bit
     if spec.missing == "error":
         cause = "the value is missing. To drop such rows, pass `missing='drop'`."
         for place, name in enumerate(names[:-1]):
-            _refuse(marks[:, place // 64] >> place % 64 & 1, name, cause)
+            refuse_rows(marks[:, place // 64] >> place % 64 & 1, name, cause)
     return marks
 
 
@@ -104,14 +104,16 @@ def _other_gaps(block: Block, spec: Spec) -> dict[str, Mask]:
     name = str(spec.weights)
     if weights is not None and spec.freq_weights:
         cause = "a count is a whole number up to 1e12. Weights of other kinds go to `weights`."
-        _refuse((np.floor(weights) < weights) | (weights > _LARGEST_COUNT), name, cause)
+        refuse_rows((np.floor(weights) < weights) | (weights > _LARGEST_COUNT), name, cause)
     if weights is not None and not (weights.min() > 0 and weights.max() < _LARGEST_WEIGHT):
-        _refuse(weights < 0, name, "the weight is negative.")
-        _refuse(weights >= _LARGEST_WEIGHT, name, "the weight is infinite, or too large to add up.")
+        refuse_rows(weights < 0, name, "the weight is negative.")
+        refuse_rows(
+            weights >= _LARGEST_WEIGHT, name, "the weight is infinite, or too large to add up."
+        )
         gaps = {name: np.isnan(weights), "": weights == 0}
     if weights is not None and spec.half_life and np.fmin.reduce(weights) < _LEAST_FADING_WEIGHT:
         is_tiny = (weights > 0) & (weights < _LEAST_FADING_WEIGHT)
-        _refuse(is_tiny, name, "the weight is too small to fade. Scale the weights up.")
+        refuse_rows(is_tiny, name, "the weight is too small to fade. Scale the weights up.")
     if block.times is not None and np.isnan(block.times.min()):
         is_untimed = np.isnan(block.times)
         gaps[str(spec.time)] = is_untimed if block.kept is None else is_untimed & block.kept
@@ -122,8 +124,3 @@ def _other_gaps(block: Block, spec: Spec) -> dict[str, Mask]:
         if (keys := block.identifiers[name].keys).min() == NO_KEY:
             gaps[name] = keys == NO_KEY if block.kept is None else (keys == NO_KEY) & block.kept
     return {name: missing for name, missing in gaps.items() if missing.any()}
-
-
-def _refuse(faults: Any, column: str, cause: str) -> None:
-    if faults.any():
-        raise RowError(int(faults.argmax()), column, cause)

@@ -15,12 +15,11 @@ from lmsstream.arrays import Mask
 from lmsstream.errors import DataError, RowError, keyword
 from lmsstream.table.chunks import arrow_of, as_arrow, filled, is_text
 from lmsstream.table.spelling import FALSE, MISSING_LABELS, TRUE, Spelling
-from lmsstream.table.tokens import numeric_tokens
+from lmsstream.table.tokens import MAYBE_THOUSANDS, numeric_tokens
 
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 _WHOLE = re.compile(r"-?[0-9]+\.0")
 _FRACTION = re.compile(r"(-?(?:0|[1-9][0-9]*))([.,])([0-9]+)")
-_MAYBE_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}[.,][0-9]{3}")
 _UNMET = -2
 _PLAIN = Spelling()
 _TRUTH = dict.fromkeys(TRUE, "True") | dict.fromkeys(FALSE, "False")
@@ -43,7 +42,7 @@ def label_text(value: Any, spelling: Spelling = _PLAIN) -> str:
         return text
     whole, mark, fraction = found.groups()
     is_decimal = mark == spelling.decimal
-    if not _MAYBE_THOUSANDS.fullmatch(text):
+    if not MAYBE_THOUSANDS.fullmatch(text):
         is_decimal |= mark == "." or not fraction.strip("0")
     elif spelling.decimal is None:
         is_decimal = mark == "." and spelling.point_is_decimal

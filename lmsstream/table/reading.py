@@ -1,7 +1,7 @@
 """A chunk's own columns, read as numbers, labels or dates."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, TypeVar
 
 import numpy as np
@@ -99,9 +99,11 @@ class CellReader:
         as_written = tokens_for(self._spec.keep_values, name)
         return as_arrow(self.columns[name]), name, self._spelling(name), gaps, as_written
 
-    def spelt(self, text: str) -> str:
-        """Give the label that a cell with this text has."""
-        is_kept = any(own == text or own.endswith(f"={text}") for own in self._spec.keep_values)
+    def spelt(self, text: str, beside: Collection[str]) -> str:
+        """Give the label that a cell with this text has, in those columns or in their sources."""
+        spec = self._spec
+        columns = ("", *spec.expressions.reached_from(beside)) if spec.keep_values else ()
+        is_kept = any(text in tokens_for(spec.keep_values, name) for name in columns)
         return text if is_kept else label_text(text)
 
     def require_blank(self, name: str) -> None:

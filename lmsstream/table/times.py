@@ -5,7 +5,7 @@ import time
 import numpy as np
 
 from lmsstream.arrays import Floats, Mask
-from lmsstream.errors import RowError
+from lmsstream.errors import refuse_rows
 from lmsstream.table.dates import DAY, Dates
 from lmsstream.table.spans import SECOND
 
@@ -23,7 +23,7 @@ def of_dates(dates: Dates, name: str, rows: Mask | None) -> Floats:
         "this is a time without a day. For a day and a time in two columns, pass "
         "`derive='when=days(DAY) + days(TIME)'`, and spans as plain numbers of days."
     )
-    _refuse(lacks_day, rows, name, cause)
+    refuse_rows(lacks_day, name, cause, rows)
     return dates.day * DAY + (dates.time if dates.offset is None else dates.time - dates.offset)
 
 
@@ -37,7 +37,7 @@ def of_unix_times(numbers: Floats, name: str, rows: Mask | None) -> Floats:
     low, high = np.fmin.reduce(numbers), np.fmax.reduce(numbers)
     if low > time.time() and _are_hours(numbers):
         cause = "these may be seconds since 1970, or hours written as 2024013118. Write dates."
-        _refuse(np.isfinite(numbers), rows, name, cause)
+        refuse_rows(np.isfinite(numbers), name, cause, rows)
     for least, greatest, length in _UNIX:
         if least <= low and high < greatest:
             return np.rint(numbers * length)
@@ -46,7 +46,7 @@ def of_unix_times(numbers: Floats, name: str, rows: Mask | None) -> Floats:
     is_other = ~is_known & ~np.isnan(numbers) & (True if rows is None else rows)
     if is_other.sum() > is_known.sum():
         cause = f"{numbers[is_other][0]:g} is no date, and no time since 1970 in a known unit."
-        _refuse(is_other, None, name, f"{cause} {_OWN_UNITS}")
+        refuse_rows(is_other, name, f"{cause} {_OWN_UNITS}")
     with np.errstate(over="ignore"):
         return np.rint(numbers * np.select(ranges, [length for *_, length in _UNIX], SECOND))
 
@@ -62,10 +62,4 @@ def require_countable(times: Floats, step: float, name: str) -> None:
     most = _MOST_STEPS * step
     if not -most < times.min() <= times.max() < most:
         cause = "this time is too many steps from zero. If it marks a gap, pass it to `na_values`."
-        _refuse(np.abs(times) > most, None, name, cause)
-
-
-def _refuse(faults: Mask, rows: Mask | None, name: str, cause: str) -> None:
-    faults = faults if rows is None else faults & rows
-    if faults.any():
-        raise RowError(int(faults.argmax()), name, cause)
+        refuse_rows(np.abs(times) > most, name, cause)

@@ -1,5 +1,6 @@
 """What `na_values` and `keep_values` hold: `TOKEN` for every column, or `COLUMN=TOKEN`."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
@@ -7,6 +8,8 @@ import numpy as np
 
 from lmsstream.errors import unknown
 from lmsstream.table.columns import Vectors, as_names
+
+MAYBE_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}[.,][0-9]{3}")
 
 
 def as_tokens(value: Any) -> tuple[str, ...]:
@@ -41,9 +44,9 @@ def require_known_columns(tokens: Iterable[str], columns: Collection[str]) -> No
 
 
 def numeric_tokens(tokens: Iterable[str]) -> list[float]:
-    """Give the tokens that are numbers, which match by value."""
+    """Give the tokens that are numbers, which match by value. `1,000` may be two, so it is text."""
     values = []
-    for token in tokens:
+    for token in (own for own in tokens if not ("," in own and MAYBE_THOUSANDS.fullmatch(own))):
         try:
             values.append(float(token.replace(",", ".")))
         except ValueError:

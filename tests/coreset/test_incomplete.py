@@ -360,3 +360,16 @@ def test_incomplete_rows_are_merged_by_the_names_of_their_columns(method, first_
     merged = merge([compress(own, categorical="k", method=method) for own in halves])
     truth = smf.ols("y ~ k + a", frame).fit()
     assert_same_table(fit(merged, "y", ["k", "a"]), truth)
+
+
+@pytest.mark.parametrize("robust", [False, True])
+def test_complete_cases_of_a_source_are_those_of_its_coreset(robust):
+    frame = with_gaps(panel()[["a", "b", "y"]], {"b": 0.3})
+    truth = smf.ols("y ~ a", frame.dropna()).fit(
+        cov_type="HC1" if robust else "nonrobust", use_t=True
+    )
+    model = fit(frame, "y", ["a"], complete_cases=True, robust=robust)
+    assert_same_table(model, truth)
+    assert fit(frame, "y", ["a"], columns=list(frame), complete_cases=True).n_rows == truth.nobs
+    with pytest.raises(ValueError, match="is for a coreset"):
+        model.score(frame, complete_cases=True)

@@ -10,6 +10,8 @@ import pytest
 import statsmodels.formula.api as smf
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.linear_model import RidgeCV
+from sklearn.model_selection import KFold
 from support import (
     assert_same_table,
     assert_stands_for,
@@ -31,6 +33,7 @@ from lmsstream import (
     StreamingCoreset,
     compress,
     fit,
+    fit_estimator,
     load,
     merge,
     verify,
@@ -305,3 +308,10 @@ def test_damaged_steps_are_refused_or_harmless():
     changes = [{key: own} for key in keys for own in spoilt(stored[key])]
     found = list(outcomes(lambda own=own: used(own) for own in changes))
     assert found.count("refused") > len(found) / 2
+
+
+@pytest.mark.parametrize("fewer", [{"window": 2500, "step": 250}, {"where": "a > 0"}])
+def test_no_splitter_of_the_rows_that_are_left_is_taken_for_the_stored_folds(fewer):
+    coreset = compress(TABLE, folds=3, fold_rule="blocks", **fewer)
+    with pytest.raises(NotExactError, match="not the coreset's 3 stored folds"):
+        fit_estimator(RidgeCV(cv=KFold(3)), coreset, "y")

@@ -93,7 +93,11 @@ def _is_stored(coreset: Coreset, cv: Any) -> bool:
         return True
     if not (spec.folds and spec.has_positional_folds and len(coreset.runs) == 1):
         return False
-    if type(cv) is not PredefinedSplit and (coreset.node.dropped.incomplete or coreset.selected):
+    node = coreset.node
+    lacks_rows = (
+        node.dropped.incomplete or node.dropped.filtered or node.stretch or coreset.selected
+    )
+    if type(cv) is not PredefinedSplit and lacks_rows:
         return False  # it would split the rows that are left, but the folds were cut among all
     if type(cv) is KFold and not cv.shuffle:
         return spec.fold_rule == "blocks" and cv.n_splits == spec.folds

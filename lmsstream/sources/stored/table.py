@@ -10,7 +10,7 @@ import numpy as np
 
 from lmsstream.errors import keyword
 from lmsstream.sources.stored.store import Array, Attributes, text_of
-from lmsstream.table.chunks import is_float32, kind_of_dtype
+from lmsstream.table.chunks import is_float32, kind_of_dtype, with_long_integers
 from lmsstream.table.columns import Kind
 from lmsstream.table.dates import CfTimes
 from lmsstream.table.tokens import numeric_tokens
@@ -81,10 +81,16 @@ class Coding:
             codes, places = np.unique(stored, return_inverse=True)
             return np.array([self.levels.get(code, "") for code in codes.tolist()], object)[places]
         values = self._unpacked(stored)
-        return CfTimes(values.astype(np.float64), *self.clock) if self.clock else values
+        if self.clock:
+            return CfTimes(values.astype(np.float64), *self.clock)
+        is_whole = (self.scale, self.offset) == (1, 0)
+        return with_long_integers(self._bare(stored), values) if is_whole else values
+
+    def _bare(self, stored: Any) -> Any:
+        return stored.view(stored.dtype.str.replace("i", "u")) if self.unsigned else stored
 
     def _unpacked(self, stored: Any) -> Any:
-        bare = stored.view(stored.dtype.str.replace("i", "u")) if self.unsigned else stored
+        bare = self._bare(stored)
         if (self.scale, self.offset) == (1, 0) and is_float32(stored):
             values = stored.copy()
         else:

@@ -118,6 +118,8 @@ class View:
         for name in self.variables if damaged.any() else ():  # a row with a gap is dropped anyway
             if is_real(columns[name]):
                 damaged &= ~np.isnan(columns[name])
+            elif hasattr(columns[name], "is_valid"):  # long integers
+                damaged &= np.asarray(columns[name].is_valid())
         if damaged.any():
             row = int(damaged.argmax())
             lacking = [name for name, own in by_column.items() if own[row] != Hole.NONE]

@@ -7,13 +7,13 @@ from collections.abc import Collection, Mapping, Sequence
 from enum import StrEnum
 
 from lmsstream.errors import UsageError, unknown
+from lmsstream.table.chunks import LONG
 from lmsstream.table.columns import LABELLED, Kind, Kinds
 from lmsstream.table.date_columns import one_date
 from lmsstream.table.expressions.syntax import DATE_FUNCTIONS, Expression, Node, mistake
 
 ORDERINGS = ("<", "<=", ">", ">=")
 EQUALITIES = ("==", "!=", "in", "not in")
-LONG = 2**53  # from here on, integers such as identifiers differ where their float64 values do not
 _ISO = re.compile(r"\d{4}-\d\d(-\d\d([T ].*)?)?|\d\d?:\d\d(:.*)?")
 _PERIOD = re.compile(r"\d{4}(-\d\d|[ -]?[QqMmWwH]\d\d?)")  # a label, such as the season 2012-13
 
@@ -79,6 +79,9 @@ class Checker:
         result = Type.TRUTH
         if operation in ORDERINGS or operation in EQUALITIES:
             arguments = self._all_as(self._compared_as(operation, arguments), arguments)
+            if operation in EQUALITIES and any(map(_is_long, arguments)):
+                cause = "A computed number has lost its last digits past 2⁵³. Compare its source."
+                raise self._mistake(node, cause)
             if operation in EQUALITIES and Kind.DATE in map(self._kind, arguments):
                 arguments = _with_first_days(arguments)
         elif operation == "where":

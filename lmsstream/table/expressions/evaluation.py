@@ -6,7 +6,7 @@ error only if it reaches a result that is used, so `where(x > 0, log(x), 0)` has
 
 import contextlib
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -14,8 +14,9 @@ import numpy as np
 from lmsstream.arrays import Floats, Mask
 from lmsstream.errors import RowError
 from lmsstream.kernel.selection import are_finite
+from lmsstream.table.chunks import LONG
 from lmsstream.table.dates import DAY, HOUR, Dates
-from lmsstream.table.expressions.checking import EQUALITIES, LONG, ORDERINGS, Type, may_need_digits
+from lmsstream.table.expressions.checking import EQUALITIES, ORDERINGS, Type, may_need_digits
 from lmsstream.table.expressions.operations import (
     ARITHMETIC,
     Value,
@@ -43,7 +44,7 @@ class Cells(Protocol):
     def integers(self, name: str, rows: Any) -> list[int | None]: ...
     def dates(self, name: str) -> Dates: ...
     def labels(self, name: str, book: Codebook) -> tuple[Labels, Codebook]: ...
-    def spelt(self, text: str) -> str: ...
+    def spelt(self, text: str, beside: Collection[str]) -> str: ...
 
 
 class Evaluator:
@@ -119,17 +120,21 @@ class Evaluator:
         advice = self._advice
         return self._with_faults(value, ~np.isfinite(value.data), lambda row: cause(row) + advice)
 
-    def _value(self, node: Node, expression: Expression) -> Value:
+    def _value(self, node: Node, expression: Expression, scope: Node | None = None) -> Value:
+        """A text is spelt as the columns in its `scope` are: its comparison, or else the whole."""
         operation = node.operation
         if operation == "column":
             return self.column(node.value, Type(node.type))
         if operation == "number":
             return Value(np.float64(node.value))
         if operation == "text" and node.type == Type.TEXT:
-            return Value(Labels(np.array(0, np.int32), (self._cells.spelt(node.value),)))
+            nodes = (scope or expression.root).walk()
+            beside = [own.value for own in nodes if own.operation == "column"]
+            return Value(Labels(np.array(0, np.int32), (self._cells.spelt(node.value, beside),)))
         if operation == "text":
             return Value(node.value)  # a date, which is read in the calendar of the dates it meets
-        arguments = [self._value(own, expression) for own in node.arguments]
+        scope = node if operation in EQUALITIES else scope
+        arguments = [self._value(own, expression, scope) for own in node.arguments]
         if operation in ("and", "or", "not"):
             return logical(operation, arguments)
         if operation == "where":

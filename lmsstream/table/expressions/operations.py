@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lmsstream.errors import DataError
+from lmsstream.table.chunks import LONG
 from lmsstream.table.date_columns import one_date
 from lmsstream.table.dates import DAY, GREGORIAN, Dates
-from lmsstream.table.expressions.checking import LONG, ORDERINGS
+from lmsstream.table.expressions.checking import ORDERINGS
 from lmsstream.table.labels import Labels
 
 
