@@ -107,6 +107,11 @@ def require_choice(name: str, value: object, choices: tuple[object, ...]) -> Non
         raise UsageError(f"`{name}` must be {allowed}, not {value!r}.")
 
 
+def made_otherwise(name: str, found: str, wanted: str) -> DataError:
+    advice = "Compress with the same options."
+    return DataError(f"{name} was made with {found}, and the first with {wanted}. {advice}")
+
+
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 

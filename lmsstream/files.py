@@ -1,15 +1,17 @@
-"""Writing aside and renaming, so that a failure never harms an existing file."""
+"""Our own files: their paths, reading them, and writing aside so that no failure harms one."""
 
 import contextlib
 import glob
 import os
 import re
 import secrets
+import zipfile
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from lmsstream.errors import DataError, RunError, UsageError, without_secrets
+from lmsstream.errors import MALFORMED, DataError, RunError, UsageError, without_secrets
 
 PathLike = str | os.PathLike[str]
 
@@ -142,3 +144,17 @@ def check_version(path: PathLike, found: object, readable: int) -> None:
         )
     if type(found) is not int or found < 1:
         raise DataError(f"{path} is damaged: its format version is {found!r}.")
+
+
+@contextlib.contextmanager
+def reporting_damage(path: PathLike, kind: str) -> Iterator[None]:
+    """Whatever goes wrong in making sense of a file's contents is reported as damage."""
+    try:
+        yield
+    except DataError:
+        raise
+    except OSError as error:
+        raise DataError(f"Cannot read {path}: {error.strerror or error}.") from error
+    except (*MALFORMED, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
+        raise DataError(f"{path} is damaged or is not {kind}: {cause.rstrip('.')}.") from error

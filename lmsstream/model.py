@@ -16,7 +16,7 @@ from lmsstream import files
 from lmsstream.arrays import Floats
 from lmsstream.coreset.request import Naming, names_in
 from lmsstream.coreset.value import as_coreset, is_coreset
-from lmsstream.errors import MALFORMED, DataError, UsageError
+from lmsstream.errors import DataError, UsageError
 from lmsstream.files import PathLike
 from lmsstream.frozen import frozen
 from lmsstream.models import json_form, json_reading
@@ -31,12 +31,13 @@ from lmsstream.models.results import (
     classes_of,
 )
 from lmsstream.models.settings import Settings
+from lmsstream.pipeline.keywords import FOR_DATA, RUNNING
 from lmsstream.pipeline.progress import Progress
 from lmsstream.report.plots import plot
 from lmsstream.report.summary import as_html, summarise
 from lmsstream.table.columns import require_names
 from lmsstream.table.labels import typed_labels
-from lmsstream.table.options import FOR_DATA, RUNNING, Options
+from lmsstream.table.options import Options
 
 if TYPE_CHECKING:
     import pandas
@@ -88,7 +89,7 @@ class Model:
         """A regression's terms begin with its intercept, where it has just one."""
         if not isinstance(self.result, Regression):
             raise AttributeError
-        return [INTERCEPT, *self.result.terms][0 if self.result.has_one_intercept else 1 :]
+        return [INTERCEPT, *self.result.terms][self.result.shown]
 
     @property
     def covariance(self) -> Floats | None:
@@ -336,7 +337,7 @@ def _result_of(model: Model | PathLike) -> Result:
 def load_model(path: PathLike) -> Model:
     """Read a model that `Model.save` or the command line wrote."""
     files.require_local(path)
-    try:
+    with files.reporting_damage(path, "a model"):
         with open(os.path.expanduser(path), "rb") as file:
             if file.read(1024).lstrip(b"\xef\xbb\xbf\xff\xfe \r\n\t")[:1] != b"{":
                 raise DataError(f"{path} is not a model. Make one with lmsstream fit.")
@@ -344,13 +345,6 @@ def load_model(path: PathLike) -> Model:
             stored = json.load(file)
         files.check_version(path, stored["format_version"], json_form.FORMAT_VERSION)
         return Model(json_reading.from_json(stored))
-    except DataError:
-        raise
-    except OSError as error:
-        raise DataError(f"Cannot read {path}: {error.strerror}.") from error
-    except MALFORMED as error:
-        cause = f"{type(error).__name__}: {error}"
-        raise DataError(f"{path} is damaged or is not a model: {cause}.") from error
 
 
 def is_model(path: PathLike) -> bool:

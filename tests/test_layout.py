@@ -43,3 +43,9 @@ def test_no_private_name_of_another_library_is_used_but_the_capped_one():
     }
     assert private - ours - documented == {"_real_set_num_threads"}
     assert re.search(r'"threadpoolctl>=[\d.]+,<[\d.]+"', (ROOT / "pyproject.toml").read_text())
+
+
+def test_a_checkpoint_can_tell_the_frozen_classes_apart_by_their_names():
+    classes = (node for _, node in nodes(PACKAGE, "*.py", ast.ClassDef))
+    names = [own.name for own in classes if "Frozen" in map(ast.unparse, own.bases)]
+    assert len(names) == len(set(names)) > 20

@@ -15,21 +15,20 @@ from lmsstream.cli.terminal import show
 @flags.resources
 @flags.allow_repeats
 @flags.as_json
-def command(paths: tuple[str, ...], as_json: bool, allow_repeats: bool, **options: Any) -> None:
+def command(paths: tuple[str, ...], as_json: bool, **options: Any) -> None:
     """Describe a coreset, or show what compress would do with a source."""
-    from lmsstream.coreset.packing import looks_like_coreset
-
-    if len(paths) == 1 and looks_like_coreset(paths[0]):
+    source = flags.coreset_or_sources(paths, options)
+    if isinstance(source, str):
         from lmsstream.coreset.value import load
         from lmsstream.report.description import describe
 
         if any(value is not None for value in options.values()):
             raise click.UsageError("Those flags are for a source, and this is a coreset.")
-        report = describe(load(paths[0]))
-        show(as_json, report, moment_lines(paths[0], report))
+        report = describe(load(source))
+        show(as_json, report, moment_lines(source, report))
     else:
         from lmsstream.pipeline.preview import preview
-        from lmsstream.sources.listing import locations_of
 
-        report = preview(locations_of(paths, allow_repeats), **options)
+        del options["allow_repeats"]
+        report = preview(source, **options)
         show(as_json, report, source_lines(report))

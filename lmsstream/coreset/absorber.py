@@ -18,7 +18,7 @@ from lmsstream.table.terms import joined_levels
 
 
 @dataclass(frozen=True, eq=False)
-class Within(Frozen):
+class Leftover(Frozen):
     node: Node  # of plain numbers, in the effects' columns
     left: Sums  # in each level, by its place. They are zero where the effects are right
     levels: Levels  # of the categories, that a row which is no singleton has
@@ -27,9 +27,9 @@ class Within(Frozen):
     def n_read(self) -> int:
         return self.node.n_read
 
-    def join(self, later: "Within") -> "Within":
+    def join(self, later: "Leftover") -> "Leftover":
         levels = joined_levels(self.levels, self.levels, later.levels)
-        return Within(self.node.join(later.node), self.left + later.left, levels)
+        return Leftover(self.node.join(later.node), self.left + later.left, levels)
 
 
 def plain_spec(spec: Spec, levels: Levels) -> Spec:
@@ -43,7 +43,7 @@ def plain_spec(spec: Spec, levels: Levels) -> Spec:
     )
 
 
-class Absorber(Reducer[Within]):
+class Absorber(Reducer[Leftover]):
     gathers = True
 
     def __init__(self, spec: Spec, levels: Levels, effects: Effects, room: Room | None) -> None:
@@ -51,13 +51,13 @@ class Absorber(Reducer[Within]):
         self._levels, self._effects = levels, effects
         self._compressor = Compressor(plain_spec(spec, levels), room=room)
         self.leaf_rows = self.partition_rows = self._compressor.leaf_rows
-        self.empty = Within(self._compressor.empty, Sums.empty(0), dict.fromkeys(levels, ()))
+        self.empty = Leftover(self._compressor.empty, Sums.empty(0), dict.fromkeys(levels, ()))
 
-    def filtered_out(self, rows: int, position: Position) -> Within:
+    def filtered_out(self, rows: int, position: Position) -> Leftover:
         node = dataclasses.replace(self.empty.node, n_read=rows)
         return dataclasses.replace(self.empty, node=node)
 
-    def leaf(self, batch: Batch) -> Within:
+    def leaf(self, batch: Batch) -> Leftover:
         rows, places, table = self._effects.less(batch, batch.expanded(self._levels))
         if not len(table):
             return self.filtered_out(len(batch), batch.position)
@@ -68,4 +68,4 @@ class Absorber(Reducer[Within]):
         parts = node.parts if rows is None else node.parts.found_at(rows)
         left = functools.reduce(operator.add, (Sums.of(own, table, weights) for own in places))
         node = dataclasses.replace(node, parts=parts, n_read=len(batch))
-        return Within(node, left, batch.levels(rows))
+        return Leftover(node, left, batch.levels(rows))

@@ -1,12 +1,13 @@
 """The first pass of `absorb`: each level's weight and sums, and each pair of levels' weight."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from lmsstream.arrays import Floats
+from lmsstream.arrays import Floats, column_places, with_columns
 from lmsstream.coreset.compressor import rows_per_leaf
 from lmsstream.coreset.node import Needs, Room
 from lmsstream.coreset.reducer import Reducer
@@ -66,14 +67,9 @@ class Census(Frozen):
         """A level of a category that these rows never had is a column of zeros."""
         if columns == self.columns:
             return self
-        known = {name: j for j, name in enumerate(self.columns)}
-        places = np.array([known.get(name, -1) for name in columns], np.int64)
-
-        def taken(values: Floats) -> Floats:
-            return np.where(places >= 0, values[..., places], 0.0)
-
+        taken = functools.partial(with_columns, places=column_places(columns, self.columns))
         levels = (
-            Sums(own.keys, np.hstack([taken(own.totals), own.totals[:, len(known) :]]))
+            Sums(own.keys, np.hstack([taken(own.totals), own.totals[:, len(self.columns) :]]))
             for own in self.table.levels
         )
         moved = self._with_levels(list(levels))

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lmsstream.arrays import Floats, Ints
+from lmsstream.coreset.stretch import Stretch
 from lmsstream.frozen import Frozen
 from lmsstream.kernel.selection import edges_of
 from lmsstream.table.forgetting import Forgetting
-from lmsstream.table.stretch import Stretch
 
 _WITNESSES = 100
 _FEWER = 10  # rows beyond a jump count if those before it are at most so many times as many

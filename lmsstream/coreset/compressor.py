@@ -18,7 +18,7 @@ from lmsstream.coreset.tree import Tree
 from lmsstream.kernel.bounds import Bounds
 from lmsstream.kernel.cholesky import least_rows
 from lmsstream.kernel.selection import NotFiniteError, Selection
-from lmsstream.kernel.sizes import MAX_BOOSTED_WIDTH, feature_count
+from lmsstream.kernel.sizes import MAX_BOOSTED_WIDTH, feature_count, row_numbers
 from lmsstream.table.limits import AUTO_ROWS_COLUMNS, MAX_GAP_PATTERNS
 from lmsstream.table.prepare import Batch
 from lmsstream.table.spec import Levels, Spec
@@ -112,7 +112,7 @@ class Compressor(Recorder):
         if not is_within_limit(spec, levels, keys, np.diff(edges), is_sketch):
             return None
         kept = width + 1 if is_sketch else spec.node_size(width, len(keys))
-        numbers = int(np.minimum(np.diff(edges), kept).sum()) * (width + 2)
+        numbers = int(np.minimum(np.diff(edges), kept).sum()) * row_numbers(width)
         self.empty.require_room(Needs(width, 0, len(keys), numbers, len(rows) * (width + 8)))
         node = (self._as_sketch if is_sketch else self._as_rows)._complete(own)
         extents = {**node.extents, **own.block.extents}

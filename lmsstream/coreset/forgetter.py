@@ -110,5 +110,5 @@ def _timeline(
 ) -> Timeline:
     """What lasts only as long as the pass is the timeline's own, and no step's."""
     starts = (rows.start if isinstance(rows, slice) else 0 for rows in members)
-    bare = (dataclasses.replace(node, traces={}, room=None) for node in nodes)
+    bare = map(Node.without_notes, nodes)
     return Timeline(rest, clock, tuple(map(Step, clock.steps.tolist(), starts, bare)))

@@ -15,7 +15,7 @@ from lmsstream.arrays import Ints
 from lmsstream.coreset.parts import Parts, no_parts
 from lmsstream.errors import DataError
 from lmsstream.frozen import Frozen
-from lmsstream.kernel.sizes import coreset_size
+from lmsstream.kernel.sizes import coreset_size, kept_size
 from lmsstream.table import limits
 from lmsstream.table.marks import Extents
 from lmsstream.table.spec import Spec
@@ -110,6 +110,6 @@ def is_within_limit(
         return False
     patterns = len({key.gaps for key in keys})
     width = spec.width(levels)
-    most = width + 1 if is_sketch else coreset_size(width, spec.degree)
+    most = kept_size(width, spec.degree, is_sketch)
     is_small = width * int(np.minimum(counts, most).sum()) <= limits.MAX_INCOMPLETE_NUMBERS
     return patterns <= (limits.MAX_GAP_PATTERNS if is_small else limits.FEW_GAP_PATTERNS)

@@ -14,7 +14,6 @@ from lmsstream.coreset.tree import Tree
 from lmsstream.coreset.value import Coreset, as_coreset
 from lmsstream.errors import DataError, NotExactError, UsageError, keyword, listed
 from lmsstream.files import PathLike
-from lmsstream.table.identity import SourceId
 from lmsstream.table.labels import respelt
 from lmsstream.table.spec import Spec, require_same_option
 from lmsstream.table.tokens import as_tokens, numbers_for, tokens_for
@@ -71,13 +70,13 @@ def joined(named: Iterable[tuple[str, Coreset]], allow_repeats: bool) -> Coreset
             require_unaffected(node, coreset.node.spec, name, among=first.spec)
             _require_same_spellings(node, coreset.kept, name)
         first = dataclasses.replace(first, spec=both)
-        counted = [(source, run.groups) for run in runs_of(coreset) for source in run.sources]
+        counted = [(source, run.groups) for run in coreset.held_runs for source in run.sources]
         for source, groups in () if allow_repeats else counted:
             ledger.require_new(source, groups)
         for source, groups in counted:
             ledger.add(source, groups)
         tree = tree.push(coreset.kept)
-        runs += runs_of(coreset)
+        runs += coreset.held_runs
         selected |= coreset.selected
     if first is None:
         raise UsageError("There are no coresets to merge.")
@@ -130,16 +129,6 @@ def _are_pieces_of_one(first: Coreset, second: Coreset) -> bool:
         and set(first.every_group).isdisjoint(second.every_group)
         and origin(first) == origin(second)
     )
-
-
-def runs_of(coreset: Coreset) -> list[Run]:
-    """In a selection, each run is marked with the groups that are left of it."""
-    held = set(coreset.every_group)
-    return [run.within(held) if coreset.selected else run for run in coreset.runs]
-
-
-def sources_of(coreset: Coreset) -> list[SourceId]:
-    return [source for run in coreset.runs for source in run.sources]
 
 
 def spec_of_both(first: Node, other: Node, name: str) -> Spec:

@@ -10,16 +10,15 @@ from typing import NamedTuple
 from lmsstream.adding import added
 from lmsstream.coreset.incomplete import Incomplete
 from lmsstream.coreset.parts import Parts, no_parts
-from lmsstream.errors import DataError
+from lmsstream.coreset.stretch import Stretch
 from lmsstream.frozen import Frozen
-from lmsstream.kernel.sizes import coreset_size
+from lmsstream.kernel.sizes import coreset_size, row_numbers
 from lmsstream.table.dropped import Dropped
 from lmsstream.table.identity import Trace
 from lmsstream.table.labels import Fractions, in_order, joined_by_source
 from lmsstream.table.marks import Extents, require_no_marks
 from lmsstream.table.spec import Levels, Spec
 from lmsstream.table.splitting import PartKey
-from lmsstream.table.stretch import Stretch
 from lmsstream.table.terms import joined_levels
 
 
@@ -90,16 +89,6 @@ class Node(Frozen):
             return tuple(map(str, range(self.spec.folds)))
         return in_order(key.fold for key in self.parts if key.fold)
 
-    def require_folds(self, labels: Sequence[str]) -> None:
-        if empty := in_order(set(labels) - {key.fold for key in self.parts}):
-            why = " Folds are cut before `where` applies." if self.dropped.filtered else ""
-            raise DataError(
-                f"Fold {empty[0]} is empty, so there is nothing to validate on.{why} Use fewer "
-                "folds, or give `alpha`."
-            )
-        if len(labels) == 1:
-            raise DataError("There is only one fold, and cross-validation needs two. Give `alpha`.")
-
     def require_room(self, needs: Needs) -> None:
         if self.room:
             self.room(needs)
@@ -147,24 +136,27 @@ class Node(Frozen):
             room=first.room,
         )
 
+    def without_notes(self) -> "Node":
+        """Let go of what lasts only as long as the pass."""
+        return dataclasses.replace(self, traces={}, fractions={}, room=None)
+
     def finished(self) -> "Node":
         """Put the parts in order, each at its least size."""
         limit = coreset_size(len(self.columns), self.spec.degree)
         return dataclasses.replace(
-            self,
+            self.without_notes(),
             parts=self.parts.in_order(self.spec.degree, limit),
             incomplete=self.incomplete and self.incomplete.finished(self.spec),
             is_finished=True,
-            traces={},
-            fractions={},
-            room=None,
         )
 
     @functools.cached_property
     def nbytes(self) -> int:
         each = (self.parts, *([self.incomplete.parts] if self.incomplete else []))
         width = self.spec.width(self.every_level)
-        return sum(8 * (width + 2) * int(own.edges[-1]) + PART_BYTES * len(own) for own in each)
+        return sum(
+            8 * row_numbers(width) * int(own.edges[-1]) + PART_BYTES * len(own) for own in each
+        )
 
     def with_each_parts(self, change: Callable[[Parts], Parts]) -> "Node":
         """Change the complete rows and the incomplete ones alike."""
@@ -220,4 +212,4 @@ def _method_for(nodes: Sequence[Node], width: int, parts: int) -> tuple[Spec, bo
 
 
 def needs_of(incomplete: Parts, width: int) -> Needs:
-    return Needs(width, 0, len(incomplete), int(incomplete.edges[-1]) * (width + 2))
+    return Needs(width, 0, len(incomplete), int(incomplete.edges[-1]) * row_numbers(width))

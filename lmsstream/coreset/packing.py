@@ -4,8 +4,6 @@ import contextlib
 import json
 import os
 import re
-import zipfile
-import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -14,14 +12,14 @@ import numpy as np
 from lmsstream.coreset.incomplete import Incomplete
 from lmsstream.coreset.node import Node
 from lmsstream.coreset.parts import METHODS, Arrays, Parts
-from lmsstream.errors import MALFORMED, DataError, require
-from lmsstream.files import PathLike, is_our_archive, replacing, require_local
+from lmsstream.coreset.stretch import Stretch
+from lmsstream.errors import DataError, require
+from lmsstream.files import PathLike, replacing, reporting_damage, require_local
 from lmsstream.table.columns import texts
 from lmsstream.table.dropped import Dropped
 from lmsstream.table.labels import in_order
 from lmsstream.table.marks import Extent
 from lmsstream.table.spec import Spec
-from lmsstream.table.stretch import Stretch
 
 _INCOMPLETE = "incomplete_"  # before the names of those rows' arrays
 
@@ -127,7 +125,7 @@ def write_npz(path: PathLike, meta: Mapping[str, Any], arrays: Arrays) -> None:
 @contextlib.contextmanager
 def read_npz(path: PathLike, only_meta: bool = False) -> Iterator[tuple[dict[str, Any], Arrays]]:
     require_local(path)
-    with reporting_damage(path):
+    with reporting_damage(path, "a coreset"):
         with open(os.path.expanduser(path), "rb") as file:
             if file.read(2) != b"PK":
                 raise DataError(f"{path} is not a coreset. Make one with lmsstream compress.")
@@ -135,22 +133,3 @@ def read_npz(path: PathLike, only_meta: bool = False) -> Iterator[tuple[dict[str
             with np.load(file, allow_pickle=False) as archive:
                 arrays = {"meta": archive["meta"]} if only_meta else dict(archive)
         yield json.loads(str(arrays.pop("meta"))), arrays
-
-
-@contextlib.contextmanager
-def reporting_damage(path: PathLike) -> Iterator[None]:
-    """Whatever goes wrong in making sense of a file's contents is reported as damage."""
-    try:
-        yield
-    except DataError:
-        raise
-    except OSError as error:
-        raise DataError(f"Cannot read {path}: {error.strerror or error}.") from error
-    except (*MALFORMED, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
-        cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
-        raise DataError(f"{path} is damaged or is not a coreset: {cause.rstrip('.')}.") from error
-
-
-def looks_like_coreset(path: PathLike) -> bool:
-    """Its name is enough, so that a damaged one is reported as such."""
-    return os.path.isfile(path) and (os.fspath(path).endswith(".npz") or is_our_archive(path))

@@ -13,7 +13,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from lmsstream.arrays import Floats, Ints
+from lmsstream.arrays import Floats, Ints, column_places, with_columns
 from lmsstream.errors import DataError, require
 from lmsstream.frozen import Frozen, frozen
 from lmsstream.kernel.bounds import Bounds
@@ -62,6 +62,10 @@ class Parts(Frozen, Mapping[PartKey, "Parts"]):
     @functools.cached_property
     def by_group(self) -> Mapping[str, Sequence[int]]:
         return frozen(places_by_group(self.order))
+
+    @property
+    def group_sizes(self) -> dict[str, int]:
+        return {group: int(self.counts.take(own).sum()) for group, own in self.by_group.items()}
 
     @property
     def n_rows(self) -> int:
@@ -134,8 +138,7 @@ class Parts(Frozen, Mapping[PartKey, "Parts"]):
         """Match its columns' `names`. A level that these rows never had is a column of zeros."""
         parts: Parts = self
         if names != wanted:
-            own = {name: j for j, name in enumerate(names)}
-            parts = self.with_columns(np.array([own.get(name, -1) for name in wanted], np.int64))
+            parts = self.with_columns(column_places(wanted, names))
         return parts.as_sketches() if is_sketch else parts
 
     def in_order(self, degree: int, limit: int) -> Self:
@@ -211,9 +214,7 @@ class RealRows(Parts):
         return type(self)(*self._counted(places), *kept, edges)
 
     def with_columns(self, columns: Ints) -> Self:
-        rows = np.zeros((len(self.rows), len(columns)))
-        rows[:, columns >= 0] = self.rows[:, columns[columns >= 0]]
-        return dataclasses.replace(self, rows=rows)
+        return dataclasses.replace(self, rows=with_columns(self.rows, columns))
 
     @classmethod
     def stacked(cls, each: Sequence[Self], starts: Sequence[int]) -> Self:

@@ -19,6 +19,11 @@ class Run(Frozen):
     appended: bool = False  # it was added to a saved coreset, which is then a history
     groups: tuple[str, ...] | None = None  # where only these were kept of it
 
+    @property
+    def is_cut(self) -> bool:
+        """`max_rows` ended it, perhaps within its last source."""
+        return bool(self.options.get("max_rows") == self.n_read)
+
     def within(self, groups: Set[str]) -> "Run":
         """Give what is left of the run in a selection of these groups."""
         kept = groups if self.groups is None else groups & set(self.groups)

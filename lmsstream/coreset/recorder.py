@@ -8,8 +8,9 @@ from lmsstream.coreset.parts import Parts, no_parts
 from lmsstream.coreset.reducer import Reducer
 from lmsstream.kernel.bounds import Bounds
 from lmsstream.kernel.selection import Selection
+from lmsstream.table.checksums import checksum_of, opening_of
 from lmsstream.table.dropped import Dropped
-from lmsstream.table.identity import Trace, checksum_of, opening_of
+from lmsstream.table.identity import Trace
 from lmsstream.table.marks import extents_of
 from lmsstream.table.prepare import Batch, Position
 from lmsstream.table.spec import WEIGHT_ARGUMENT, Levels, Spec

@@ -93,9 +93,7 @@ class Timeline(Frozen):
         return dataclasses.replace(self, rest=self.rest.under(spec))
 
     def finished(self) -> "Timeline":
-        """Let go of what lasts only as long as the pass."""
-        rest = dataclasses.replace(self.rest, traces={}, fractions={}, room=None)
-        return Timeline(rest, self.clock.judged(), self.steps)
+        return Timeline(self.rest.without_notes(), self.clock.judged(), self.steps)
 
     def total(self, joiner: Joiner | None = None) -> Node:
         """Give the node of the rows that count now, with the weights that they have now."""

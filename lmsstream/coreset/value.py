@@ -16,7 +16,7 @@ from lmsstream.coreset import file
 from lmsstream.coreset.absorbed import Effects
 from lmsstream.coreset.node import Node
 from lmsstream.coreset.own_rows import complete_in, no_rows, own_rows
-from lmsstream.coreset.packing import incomplete_rows, looks_like_coreset, public_arrays
+from lmsstream.coreset.packing import incomplete_rows, public_arrays
 from lmsstream.coreset.parts import Parts
 from lmsstream.coreset.provenance import Run
 from lmsstream.coreset.request import Request, plain_request
@@ -24,10 +24,11 @@ from lmsstream.coreset.steps import Joiner
 from lmsstream.coreset.timeline import Kept, Timeline
 from lmsstream.coreset.variables import choose_variables, terms_asked
 from lmsstream.errors import UsageError, listed, unknown
-from lmsstream.files import PathLike, shown
+from lmsstream.files import PathLike, is_our_archive, shown
 from lmsstream.frozen import frozen
 from lmsstream.kernel.factor import Factor
 from lmsstream.table.columns import Names, as_names, check_unique, in_full
+from lmsstream.table.identity import SourceId
 from lmsstream.table.labels import in_order, label_text
 
 if TYPE_CHECKING:
@@ -77,6 +78,16 @@ class Coreset:
     def kept(self) -> Kept:
         """More rows are joined to this."""
         return self.timeline or self.node
+
+    @property
+    def held_runs(self) -> list[Run]:
+        """In a selection, each run is marked with the groups that are left of it."""
+        held = set(self.every_group)
+        return [run.within(held) if self.selected else run for run in self.runs]
+
+    @property
+    def sources(self) -> list[SourceId]:
+        return [source for run in self.runs for source in run.sources]
 
     @property
     def parts(self) -> Parts:
@@ -313,7 +324,7 @@ def is_coreset(given: object) -> bool:
     if not isinstance(given, str | os.PathLike):
         return isinstance(given, Coreset)
     path = os.path.expanduser(given)
-    return shown(path).endswith(".npz") or looks_like_coreset(path)
+    return shown(path).endswith(".npz") or (os.path.isfile(path) and is_our_archive(path))
 
 
 def as_coreset(given: Coreset | PathLike) -> Coreset:

@@ -150,7 +150,7 @@ def require_kept(spec: Spec, terms: Sequence[str]) -> None:
 def require_observed_once(spec: Spec, targets: Sequence[str]) -> None:
     """A target that was broadcast would pass for many times its observations."""
     for target in targets if spec.repeated else ():
-        read = set(spec.expressions.reached_from([target])).difference(spec.expressions.derive)
+        read = spec.expressions.read_for([target])
         lacking = [set(spec.repeated.get(name, ())) for name in read]
         if dims := set.intersection(*lacking) if lacking else None:
             raise NotExactError(

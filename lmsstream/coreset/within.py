@@ -3,10 +3,10 @@
 import dataclasses
 
 from lmsstream.coreset.reducer import Reducer
+from lmsstream.coreset.stretch import Stretch
 from lmsstream.coreset.tree import N
 from lmsstream.errors import RowError
 from lmsstream.table.prepare import Batch
-from lmsstream.table.stretch import Stretch
 
 
 class Within(Reducer[N]):

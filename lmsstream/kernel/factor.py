@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lmsstream.arrays import Floats, Ints
+from lmsstream.arrays import Floats, Ints, with_columns
 from lmsstream.errors import NotExactError, NumericalError
 from lmsstream.frozen import Frozen
 from lmsstream.kernel.blas import routine, single_thread
@@ -95,12 +95,8 @@ class Factor(Frozen):
     def select(self, columns: Sequence[int] | Ints) -> "Factor":
         """Take the given columns, in that order; -1 stands for a column of zeros."""
         places = np.asarray(columns, np.int64)
-        real = places >= 0
-
-        def take(array: Floats) -> Floats:
-            return np.where(real, array[..., places], 0.0)
-
-        return Factor(self.weight, take(self.origin), take(self.remainder), take(self.centred))
+        arrays = self.origin, self.remainder, self.centred
+        return Factor(self.weight, *(with_columns(own, places) for own in arrays))
 
     def uncentred(self) -> Floats:
         """Give rows (any, d) whose Gram matrix is that of `√w·rows`."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lmsstream.arrays import Floats, Ints
+from lmsstream.arrays import Floats, Ints, with_columns
 from lmsstream.frozen import Frozen
 from lmsstream.kernel.arena import Arena, padded
 from lmsstream.kernel.bounds import Bounds
@@ -70,8 +70,7 @@ class Factors(Frozen):
     def with_columns(self, columns: Ints) -> "Factors":
         """Take the given columns, in that order; -1 stands for a column of zeros."""
         origins, remainders, centred = (
-            np.pad(array, ((0, 0), (0, 1)))[:, columns]
-            for array in (self.origins, self.remainders, self.centred)
+            with_columns(array, columns) for array in (self.origins, self.remainders, self.centred)
         )
         return Factors(self.weights, origins, remainders, centred, self.edges)
 

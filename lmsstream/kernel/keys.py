@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from lmsstream.arrays import Ints, Mask
+from lmsstream.kernel.layouts import DIGESTS, KEY_DIGITS
 from lmsstream.kernel.native import INT, INTS, Kernel
 
 _look_up = Kernel("keys.look_up", INTS, INT, INTS, INT, INT, INTS)
 _key_texts = Kernel("keys.key_texts", INT, INTS, INT, INTS, INTS)
 
 NO_KEY = -(2**63)  # of a gap
-OWN_KEYS = 10**18  # whole numbers under this in size are their own keys
-_DIGESTS = 1 << 62
+OWN_KEYS = 10**KEY_DIGITS  # whole numbers under this in size are their own keys
 
 
 class KeyIndex:
@@ -54,7 +54,7 @@ def keys_of_texts(letters: Any, edges: Ints) -> tuple[Ints, Mask]:
 
 
 def is_digest(keys: Ints) -> Mask:
-    return keys >= _DIGESTS
+    return keys >= DIGESTS
 
 
 def stirred(keys: Ints) -> Ints:
@@ -70,5 +70,5 @@ def combined(columns: Sequence[Ints]) -> Ints:
     """Give the key of each row's combination of levels."""
     keys = columns[0]
     for later in columns[1:]:
-        keys = stirred(stirred(keys) ^ later) & (_DIGESTS - 1) | _DIGESTS
+        keys = stirred(stirred(keys) ^ later) & (DIGESTS - 1) | DIGESTS
     return keys

@@ -11,6 +11,8 @@ MAX_PANEL = 64  # eliminations that are applied at once
 SPLIT_ROWS = 12
 TABLEAUS = 3  # that an elimination tries, before reflections
 QR_ROWS = 256  # rows that are reflected at once
+KEY_DIGITS = 18  # a whole number of up to so many is its own key
+DIGESTS = 1 << 62  # other keys lie from here on
 
 
 class Transform(NamedTuple):

@@ -1,8 +1,5 @@
 """The quadratic expansion of a table."""
 
-import itertools
-from collections.abc import Sequence
-
 import numpy as np
 
 from lmsstream.arrays import Floats
@@ -20,11 +17,6 @@ def quadratic(values: Floats) -> Floats:
         columns = np.ascontiguousarray(values[start : start + _CACHED_ROWS].T)
         expanded[start : start + _CACHED_ROWS, width:] = (columns[left] * columns[right]).T
     return expanded
-
-
-def quadratic_names(names: Sequence[str]) -> tuple[str, ...]:
-    pairs = itertools.combinations_with_replacement(names, 2)
-    return (*names, *(f"{a}^2" if a == b else f"{a}*{b}" for a, b in pairs))
 
 
 def shift_matrix(origin: Floats) -> Floats:

@@ -12,6 +12,16 @@ def coreset_size(width: int, degree: int = 2) -> int:
     return math.comb(width + degree, degree)
 
 
+def kept_size(width: int, degree: int, is_sketch: bool) -> int:
+    """Count the most rows, real or made up, that a finished part has."""
+    return width + 1 if is_sketch else coreset_size(width, degree)
+
+
+def row_numbers(width: int) -> int:
+    """A kept row has its weight and its position beside it."""
+    return width + 2
+
+
 def feature_count(width: int, degree: int) -> int:
     """Moments up to the fourth are second moments of the columns and their products."""
     return width if degree == 2 else coreset_size(width) - 1

@@ -69,8 +69,7 @@ def spec_of(result: Result, design: Design | None = None, weights: str | None = 
 
 def can_compute(spec: Spec, names: list[str], kinds: Kinds) -> bool:
     """Say whether a source of these columns gives the named ones, as they are or derived."""
-    read = set(spec.expressions.reached_from(names)).difference(spec.expressions.derive)
-    return read <= kinds.keys()
+    return spec.expressions.read_for(names) <= kinds.keys()
 
 
 def with_usable_filter(spec: Spec, kinds: Kinds) -> Spec:

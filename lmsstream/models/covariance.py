@@ -126,6 +126,17 @@ def wald_f(effects: Floats, scores: Scores, tested: Floats) -> float:
     return math.nan if whitener is None else norm(effects @ tested @ whitener) ** 2 / count
 
 
+def hc1_scale(fit: Projection) -> float:
+    """Give the root of n/(n - k), by which robust scores are multiplied."""
+    return math.sqrt(fit.problem.n_rows / max(fit.freedom, 1))
+
+
+def cluster_scale(clusters: int, n: int, freedom: int) -> float:
+    """Give the root of G/(G - 1) · (n - 1)/(n - k), for clusters' scores, or NaN."""
+    is_enough = clusters > 1 and freedom > 0
+    return math.sqrt(clusters / (clusters - 1) * (n - 1) / freedom) if is_enough else math.nan
+
+
 def chi_squared(statistic: float, freedom: int) -> dict[str, float]:
     return {"statistic": statistic, "df": freedom, "p_value": special.chdtrc(freedom, statistic)}
 
@@ -135,8 +146,8 @@ class Clusters:
 
     A group's score is Zᵀe, for its rows Z in the orthonormal basis and their residuals e. Both are
     linear in `[1, row]`, so the group's factor, which has its second moments, gives the same.
-    S is scaled by the root of G/(G - 1) · (n - 1)/(n - k). Fixed effects lie within the groups, so
-    they count as one in k; and they fit a group of one row exactly, so n and G leave it out.
+    Fixed effects lie within the groups, so they count as one in the k of `cluster_scale`;
+    and they fit a group of one row exactly, so n and G leave it out.
 
     The residuals are orthogonal to the design. So along a direction that lies within one group,
     where Z has a singular value of one, every score is zero and no error can be estimated.
@@ -145,7 +156,7 @@ class Clusters:
     def __init__(self, fit: Projection, parts: Parts) -> None:
         self._fit = fit
         problem, solver = fit.problem, fit.solver
-        sizes = {group: int(parts.counts.take(own).sum()) for group, own in parts.by_group.items()}
+        sizes = parts.group_sizes
         groups = [group for group, size in sizes.items() if size > 1 or not problem.fixed_effects]
         whole = 1 - max(solver.noise, 1e-9)
         deviations = [np.zeros((0, problem.matrix.shape[1]))]
@@ -166,10 +177,9 @@ class Clusters:
         count = len(groups)
         n = sum(sizes[group] for group in groups)
         freedom = n - solver.rank - bool(problem.intercept)
-        is_enough = count > 1 and freedom > 0
-        self._scale = count / (count - 1) * (n - 1) / freedom if is_enough else math.nan
+        self._scale = cluster_scale(count, n, freedom)
 
     def scores(self, target: int) -> Scores:
-        residuals = self._fit.residuals_of(self._deviations, target) * math.sqrt(self._scale)
+        residuals = self._fit.residuals_of(self._deviations, target) * self._scale
         rows = np.add.reduceat(self._design * residuals[:, None], self._starts)
         return Scores("clustered", max(len(rows) - 1, 0), rows, self._blind)

@@ -16,7 +16,7 @@ from lmsstream.models.ols import fit_ols, projection_of
 from lmsstream.models.pca import fit_pca
 from lmsstream.models.problem import Problem
 from lmsstream.models.results import ByGroup, ByTarget, Design, Regression, Result, Unfitted
-from lmsstream.models.settings import GLMS, NO_TARGET, Settings
+from lmsstream.models.settings import GLMS, Settings, require_folds
 from lmsstream.models.wald import with_tests
 from lmsstream.table.columns import check_unique, element_names
 from lmsstream.table.spec import WEIGHT_ARGUMENT
@@ -39,11 +39,7 @@ def fit_coreset(
         settings = replace(settings, intercept=False)
     if coreset.absorption:  # whose effects hold the constant in any case
         settings = replace(settings, intercept=True)
-    if request.instruments:
-        settings.require_fit_for_instruments()
-    if not len(request.target) and settings.model != "pca":
-        raise UsageError(NO_TARGET)
-    settings.require_one_target(request.target)
+    settings.require_fit_for(request)
     request = request._replace(classifies=settings.classifies)
     coreset = coreset.serving(request, accepts_loss)
     settings.require_served_by(coreset, table is not None)
@@ -203,7 +199,7 @@ class _Fitter:
         from lmsstream.models.penalised import fit_classifier, fit_penalised
 
         if len(settings.alphas) != 1:
-            self.coresets[group].node.require_folds(folds)
+            require_folds(self.coresets[group], folds)
         if settings.classifies:
             return fit_classifier(heading, problem, settings, folds)
         return _of_lines(heading, fit_penalised(heading, problem, settings, folds))

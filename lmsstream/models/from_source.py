@@ -14,7 +14,6 @@ from lmsstream.coreset.request import Naming, Request, names_in, request_for, sp
 from lmsstream.coreset.timeline import Kept
 from lmsstream.coreset.together import Together
 from lmsstream.coreset.variables import require_kept, require_target
-from lmsstream.errors import UsageError
 from lmsstream.files import PathLike
 from lmsstream.kernel.sizes import MAX_BOOSTED_WIDTH
 from lmsstream.models.fitting import fit_coreset
@@ -23,11 +22,12 @@ from lmsstream.models.glm.sample import SAMPLE_BYTES, Sample, Sampler
 from lmsstream.models.hypotheses import require_readable
 from lmsstream.models.rereading.table import Table
 from lmsstream.models.results import Result
-from lmsstream.models.settings import NO_TARGET, Settings
+from lmsstream.models.settings import Settings
 from lmsstream.pipeline.absorption import absorb
 from lmsstream.pipeline.checkpoint import keeper_for
 from lmsstream.pipeline.compression import coreset_of
 from lmsstream.pipeline.inputs import Inputs
+from lmsstream.pipeline.keywords import FOR_PASSES, RESOURCES
 from lmsstream.pipeline.memory import Workload
 from lmsstream.pipeline.output import Output
 from lmsstream.pipeline.passes import Passes, open_passes
@@ -37,7 +37,7 @@ from lmsstream.sources.listing import locations_of
 from lmsstream.table.columns import Kind, Names, as_names, in_full
 from lmsstream.table.expressions.formula import parse_formula
 from lmsstream.table.modelling import asks_for_effects
-from lmsstream.table.options import FOR_PASSES, Options
+from lmsstream.table.options import Options
 from lmsstream.table.spec import Spec
 from lmsstream.table.tokens import as_tokens
 
@@ -66,7 +66,7 @@ def fit_source(
     spec, narrowed = _asked(options.spec, naming, reference, complete_cases, settings)
     options = dataclasses.replace(options, spec=spec)
     allow_repeats = given.get("allow_repeats", False)
-    with open_executor(*map(given.get, ("workers", "memory", "scheduler"))) as executor:
+    with open_executor(*map(given.get, RESOURCES)) as executor:
         inputs = Inputs.open(locations_of(source, allow_repeats) or source, options)
         spec = narrowed(_as_the_sources_allow(inputs, settings, "degree" in given))
         inputs = dataclasses.replace(inputs, spec=spec)
@@ -76,8 +76,7 @@ def fit_source(
         keeper = keeper_for(out, given.get("checkpoint_every"), [inputs], purpose)
         with open_passes(executor, given.get("progress"), keeper) as passes:
             node, effects, sample = _first_passes(inputs, passes, settings, request)
-            coreset = coreset_of(node, inputs, options, effects)
-            coreset = Output(None, None, allow_repeats).publish(coreset)
+            coreset = Output(allow_repeats).publish(coreset_of(node, inputs, options, effects))
             table = Table(coreset, [Replay(inputs)], passes, is_own=True, sample=sample)
             yield fit_coreset(coreset, request, reference, complete_cases, settings, table)
 
@@ -139,11 +138,7 @@ def _asked(
 
     def narrowed(spec: Spec) -> Spec:
         request = request_for(spec, naming._replace(formula=None))
-        if not len(request.target) and settings.model != "pca":
-            raise UsageError(NO_TARGET)
-        settings.require_one_target(request.target)
-        if request.instruments:
-            settings.require_fit_for_instruments()
+        settings.require_fit_for(request)
         require_kept(spec, in_full(named, spec.kept_vectors))
         require_target(spec, as_names(request.target), settings.classifies)
         used = terms_of(request.target, request.features, request.endog, request.instruments)

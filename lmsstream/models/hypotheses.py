@@ -13,13 +13,12 @@ import numpy as np
 
 from lmsstream.arrays import Floats
 from lmsstream.errors import UsageError, unknown
-from lmsstream.kernel.polynomial import quadratic_names
 from lmsstream.models.results import INTERCEPT, Regression
 from lmsstream.models.settings import Settings
 from lmsstream.table.columns import element_names
 from lmsstream.table.expressions.syntax import mistake, require_short
 from lmsstream.table.spec import Spec
-from lmsstream.table.terms import Terms
+from lmsstream.table.terms import Terms, quadratic_names
 
 Places = tuple[int, ...]  # among the estimates: one, several for a whole, or none for a reference
 _INTERCEPTS = ("intercept", "Intercept", INTERCEPT)

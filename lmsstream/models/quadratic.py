@@ -9,14 +9,15 @@ from lmsstream.arrays import Floats
 from lmsstream.coreset.value import Coreset
 from lmsstream.coreset.variables import Variables
 from lmsstream.kernel.factor import DEPENDENT, Factor, column_norms
-from lmsstream.kernel.polynomial import quadratic, quadratic_names, shift_matrix
+from lmsstream.kernel.polynomial import quadratic, shift_matrix
 from lmsstream.kernel.selection import Selection
 from lmsstream.models.rounding import Rounding, merged_by_group, noise_of
 from lmsstream.models.settings import Settings
 from lmsstream.table.splitting import PartKey
+from lmsstream.table.terms import quadratic_names
 
 
-class Terms(NamedTuple):
+class QuadraticTerms(NamedTuple):
     names: tuple[str, ...]
     factors: dict[PartKey, Factor]  # of the terms, and then the targets
     origin: Floats  # of the features
@@ -26,7 +27,7 @@ class Terms(NamedTuple):
 
 def quadratic_terms(
     coreset: Coreset, variables: Variables, rounding: Rounding | None, settings: Settings
-) -> Terms:
+) -> QuadraticTerms:
     count = len(variables.features)
     places = variables.places
     values = coreset.rows[:, places[:count]]
@@ -49,7 +50,7 @@ def quadratic_terms(
     columns = [*kept, *range(len(names), len(names) + len(variables.targets))]
     factors = {key: _shifted(factor, origin).select(columns) for key, factor in near.items()}
     there = quadratic(origin[None])[0][kept]
-    return Terms(tuple(names[k] for k in kept), factors, origin, there, tuple(kept))
+    return QuadraticTerms(tuple(names[k] for k in kept), factors, origin, there, tuple(kept))
 
 
 def _distinct_terms(values: Floats, variables: Variables, intercept: bool) -> list[int]:

@@ -9,7 +9,7 @@ from lmsstream.arrays import Floats
 from lmsstream.coreset.parts import Parts
 from lmsstream.kernel.factor import DEPENDENT, Factor
 from lmsstream.kernel.selection import Selection
-from lmsstream.models.covariance import Scores, chi_squared
+from lmsstream.models.covariance import Scores, chi_squared, hc1_scale
 from lmsstream.models.least_squares import Projection, norm
 
 Tests = dict[str, dict[str, float] | None]
@@ -35,7 +35,7 @@ class Residuals:
 
     def hc1_scores(self) -> Scores:
         fit = self._fit
-        roots = np.sqrt(self._parts.weights * fit.problem.n_rows / max(fit.freedom, 1))
+        roots = np.sqrt(self._parts.weights) * hc1_scale(fit)
         design = fit.in_basis(self._deviations, fit.problem.total.weight**-0.5)
         return Scores("HC1", fit.freedom, design * (self._values * roots)[:, None], design[:0])
 

@@ -15,11 +15,10 @@ from lmsstream.arrays import Floats
 from lmsstream.coreset.absorbed import Absorbed
 from lmsstream.frozen import Frozen, frozen
 from lmsstream.kernel.factor import column_norms, triangle
-from lmsstream.kernel.polynomial import quadratic_names
 from lmsstream.table.columns import element_names
 from lmsstream.table.expressions.plan import Expressions
 from lmsstream.table.spec import Spec
-from lmsstream.table.terms import Levels, Terms
+from lmsstream.table.terms import Levels, Terms, quadratic_names
 from lmsstream.table.units import stored_units
 
 INTERCEPT = "(intercept)"
@@ -134,6 +133,11 @@ class Regression(Result):
         return self.has_intercept and self.by is None and not self.design.absorbed
 
     @property
+    def shown(self) -> slice:
+        """Of what has the intercept first, that is shown only where there is just one."""
+        return slice(0 if self.has_one_intercept else 1, None)
+
+    @property
     def intercept(self) -> float:
         return math.nan if self.by else float(self.intercepts[0])
 
@@ -179,6 +183,10 @@ class Covariance(Frozen):
     @classmethod
     def withheld(cls, count: int) -> "Covariance":
         return cls("none", None, np.full(count, np.nan))
+
+    @property
+    def ratio_name(self) -> str:
+        return "z" if self.freedom is None else "t"
 
     @property
     def is_given(self) -> bool:
@@ -273,7 +281,7 @@ class Estimated(Regression):
     def covariance_matrix(self) -> Floats | None:
         """It is in the order of the terms, after the intercept where there is just one."""
         matrix = self.covariance.matrix
-        return matrix if matrix is None or self.has_one_intercept else matrix[1:, 1:]
+        return None if matrix is None else matrix[self.shown, self.shown]
 
     @functools.cached_property
     def inference(self) -> Inference:

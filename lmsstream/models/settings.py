@@ -3,14 +3,17 @@
 import dataclasses
 import math
 import numbers
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from lmsstream.coreset.request import Request
 from lmsstream.coreset.value import Coreset
-from lmsstream.errors import NotExactError, UsageError, unknown
-from lmsstream.table.columns import Names, as_names
+from lmsstream.errors import DataError, NotExactError, UsageError, unknown
+from lmsstream.table.columns import as_names
+from lmsstream.table.labels import in_order
 from lmsstream.table.spec import Spec
 
 MODELS = {
@@ -26,7 +29,6 @@ MODELS = {
 GLMS = ("logistic", "poisson")
 TITLES = MODELS | {"iv": "2SLS"}  # OLS with instruments is a model of its own once it is fitted
 CRITERIA = {"cv": "cross-validation", "gcv": "generalised cross-validation (GCV)", "aic": "AIC"}
-NO_TARGET = "Name the column to predict with `target`, or give a `formula`."
 NO_ERRORS = (
     "A fit under `half_life` has none, as its weights say how old a row is, and not how precise. "
     "One under `window` has them."
@@ -178,11 +180,15 @@ class Settings:
                 f"The coreset has no groups to pool. Compress with `by=COLUMN`.{instead}"
             )
 
-    def require_one_target(self, target: Names) -> None:
-        if self.is_glm and len(as_names(target)) > 1:
+    def require_fit_for(self, request: Request) -> None:
+        if not len(request.target) and self.model != "pca":
+            raise UsageError("Name the column to predict with `target`, or give a `formula`.")
+        if self.is_glm and len(as_names(request.target)) > 1:
             raise UsageError(f"A {self.model} model has one target. Fit each by itself.")
+        if request.instruments:
+            self._require_fit_for_instruments()
 
-    def require_fit_for_instruments(self) -> None:
+    def _require_fit_for_instruments(self) -> None:
         if self.model != "ols":
             raise UsageError(f"Instruments go with `model` ols, not {self.model}.")
         if self.poly == 2:
@@ -229,3 +235,14 @@ class Settings:
             raise NotExactError(f"{why} To read its rows again, give {_DATA}.")
         if self.cluster and len(coreset.groups) < 2:
             raise UsageError("Clustered standard errors need at least two groups.")
+
+
+def require_folds(coreset: Coreset, labels: Sequence[str]) -> None:
+    if empty := in_order(set(labels) - {key.fold for key in coreset.parts}):
+        why = " Folds are cut before `where` applies." if coreset.n_filtered else ""
+        raise DataError(
+            f"Fold {empty[0]} is empty, so there is nothing to validate on.{why} Use fewer "
+            "folds, or give `alpha`."
+        )
+    if len(labels) == 1:
+        raise DataError("There is only one fold, and cross-validation needs two. Give `alpha`.")

@@ -16,6 +16,7 @@ from lmsstream.models.prediction import array_names
 from lmsstream.models.results import Result
 from lmsstream.models.scores import Judge, Score, Tallies, Tally
 from lmsstream.pipeline.inputs import Inputs
+from lmsstream.pipeline.keywords import RESOURCES, RUNNING
 from lmsstream.pipeline.memory import Workload
 from lmsstream.pipeline.scan import scan
 from lmsstream.pipeline.scheduler import open_executor
@@ -25,7 +26,7 @@ from lmsstream.table.columns import Kinds, as_names, default_names
 from lmsstream.table.expressions.syntax import parse
 from lmsstream.table.frames import named_columns
 from lmsstream.table.marks import Extents
-from lmsstream.table.options import READING, RUNNING, Options
+from lmsstream.table.options import READING, Options
 from lmsstream.table.prepare import Batch, Position
 from lmsstream.table.spec import WEIGHT_ARGUMENT, Spec
 
@@ -62,8 +63,7 @@ def score_source(result: Result, source: Any, given: Mapping[str, Any]) -> Score
 
     locations = locations_of(source, given.get("allow_repeats", False))
     options = Options.of({**keywords, "where": None})
-    resources = (given.get(name) for name in ("workers", "memory", "scheduler"))
-    with open_executor(*resources) as executor:
+    with open_executor(*map(given.get, RESOURCES)) as executor:
         hints = parse(asked.where).columns if asked.where else ()
         inputs = Inputs.replaying(spec, locations or source, options, hints, adapted)
         work = Workload.of(inputs)

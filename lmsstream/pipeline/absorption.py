@@ -12,7 +12,7 @@ import numpy as np
 
 from lmsstream.arrays import Floats
 from lmsstream.coreset.absorbed import Absorbed, Effects
-from lmsstream.coreset.absorber import Absorber, Within, plain_spec
+from lmsstream.coreset.absorber import Absorber, Leftover, plain_spec
 from lmsstream.coreset.census import Census, CensusTaker
 from lmsstream.coreset.node import Needs, Node
 from lmsstream.coreset.own_rows import no_rows
@@ -135,7 +135,7 @@ class _Outcome:
         self,
         effects: Effects,
         record: Node,
-        within: Within,
+        within: Leftover,
         equations: Equations,
         left: Floats,
         weakness: float,

@@ -12,12 +12,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from lmsstream.coreset.compressor import rows_per_leaf
-from lmsstream.coreset.packing import read_npz, reporting_damage, write_npz
+from lmsstream.coreset.packing import read_npz, write_npz
 from lmsstream.coreset.parts import Arrays
 from lmsstream.coreset.reducer import Reducer
 from lmsstream.coreset.tree import N, Tree
 from lmsstream.errors import DataError, NumericalError, UsageError
-from lmsstream.files import PathLike, is_our_archive, sweep
+from lmsstream.files import PathLike, is_our_archive, reporting_damage, sweep
 from lmsstream.pipeline.inputs import Inputs
 from lmsstream.pipeline.keeping import Saver
 from lmsstream.pipeline.storing import restored, stored
@@ -79,7 +79,7 @@ class Checkpoint(Saver[Any]):
         if self._found is None:
             return None
         meta, arrays = self._found
-        with reporting_damage(self._path):
+        with reporting_damage(self._path, "a checkpoint"):
             if len(self._roots) < len(meta["roots"]):
                 return restored(meta["roots"][len(self._roots)], arrays, reducer.empty)
             nodes = tuple(restored(own, arrays, reducer.empty) for own in meta["nodes"])

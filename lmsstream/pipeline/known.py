@@ -35,9 +35,8 @@ def lacking(
     """Give the files to read, and the coreset with new stamps for any that were only touched."""
     by_place, by_name = {}, {}
     for run in coreset.runs if not coreset.selected else ():
-        is_cut = run.options.get("max_rows") == run.n_read
         is_alike = run.groups is None and tuple(run.options.get("dataset", ())) == tuple(dataset)
-        for source in run.sources[: -1 if is_cut else None] if is_alike else ():
+        for source in run.sources[: -1 if run.is_cut else None] if is_alike else ():
             by_place[source.place] = by_name[source.name] = _Held(source, run)
     new = []
     restamped: dict[SourceId, SourceId] = {}
@@ -100,21 +99,12 @@ def _has_the_rows(inputs: Inputs, old: Trace, executor: Executor) -> bool:
     return (found.n_read, found.checksum) == (old.n_read, old.checksum)
 
 
-@dataclasses.dataclass(frozen=True)
-class _Traced:
-    n_read: int = 0
-    checksum: int = 0
-
-    def join(self, later: "_Traced") -> "_Traced":
-        return _Traced(self.n_read + later.n_read, (self.checksum + later.checksum) % 2**64)
-
-
-class _Tracer(Reducer[_Traced]):
-    empty = _Traced()
+class _Tracer(Reducer[Trace]):
+    empty = Trace()
 
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
         self.leaf_rows = self.partition_rows = rows_per_leaf(spec, len(spec.columns))
 
-    def leaf(self, batch: Batch) -> _Traced:
-        return _Traced(len(batch), batch.checksum())
+    def leaf(self, batch: Batch) -> Trace:
+        return Trace(len(batch), batch.checksum())

@@ -13,7 +13,12 @@ from lmsstream.coreset.reducer import EXPRESSION_BYTES
 from lmsstream.errors import RunError, UsageError
 from lmsstream.forks import Lock
 from lmsstream.kernel.keys import INDEX_BYTES
-from lmsstream.kernel.sizes import MAX_BOOSTED_WIDTH, coreset_size, feature_count
+from lmsstream.kernel.sizes import (
+    MAX_BOOSTED_WIDTH,
+    coreset_size,
+    feature_count,
+    row_numbers,
+)
 from lmsstream.pipeline.inputs import Inputs
 from lmsstream.table.spec import Spec
 
@@ -116,7 +121,7 @@ class Workload:
                 scratch += min(8 * size, rows) * 8 * features * 4
             if spec.degree == 4:
                 leaf += self.leaf_rows * 8 * (features + 3 * width)
-        row_bytes = 8 * (width + 2)
+        row_bytes = 8 * row_numbers(width)
         node = kept * row_bytes + PART_BYTES * parts + self.incomplete_kept
         workers = min(workers, self.leaves)
         # The nodes of the tree share no row, so together they are no larger than the table.

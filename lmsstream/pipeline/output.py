@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from lmsstream.coreset import merging
-from lmsstream.coreset.merging import runs_of, sources_of
 from lmsstream.coreset.node import Needs, Node, needs_of
 from lmsstream.coreset.notices import Notices
 from lmsstream.coreset.repeats import Ledger, require_distinct
@@ -38,7 +37,7 @@ def open_output(
     if path is None:
         if append:
             raise UsageError("append needs out.")
-        yield Output(None, None, allow_repeats)
+        yield Output(allow_repeats)
         return
     check_output(path, [location.path for location in reach.files])
     with exclusive(path):
@@ -49,7 +48,7 @@ def open_output(
                 raise UsageError(f"{path} exists, and a pipe cannot be read again. {_WAYS_ON}")
         if base is not None:
             merging.require_steps(base, str(path))
-        yield Output(path, base, allow_repeats)
+        yield Output(allow_repeats, path, base)
 
 
 def _require_not_grown(inputs: Sequence[Location], counted: Iterable[SourceId]) -> None:
@@ -68,9 +67,11 @@ def _require_not_grown(inputs: Sequence[Location], counted: Iterable[SourceId]) 
 
 @dataclasses.dataclass(frozen=True)
 class Output:
-    path: PathLike | None
-    base: Coreset | None  # that is appended to
+    """It checks a run's coreset, and saves it if there is a path."""
+
     allow_repeats: bool
+    path: PathLike | None = None
+    base: Coreset | None = None  # that is appended to
     notices: Notices = dataclasses.field(default_factory=Notices)
 
     def catches_up_with(self, files: Sequence[Location]) -> bool:
@@ -87,7 +88,7 @@ class Output:
             return files, self
         if self.catches_up_with(files):
             files, base = known.lacking(base, files, options.dataset, executor)
-        _require_not_grown(files, sources_of(base))
+        _require_not_grown(files, base.sources)
         if base is not self.base and self.path is not None:
             base.save(self.path)
         return files, dataclasses.replace(self, base=base)
@@ -130,13 +131,13 @@ class Output:
         merging.spec_of_both(self.base.node, Node.empty(spec), _NEW)
         merging.require_unaffected(self.base.kept, spec, _NEW)
         if not self.allow_repeats:
-            ledger = Ledger(runs_of(self.base))
+            ledger = Ledger(self.base.held_runs)
             for source in sources:
                 ledger.require_new(source)
 
     def publish(self, coreset: Coreset) -> Coreset:
         if not self.allow_repeats:
-            require_distinct(sources_of(coreset))
+            require_distinct(coreset.sources)
         if self.base is not None:
             runs = tuple(dataclasses.replace(run, appended=True) for run in coreset.runs)
             named = [(str(self.path), self.base), (_NEW, dataclasses.replace(coreset, runs=runs))]
@@ -157,6 +158,6 @@ def merge_into(
         merged = merging.merge(paths, **options)
         if not overwrite:
             advice = "Name it among the inputs to keep its rows, or pass `overwrite=True`."
-            require_replaceable(out, Reach(runs=runs_of(merged)), advice)
+            require_replaceable(out, Reach(runs=merged.held_runs), advice)
         merged.save(out)
     return merged

@@ -3,7 +3,7 @@
 import logging
 from typing import Any
 
-from lmsstream.kernel.sizes import coreset_size
+from lmsstream.kernel.sizes import kept_size, row_numbers
 from lmsstream.pipeline.absorption import workload_of
 from lmsstream.pipeline.executors import Executor
 from lmsstream.pipeline.inputs import Inputs
@@ -37,7 +37,7 @@ def preview(
     if spec.method == "auto" and method == "sketch":
         say_sketch(work.width, work.parts)
     rows = inputs.estimated_rows()
-    each = work.width + 1 if method == "sketch" else coreset_size(work.width, spec.degree)
+    each = kept_size(work.width, spec.degree, method == "sketch")
     size = work.parts * each if rows is None else min(work.parts * each, rows)
     return {
         "sources": [{"name": source.name, "layout": source.layout} for source in inputs.sources],
@@ -53,7 +53,7 @@ def preview(
         "degree": spec.degree,
         "by": spec.by or spec.fold_by,
         "coreset_rows": size,
-        "coreset_bytes": 8 * size * (work.width + 2),
+        "coreset_bytes": 8 * size * row_numbers(work.width),
         "workers": executor.workers,
         "memory_bytes": work.peak_bytes(executor.workers),
     }

@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from lmsstream.coreset.merging import runs_of
 from lmsstream.coreset.provenance import Run
 from lmsstream.coreset.value import Coreset
 from lmsstream.errors import UsageError
@@ -31,7 +30,7 @@ def replays(
     """The caller names the sources: a path that the coreset holds is never opened."""
     _require_no_arguments(coreset)
     shares = _shares(coreset, source)
-    for run, share in zip(runs_of(coreset), shares, strict=False):
+    for run, share in zip(coreset.held_runs, shares, strict=False):
         inputs = replay_of(coreset, run, share, overrides, wanted, adapted)
         is_selection = run.groups is not None and len(shares) == len(coreset.runs)
         yield Replay(inputs, frozenset(run.groups or ()) if is_selection else None)

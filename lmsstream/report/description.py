@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from lmsstream.coreset.merging import sources_of
 from lmsstream.coreset.value import Coreset
 from lmsstream.plain import to_plain
 
@@ -34,10 +33,8 @@ def counts(coreset: Coreset) -> dict[str, Any]:
         "folds": len(node.fold_labels),
         "by": node.spec.by,
         "n_groups": len(coreset.every_group),
-        "max_rows": [
-            run.n_read for run in coreset.runs if run.options.get("max_rows") == run.n_read
-        ],
-        "sources": [source.name for source in sources_of(coreset)],
+        "max_rows": [run.n_read for run in coreset.runs if run.is_cut],
+        "sources": [source.name for source in coreset.sources],
     }
 
 

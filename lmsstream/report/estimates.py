@@ -31,7 +31,7 @@ def coefficient_table(result: Regression, cells: dict[str, list[str]]) -> Blocks
         "-" if name in result.explained else own for name, own in zip(names, estimates, strict=True)
     ]
     rows = list(zip(names, estimates, *cells.values(), strict=True))
-    yield [("", "coefficient", *cells), *rows[0 if result.has_one_intercept else 1 :]]
+    yield [("", "coefficient", *cells), *rows[result.shown]]
     yield ""
     yield from reference_lines(result)
     if others := [name for name in result.explained if name != result.target]:
@@ -57,9 +57,7 @@ def _with_errors(result: Estimated) -> Blocks:
     inference = result.inference
     cells = {
         "std error": list(map(figure, result.covariance.errors.tolist())),
-        "z" if result.covariance.freedom is None else "t": [
-            figure(value, 4) for value in inference.t_values.tolist()
-        ],
+        result.covariance.ratio_name: [figure(value, 4) for value in inference.t_values.tolist()],
         "p": list(map(_p, inference.p_values.tolist())),
         "2.5%": list(map(figure, inference.intervals[:, 0].tolist())),
         "97.5%": list(map(figure, inference.intervals[:, 1].tolist())),

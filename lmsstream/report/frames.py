@@ -53,10 +53,9 @@ def _pieces(
         if isinstance(result, Estimated) and result.covariance.is_given:
             inference = result.inference
             columns |= {"std error": result.covariance.errors}
-            ratio = "z" if result.covariance.freedom is None else "t"
-            columns |= {ratio: inference.t_values, "p": inference.p_values}
+            columns |= {result.covariance.ratio_name: inference.t_values, "p": inference.p_values}
             columns |= dict(zip(("lower", "upper"), inference.intervals.T, strict=True))
-        shown = slice(0 if result.has_one_intercept else 1, None)
+        shown = result.shown
         yield (
             keys,
             (INTERCEPT, *result.terms)[shown],

@@ -12,9 +12,9 @@ PROBES = 8
 SAMPLED = (Kind.NUMBER, Kind.TEXT, Kind.VECTOR)  # the kinds that a file's types leave open
 
 
-def spread(count: int) -> list[int]:
-    """Choose up to `PROBES` of the numbers below `count`, the first and the last among them."""
-    return sorted({step * (count - 1) // (PROBES - 1) for step in range(PROBES)}) if count else []
+def spread(count: int, most: int = PROBES) -> list[int]:
+    """Choose up to so many of the numbers below `count`, the first and the last among them."""
+    return sorted({step * (count - 1) // (most - 1) for step in range(most)}) if count else []
 
 
 def judge_samples(

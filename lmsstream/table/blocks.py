@@ -54,11 +54,11 @@ class Block:
         return len(self.values)
 
     def __getitem__(self, rows: slice | Ints) -> "Block":
-        labels = {name: own._replace(codes=own.codes[rows]) for name, own in self.labels.items()}
+        labels = {name: own.of_rows(rows) for name, own in self.labels.items()}
         weights, times = (None if own is None else own[rows] for own in (self.weights, self.times))
         kept, unmet = (None if own is None else own[rows] for own in (self.kept, self.unmet))
         values = self.values[rows] if isinstance(rows, slice) else self.values.take(rows, axis=0)
-        keys = {name: own._replace(keys=own.keys[rows]) for name, own in self.identifiers.items()}
+        keys = {name: own.of_rows(rows) for name, own in self.identifiers.items()}
         rest = self.is_finite, kept, unmet
         return Block(
             values, weights, labels, self.float32, {}, *rest, identifiers=keys, times=times

@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import Any
 
 from lmsstream.errors import DataError, UsageError, listed, require
-from lmsstream.table.limits import MAX_COLUMNS
+from lmsstream.table.limits import MAX_COLUMNS, MAX_NAMED_COLUMNS
 
 
 class Kind(StrEnum):
@@ -98,7 +98,7 @@ def default_names(count: int) -> tuple[str, ...]:
 
 
 def check_count(count: int) -> None:
-    if count > 20 * MAX_COLUMNS:  # so many that not even their names are worth listing
+    if count > MAX_NAMED_COLUMNS:
         raise DataError(
             f"The table has {count:,} columns, and the limit is {MAX_COLUMNS:,}. Store it with "
             "fewer, or transpose it if each of its columns is an observation."

@@ -11,7 +11,9 @@ from lmsstream.arrays import Floats
 from lmsstream.table.date_text import Day
 
 GREGORIAN = "proleptic_gregorian"
-DAY, HOUR = 86_400 * 10**6, 3_600 * 10**6  # in microseconds
+SECOND = 10**6  # in microseconds
+HOUR = 3_600 * SECOND
+DAY = 24 * HOUR
 _OTHER_NAMES = dict.fromkeys(("standard", "gregorian", "tai", "utc"), GREGORIAN)
 _OTHER_NAMES |= {"365_day": "noleap", "366_day": "all_leap"}
 CALENDARS = (GREGORIAN, "julian", "noleap", "all_leap", "360_day")
@@ -37,6 +39,11 @@ class Dates(NamedTuple):
         if gaps is not None:
             day[gaps] = time[gaps] = np.nan
         return cls(day, time, offset, calendar)
+
+    @property
+    def utc_time(self) -> Floats:
+        """A time without a zone counts as UTC. It may lie outside its own day."""
+        return self.time if self.offset is None else self.time - self.offset
 
     def part(self, name: str) -> Floats:
         """Give each one's year, month, day or weekday, or NaN where it has no day."""

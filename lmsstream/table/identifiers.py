@@ -28,6 +28,9 @@ class Identifiers(NamedTuple):
     keys: Ints  # (n,), with `NO_KEY` for a gap
     glossaries: tuple[Glossary, ...] = ()  # which spell every key that is a digest
 
+    def of_rows(self, rows: Any) -> "Identifiers":
+        return Identifiers(self.keys[rows], self.glossaries)
+
 
 def chained(pieces: Sequence[Identifiers]) -> Identifiers:
     glossaries = tuple(own for piece in pieces for own in piece.glossaries)

@@ -33,6 +33,9 @@ class Labels(NamedTuple):
     codes: NDArray[np.int32]  # -1 where missing
     levels: tuple[str, ...]
 
+    def of_rows(self, rows: Any) -> "Labels":
+        return Labels(self.codes[rows], self.levels)
+
 
 def label_text(value: Any, spelling: Spelling = _PLAIN) -> str:
     """Give one spelling for a value, whichever format held it: 7, 7.00 and "7,0" are one level."""

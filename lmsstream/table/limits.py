@@ -1,6 +1,7 @@
 """The stated limits. Input past one is refused as soon as that is known."""
 
 MAX_COLUMNS = 5_000
+MAX_NAMED_COLUMNS = 20 * MAX_COLUMNS  # past which not even their names are worth listing
 MAX_ROWS_COLUMNS = 101  # a hundred features and a target
 AUTO_ROWS_COLUMNS = 64
 AUTO_ROWS_PARTS = 1_000  # groups times folds

@@ -11,9 +11,8 @@ from lmsstream.table.columns import LABELLED, Kind, Kinds, Vectors
 from lmsstream.table.expressions.formula import Factor, Formula, Written, parse_formula
 from lmsstream.table.expressions.plan import Expressions, definitions
 from lmsstream.table.expressions.syntax import mistake, quoted
-from lmsstream.table.limits import MAX_FACTORS
 from lmsstream.table.spec import Spec
-from lmsstream.table.terms import Term, codings, distinct
+from lmsstream.table.terms import Term, codings, distinct, require_few_factors
 
 
 def asked_expressions(spec: Spec, kinds: Kinds) -> Expressions:
@@ -58,8 +57,7 @@ def with_factors(spec: Spec, option: str, factors: Iterable[Term]) -> Spec:
     """Add factors to `absorb` or to `cluster_by`, each once."""
     earlier = map(spec.expressions.factors, getattr(spec, option))
     found = distinct(tuple(dict.fromkeys(own)) for own in (*earlier, *factors))
-    if max(map(len, found), default=0) > MAX_FACTORS:
-        raise UsageError(f"An interaction has at most {MAX_FACTORS} factors.")
+    require_few_factors(found)
     crossed = {":".join(own): own for own in found if len(own) > 1}
     interactions = {**spec.expressions.interactions, **crossed}
     expressions = dataclasses.replace(spec.expressions, interactions=interactions)

@@ -17,7 +17,6 @@ from lmsstream.table.spec import FOUND, STATED, Spec
 from lmsstream.table.tokens import as_tokens
 from lmsstream.table.wanted import Wanted
 
-RUNNING = ("workers", "memory", "scheduler", "progress", "allow_repeats")  # how a pass is run
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
@@ -79,9 +78,6 @@ def _keywords(kind: type, others: tuple[str, ...]) -> dict[str, Any]:
 
 
 READING = _keywords(Options, ("spec", "every_row", "wanted"))
-FOR_PASSES = (*RUNNING, "checkpoint_every")  # which change no row that a fit reads
-# What a coreset's sources take when they are read again.
-FOR_DATA = (*READING, "na_values", "keep_values", *RUNNING[:-1], "checkpoint_every")
 _KEEPING = _keywords(Spec, FOUND)
 _DEFAULTS = READING | _KEEPING
 

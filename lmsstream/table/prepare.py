@@ -17,11 +17,11 @@ from lmsstream.kernel.keys import combined
 from lmsstream.kernel.selection import Selection
 from lmsstream.table import splitting
 from lmsstream.table.blocks import Block, Codebooks, to_block
+from lmsstream.table.checksums import checksum_of
 from lmsstream.table.chunks import Chunk
 from lmsstream.table.dropped import Dropped
 from lmsstream.table.gaps import Gaps, gaps_of
 from lmsstream.table.identifiers import Identifiers
-from lmsstream.table.identity import checksum_of
 from lmsstream.table.labels import Labels, in_order
 from lmsstream.table.marks import extents_of
 from lmsstream.table.spec import Levels, Spec
@@ -69,13 +69,13 @@ class Batch:
     def __getitem__(self, rows: slice) -> "Batch":
         position = self.position.after(rows.start)
         axes = self.given_axes and {
-            axis: own._replace(codes=own.codes[rows]) for axis, own in self.given_axes.items()
+            axis: own.of_rows(rows) for axis, own in self.given_axes.items()
         }
         return dataclasses.replace(self._only(rows), position=position, given_axes=axes)
 
     def taken(self, rows: Ints) -> "Batch":
         """Give these rows alone, in the parts that they have here."""
-        axes = {axis: own._replace(codes=own.codes[rows]) for axis, own in self._axes.items()}
+        axes = {axis: own.of_rows(rows) for axis, own in self._axes.items()}
         return dataclasses.replace(self._only(rows), given_axes=axes)
 
     def _only(self, rows: slice | Ints) -> "Batch":
@@ -141,7 +141,7 @@ class Batch:
             rows, codes = rows[codes >= 0], codes[codes >= 0]
         values, low, high = filled_rows(block.values, rows)
         extents = extents_of(self.spec.numbers, block.values, rows, low, high, self.spec.computed)
-        axes = {axis: own._replace(codes=own.codes[rows]) for axis, own in self._axes.items()}
+        axes = {axis: own.of_rows(rows) for axis, own in self._axes.items()}
         patterns: Any = tuple(map(gaps.pattern, self.patterns))
         axes["gaps"] = Labels(codes, patterns)
         labels = {name: _with_blank(block.labels[name], rows) for name in self.spec.categorical}
@@ -166,7 +166,7 @@ class Batch:
     def identifiers(self, factor: str, rows: Ints | None) -> list[Identifiers]:
         """Give each of the factor's columns, in those rows or in all."""
         columns = map(self.block.identifiers.__getitem__, self.spec.expressions.factors(factor))
-        return [own if rows is None else own._replace(keys=own.keys[rows]) for own in columns]
+        return [own if rows is None else own.of_rows(rows) for own in columns]
 
     def keys(self, factor: str, rows: Ints | None) -> Ints:
         return combined([own.keys for own in self.identifiers(factor, rows)])

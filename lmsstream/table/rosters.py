@@ -119,7 +119,7 @@ class Roster(Frozen):
 
 def name_at(row: int, columns: Sequence[Identifiers]) -> str:
     """Name the level of one row."""
-    own = [column._replace(keys=column.keys[row : row + 1]) for column in columns]
+    own = [column.of_rows(slice(row, row + 1)) for column in columns]
     key = combined([column.keys for column in own])
     return str(Roster(key, Roster.of_digests(key, key, own).texts).names[0].as_py())
 

@@ -10,14 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lmsstream.errors import UsageError
+from lmsstream.table.dates import DAY, HOUR, SECOND
 
-SECOND = 10**6  # in microseconds, as every duration is
-_UNITS = {"d": 86_400 * SECOND, "h": 3_600 * SECOND, "m": 60 * SECOND, "s": SECOND}
-_UNITS |= {"ms": 1_000, "us": 1}
+_UNITS = {"d": DAY, "h": HOUR, "m": 60 * SECOND, "s": SECOND, "ms": 1_000, "us": 1}
 _WORDS = {"w": "w wk week", "d": "d day", "h": "h hr hour", "m": "m min minute"}
 _WORDS |= {"s": "s sec second", "ms": "ms", "us": "us"}
 _LENGTHS = {
-    word + end: _UNITS.get(unit, 7 * _UNITS["d"])
+    word + end: _UNITS.get(unit, 7 * DAY)
     for unit, words in _WORDS.items()
     for word in words.split()
     for end in (["", "s"] if word not in _WORDS else [""])
@@ -29,8 +28,8 @@ _ROUND_NUMBERS = [float(f"{digit}e{power}") for power in range(-12, 18) for digi
 _ROUND_DURATIONS = [
     *(own for own in _ROUND_NUMBERS if 1 <= own <= 10 * SECOND),
     *(count * _UNITS[unit] for unit in "sm" for count in (1, 2, 5, 10, 15, 30)),
-    *(count * _UNITS["h"] for count in (1, 2, 3, 6, 12)),
-    *(count * _UNITS["d"] for count in _ROUND_NUMBERS if count >= 1),
+    *(count * HOUR for count in (1, 2, 3, 6, 12)),
+    *(count * DAY for count in _ROUND_NUMBERS if count >= 1),
 ]
 
 

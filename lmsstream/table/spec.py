@@ -16,6 +16,7 @@ from lmsstream.errors import (
     UsageError,
     keyword,
     listed,
+    made_otherwise,
     require,
     require_choice,
     require_text,
@@ -58,7 +59,6 @@ _CHOICES: dict[str, tuple[object, ...]] = {
     "method": ("auto", "rows", "sketch"),
     "degree": (2, 4),
 }
-_SAME = "Compress with the same options."
 _ALIKE = ("degree", "folds", "fold_rule", "fold_by", "by", "freq_weights", "weights", "categorical")
 NAMED_LISTS = ("vectors", "repeated")
 
@@ -383,7 +383,8 @@ class Spec(Frozen):
         if ours != theirs:
             lacks = f" It lacks {listed(sorted(ours - theirs))}." if ours - theirs else ""
             adds = f" It adds {listed(sorted(theirs - ours))}." if theirs - ours else ""
-            raise DataError(f"{name} has other columns than the first.{lacks}{adds} {_SAME}")
+            advice = "Compress with the same options."
+            raise DataError(f"{name} has other columns than the first.{lacks}{adds} {advice}")
         expressions = self.expressions.merged_with(other.expressions, name)
         require_same_units(self.units, other.units, name)
         for option in (*_ALIKE, "time", *SPANS, "calendar"):
@@ -437,4 +438,4 @@ class Spec(Frozen):
 def require_same_option(option: str, first: Any, other: Any, name: str) -> None:
     if first != other:
         wanted, found = (keyword(option, v) if v else f"no `{option}`" for v in (first, other))
-        raise DataError(f"{name} was made with {found}, and the first with {wanted}. {_SAME}")
+        raise made_otherwise(name, found, wanted)

@@ -11,9 +11,11 @@ import math
 from collections.abc import Collection, Iterable, Mapping, Sequence, Sized
 from dataclasses import dataclass
 
+from lmsstream.errors import UsageError
 from lmsstream.frozen import frozen
 from lmsstream.table.columns import indicator_name
 from lmsstream.table.labels import in_order
+from lmsstream.table.limits import MAX_FACTORS
 
 Levels = Mapping[str, tuple[str, ...]]  # of each category, in order
 Term = tuple[str, ...]  # the names of its factors
@@ -86,6 +88,16 @@ def joined_levels(categories: Iterable[str], *each: Levels) -> Levels:
     return {
         name: in_order(level for own in each for level in own.get(name, ())) for name in categories
     }
+
+
+def require_few_factors(terms: Iterable[Sized]) -> None:
+    if max(map(len, terms), default=0) > MAX_FACTORS:
+        raise UsageError(f"An interaction has at most {MAX_FACTORS} factors.")
+
+
+def quadratic_names(names: Sequence[str]) -> tuple[str, ...]:
+    pairs = itertools.combinations_with_replacement(names, 2)
+    return (*names, *(f"{a}^2" if a == b else f"{a}*{b}" for a, b in pairs))
 
 
 def distinct(terms: Iterable[Term]) -> list[Term]:

@@ -6,8 +6,7 @@ import numpy as np
 
 from lmsstream.arrays import Floats, Mask
 from lmsstream.errors import refuse_rows
-from lmsstream.table.dates import DAY, Dates
-from lmsstream.table.spans import SECOND
+from lmsstream.table.dates import DAY, SECOND, Dates
 
 # Counts since 1970 in seconds, milli-, micro- and nanoseconds: the least and the greatest that are
 # taken for each, and its length in microseconds. The ranges leave out 20240131 and 202401311830.
@@ -17,14 +16,14 @@ _OWN_UNITS = "Give the spans as plain numbers in the column's own units, such as
 
 
 def of_dates(dates: Dates, name: str, rows: Mask | None) -> Floats:
-    """Give the instants in microseconds since 1970. A time without a zone counts as UTC."""
+    """Give the instants in microseconds since 1970."""
     lacks_day = np.isnan(dates.day) & ~np.isnan(dates.time)
     cause = (
         "this is a time without a day. For a day and a time in two columns, pass "
         "`derive='when=days(DAY) + days(TIME)'`, and spans as plain numbers of days."
     )
     refuse_rows(lacks_day, name, cause, rows)
-    return dates.day * DAY + (dates.time if dates.offset is None else dates.time - dates.offset)
+    return dates.day * DAY + dates.utc_time
 
 
 def are_days(numbers: Floats) -> bool:

@@ -9,7 +9,7 @@ from lmsstream.errors import DataError, RowError
 from lmsstream.table import chunks
 from lmsstream.table.chunks import SAMPLE_ROWS, Chunk, Column, ColumnChunk
 from lmsstream.table.columns import Kind, Kinds, Vectors, element_names
-from lmsstream.table.limits import MAX_COLUMNS
+from lmsstream.table.limits import MAX_NAMED_COLUMNS
 
 
 def length_of(column: Column) -> int | None:
@@ -29,7 +29,7 @@ def with_elements(kinds: Kinds, lengths: Mapping[str, int | None]) -> tuple[Kind
     vectors = {}
     for name in (name for name, kind in kinds.items() if kind == Kind.VECTOR):
         length = lengths.get(name) or 0
-        elements = element_names(name, length) if length <= 20 * MAX_COLUMNS else ()
+        elements = element_names(name, length) if length <= MAX_NAMED_COLUMNS else ()
         if elements and found.keys().isdisjoint(elements):
             vectors[name] = elements
             found |= dict.fromkeys(elements, Kind.ELEMENT)

@@ -5,11 +5,10 @@ from numba import int64, types, uint64
 from lmsstream.kernel.arena import Pointer
 from lmsstream.kernel.compiled import simd
 from lmsstream.kernel.compiled.jit import inner
+from lmsstream.kernel.layouts import DIGESTS, KEY_DIGITS
 
 _bytes_at = simd.pointer_maker(types.uint8)
 _ODD = 0x2545F4914F6CDD1D
-_DIGESTS = 1 << 62  # they lie from here on, beyond every number that is its own key
-_MOST_DIGITS = 18
 _AHEAD = 16
 _ZERO, _MINUS, _POINT, _COMMA = b"0-.,"
 
@@ -66,7 +65,7 @@ def key_texts(address: int, edges: Pointer, count: int, keys: Pointer, marks: Po
         value = 0
         if (
             is_whole
-            and 0 < digits <= _MOST_DIGITS
+            and 0 < digits <= KEY_DIGITS
             and (letters[first] != _ZERO or place == start + 1)
         ):
             for j in range(first, place):
@@ -75,7 +74,7 @@ def key_texts(address: int, edges: Pointer, count: int, keys: Pointer, marks: Po
         else:
             for j in range(start, end):
                 value = _stirred(value ^ (256 + letters[j]))
-            keys[k], marks[k] = _stirred(value) & (_DIGESTS - 1) | _DIGESTS, has_fraction
+            keys[k], marks[k] = _stirred(value) & (DIGESTS - 1) | DIGESTS, has_fraction
     return 0
 
 

@@ -17,6 +17,7 @@ from lmsstream.errors import NotExactError, UsageError
 from lmsstream.files import PathLike
 from lmsstream.models.bridge.rules import fit_exactly, steps_of
 from lmsstream.models.bridge.samples import Samples, Split, Xy, leaving_each_out
+from lmsstream.models.settings import require_folds
 from lmsstream.table.columns import Names
 from lmsstream.table.splitting import folds_of
 
@@ -74,7 +75,7 @@ def _stored_splits(coreset: Coreset, cv: Any) -> Sequence[Split]:
     labels = coreset.node.fold_labels
     if not labels:
         raise NotExactError("Cross-validation needs stored folds. Compress with `folds=K`.")
-    coreset.node.require_folds(labels)
+    require_folds(coreset, labels)
     if cv is not None and not _is_stored(coreset, cv):
         raise NotExactError(
             f"The estimator's cv is not the coreset's {len(labels)} stored folds, which were "

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lmsstream.arrays import Floats
+from lmsstream.arrays import Floats, column_places, with_columns
 from lmsstream.coreset.reducer import Reducer
 from lmsstream.errors import NumericalError
 from lmsstream.frozen import Frozen
@@ -49,9 +49,8 @@ class Sample(Frozen):
         """A level that these rows never had is a column of zeros."""
         if columns == self.columns:
             return self.kinds
-        known = {name: j for j, name in enumerate(self.columns)}
-        places = np.array([*(known.get(name, -1) for name in columns), len(known)])
-        return tuple(np.where(places >= 0, own[:, places], 0.0) for own in self.kinds)
+        places = np.append(column_places(columns, self.columns), len(self.columns))
+        return tuple(with_columns(own, places) for own in self.kinds)
 
 
 def _thinned(rows: Floats) -> Floats:

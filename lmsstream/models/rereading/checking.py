@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from lmsstream.arrays import Floats
-from lmsstream.coreset.merging import sources_of
 from lmsstream.coreset.precision import FLOAT64_NOISE
 from lmsstream.coreset.value import Coreset
 from lmsstream.frozen import Frozen
@@ -19,7 +18,7 @@ _TOLERANCE = 1e-9
 
 def stored_checksum(coreset: Coreset) -> int | None:
     """Only whole files have one. Processors round a derived value differently, which spoils it."""
-    traces = [source.trace for source in sources_of(coreset)]
+    traces = [source.trace for source in coreset.sources]
     spec = coreset.node.spec
     if (
         None in traces

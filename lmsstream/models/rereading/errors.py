@@ -21,7 +21,7 @@ from lmsstream.kernel.factor import DEPENDENT, column_norms
 from lmsstream.kernel.reduction import quick_factor
 from lmsstream.kernel.selection import Selection
 from lmsstream.models.attempts import Attempts
-from lmsstream.models.covariance import Scores
+from lmsstream.models.covariance import Scores, cluster_scale, hc1_scale
 from lmsstream.models.instruments import TwoStage
 from lmsstream.models.least_squares import Projection
 from lmsstream.models.problem import Problem
@@ -104,10 +104,7 @@ def read_errors(
         return {name: _robust(fits[name], by_row[name]) for name in fits}
     effects, is_alone = spec.absorb, None
     if "" in problems and problems[""].fixed_effects:
-        parts = served.parts
-        sizes = np.array(
-            [parts.counts.take(parts.by_group[g]).sum() for g in problems[""].by_group]
-        )
+        sizes = np.array(list(map(served.parts.group_sizes.__getitem__, problems[""].by_group)))
         effects, is_alone = (str(spec.by),), sizes == 1
     jobs = {
         name: ClusterScorer(own, spec, effects, is_alone, problems[name].spreads)
@@ -124,7 +121,7 @@ def _robust(fits: Sequence[Fit], totals: RowScores) -> Found:
         own = fit.projection
         # With iterated weights there is no such correction, as in statsmodels.
         is_linear = isinstance(fit.misses, LinearMisses)
-        scale = math.sqrt(own.problem.n_rows / max(own.freedom, 1)) if is_linear else 1.0
+        scale = hc1_scale(own) if is_linear else 1.0
         each = (next(factors).uncentred() * (scale * unit) for unit in fit.units)
         kind = "HC1" if is_linear else "HC0"
         scores[own] = [Scores(kind, own.freedom, rows, rows[:0]) for rows in each]
@@ -141,8 +138,7 @@ def _clustered(fits: Sequence[Fit], totals: ClusterScores, job: ClusterScorer) -
     scores, start = {}, 0
     for number, (fit, stage) in enumerate(zip(fits, job.stages, strict=True)):
         own = fit.projection
-        freedom = n - own.solver.rank - spent
-        scale = math.sqrt(count / (count - 1) * (n - 1) / freedom) if freedom > 0 else math.nan
+        scale = cluster_scale(count, n, n - own.solver.rank - spent)
         ours = slice(number * len(names), (number + 1) * len(names))
         blind = _blind(stage, own.problem, totals.marked[ours], totals.marked_whole[ours])
         found = []

@@ -9,6 +9,7 @@ from lmsstream.files import PathLike
 from lmsstream.models.rereading.table import Table
 from lmsstream.models.settings import Settings
 from lmsstream.pipeline.checkpoint import keeper_for
+from lmsstream.pipeline.keywords import FOR_PASSES, RESOURCES
 from lmsstream.pipeline.passes import open_passes
 from lmsstream.pipeline.replaying import replays
 from lmsstream.pipeline.scheduler import open_executor
@@ -16,7 +17,6 @@ from lmsstream.table.choosing import check_identifiers
 from lmsstream.table.columns import Kinds
 from lmsstream.table.identity import digest_of
 from lmsstream.table.modelling import columns_in, kinds_with, with_named_factors
-from lmsstream.table.options import FOR_PASSES
 from lmsstream.table.spec import Spec
 
 
@@ -39,7 +39,7 @@ def open_table(
 
     overrides = {name: value for name, value in given.items() if name not in FOR_PASSES}
     wanted = tuple(own for name in settings.cluster_by for own in columns_in(name))
-    with open_executor(*map(given.get, ("workers", "memory", "scheduler"))) as executor:
+    with open_executor(*map(given.get, RESOURCES)) as executor:
         runs = list(replays(coreset, data, overrides, wanted, with_clusters))
         for run in runs if settings.is_glm else ():
             run.inputs.require_passes(f"A {settings.model} model takes several passes")

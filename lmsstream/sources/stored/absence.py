@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from lmsstream.arrays import Mask
+from lmsstream.sources.sampling import spread
 from lmsstream.sources.stored.store import Array, Box, Reader, chunk_starts
 from lmsstream.sources.stored.table import ACROSS
 
@@ -154,9 +155,7 @@ class Holes:
 
 
 def _spread(numbers: Sequence[int], most: int) -> list[int]:
-    if len(numbers) <= most:
-        return list(numbers)
-    return [numbers[step * (len(numbers) - 1) // (most - 1)] for step in range(most)]
+    return [numbers[place] for place in spread(len(numbers), most)]
 
 
 def damaged_rows(holes: Sequence[Any], is_every_column: bool) -> Mask:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from lmsstream.errors import DataError
-from lmsstream.sources.stored.store import Array, Catalogue, text_of
+from lmsstream.sources.stored.store import Array, Catalogue, path_in, text_of
 from lmsstream.sources.stored.table import Table, Variable, kind_of
 from lmsstream.table.columns import Kind
 from lmsstream.table.wanted import Wanted
@@ -32,7 +32,7 @@ def auxiliary_coordinates(catalogue: Catalogue, arrays: list[Array]) -> list[Arr
         return []
     owners = [catalogue.groups.get(grids[0].group, {}), *(array.attrs for array in grids)]
     names = (name for attrs in owners for name in text_of(attrs.get("coordinates", "")).split())
-    paths = dict.fromkeys(f"{grids[0].group}/{name}".lstrip("/") for name in names)
+    paths = dict.fromkeys(path_in(grids[0].group, name) for name in names)
     return [catalogue.arrays[path] for path in paths if path in catalogue.arrays]
 
 
@@ -79,7 +79,7 @@ def with_coordinates(
 
     group = arrays[0].group
     for dim in dims:
-        if array := catalogue.arrays.get(f"{group}/{dim}".lstrip("/")):
+        if array := catalogue.arrays.get(path_in(group, dim)):
             add(array, (dim,), {Kind.NUMBER: Kind.INDEX})
     for array in auxiliary_coordinates(catalogue, arrays):
         add(array, array.dims, {Kind.NUMBER: Kind.COORDINATE})

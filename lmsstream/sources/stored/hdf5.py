@@ -18,7 +18,7 @@ import numpy as np
 from lmsstream.errors import DataError
 from lmsstream.sources.stored import netcdf, store
 from lmsstream.sources.stored.garbage import collector_paused
-from lmsstream.sources.stored.store import Array, Box, Catalogue, FileStore, extent
+from lmsstream.sources.stored.store import Array, Box, Catalogue, FileStore, extent, path_in
 
 _DEFLATE, _SHUFFLE = h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_SHUFFLE
 _SMALLEST_DIRECT_CHUNK = 1 << 14
@@ -67,7 +67,7 @@ class Hdf5Store(FileStore):
         yield path, group
         for name in group:
             link = group.get(name, getlink=True)
-            inner = f"{path}/{name}".lstrip("/")
+            inner = path_in(path, name)
             is_soft = isinstance(link, h5py.SoftLink)
             is_named = any(own.startswith(f"{inner}/") for own in followed)
             if (is_soft and not is_named) or name.startswith(_PRIVATE):

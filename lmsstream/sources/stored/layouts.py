@@ -20,7 +20,7 @@ from lmsstream.sources.stored.grids import (
     with_coordinates,
 )
 from lmsstream.sources.stored.pandas_layouts import pandas_table
-from lmsstream.sources.stored.store import Array, Catalogue, declared_gaps, text_of
+from lmsstream.sources.stored.store import Array, Catalogue, declared_gaps, path_in, text_of
 from lmsstream.sources.stored.table import ACROSS, Coding, Table, Variable, kind_of
 from lmsstream.table.columns import Kind, check_count
 from lmsstream.table.wanted import Wanted
@@ -108,7 +108,7 @@ def unread_arrays(catalogue: Catalogue, table: Table) -> list[str]:
 def _candidates(catalogue: Catalogue, named: str | None) -> Iterator[Table]:
     members = defaultdict(list)
     for array in catalogue.arrays.values():
-        is_sparse = f"{array.group}/indptr".lstrip("/") in catalogue.arrays
+        is_sparse = path_in(array.group, "indptr") in catalogue.arrays
         matlab_class = text_of(array.attrs.get("MATLAB_class", "double"))
         if _MATLAB_NUMBERS.fullmatch(matlab_class) and not is_sparse:
             members[array.group].append(array)
@@ -117,7 +117,7 @@ def _candidates(catalogue: Catalogue, named: str | None) -> Iterator[Table]:
             yield columns
     frames: list[str] = []
     for group in sorted(members):
-        elsewhere = named and not f"{group}/".startswith(f"{named}/")
+        elsewhere = named and not _is_within(group, named)
         if elsewhere or any(group.startswith(f"{frame}/") for frame in frames):
             continue
         if group in catalogue.groups and (frame := pandas_table(catalogue, group)):
@@ -311,7 +311,7 @@ def _column_names(catalogue: Catalogue, array: Array, width: int) -> list[str] |
         value for attrs in owners for key, value in attrs.items() if key.lower() in _NAME_KEYS
     ]
     for leaf in (*array.dims[1:], *_NAME_KEYS) if width > 1 else ():
-        other = catalogue.arrays.get(f"{array.group}/{leaf}".lstrip("/"))
+        other = catalogue.arrays.get(path_in(array.group, leaf))
         if other and other.shape == (width,) and kind_of(other) == Kind.TEXT:
             offers.append(catalogue.values(other.path))
     for offer in offers:

@@ -136,11 +136,11 @@ def assemble(array: Any, box: Box, decode: Callable[[tuple[int, ...]], Any]) -> 
             for at, size, part in zip(corner, chunks, box, strict=True)
         )
         decoded = decode(corner)
-        within = _relative(shared, corner)
+        within = relative(shared, corner)
         found = array[shared] if decoded is None else decoded.reshape(chunks)[within]
         if shared == box:
             return found
-        values[_relative(shared, [part.start for part in box])] = found
+        values[relative(shared, [part.start for part in box])] = found
     return values
 
 
@@ -149,7 +149,11 @@ def chunk_starts(box: Box, chunks: Sequence[int]) -> list[range]:
     return [range(part.start - part.start % size, part.stop, size) for part, size in axes]
 
 
-def _relative(box: Box, origin: Sequence[int]) -> Box:
+def path_in(group: str, name: str) -> str:
+    return f"{group}/{name}".lstrip("/")
+
+
+def relative(box: Box, origin: Sequence[int]) -> Box:
     return tuple(slice(own.start - at, own.stop - at) for own, at in zip(box, origin, strict=True))
 
 

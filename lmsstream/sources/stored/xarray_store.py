@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lmsstream.sources.stored import netcdf
-from lmsstream.sources.stored.store import Array, Box, Catalogue, Store
+from lmsstream.sources.stored.store import Array, Box, Catalogue, Store, relative
 from lmsstream.sources.stored.table import Coding
 
 _MICROSECONDS = "microseconds since 1970-01-01"
@@ -48,10 +48,7 @@ class XarrayStore(Store):
         return XarrayStore(parts, corners=corners)
 
     def read(self, path: str, box: Box) -> Any:
-        starts = self.corners.get(path, [0] * len(box))
-        box = tuple(
-            slice(own.start - at, own.stop - at) for own, at in zip(box, starts, strict=True)
-        )
+        box = relative(box, self.corners.get(path, [0] * len(box)))
         values = self.variables[path][box].compute(scheduler="synchronous").to_numpy()
         if _calendar_of(values):
             import cftime

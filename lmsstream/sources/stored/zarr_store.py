@@ -24,7 +24,7 @@ from lmsstream.errors import DataError
 from lmsstream.sources import remote
 from lmsstream.sources.location import ZARR_MARKS, place_of
 from lmsstream.sources.stored import store
-from lmsstream.sources.stored.store import Array, Box, Catalogue, FileStore
+from lmsstream.sources.stored.store import Array, Box, Catalogue, FileStore, path_in
 from lmsstream.table.identity import SourceId
 
 _HASHED_CHUNKS = 8
@@ -103,7 +103,7 @@ class ZarrStore(FileStore):
         self, reader: "_Reader", group: Any, above: str, named: Sequence[str]
     ) -> Iterator[tuple[str, Any]]:
         for name in reader.names(group.path):
-            path = f"{above}/{name}".lstrip("/")
+            path = path_in(above, name)
             try:
                 node = None if name.startswith(".") or name in ZARR_MARKS else group.get(name)
             except ValueError as error:
@@ -243,7 +243,7 @@ class _Reader:
         numbers = tuple(
             at // size for at, size in zip(corner, array.shards or array.chunks, strict=True)
         )
-        return f"{array.path}/{array.metadata.encode_chunk_key(numbers)}".lstrip("/")
+        return path_in(array.path, array.metadata.encode_chunk_key(numbers))
 
     def is_written(self, path: str, corner: tuple[int, ...]) -> bool:
         """The chunk is read, as asking a web server if a file exists takes any failure for a no."""

@@ -202,8 +202,7 @@ class Evaluator:
         elif operation == "hour":
             data, lacks_day = first.time // HOUR, np.False_
         elif operation == "days":
-            time = first.time if first.offset is None else first.time - first.offset
-            data, lacks_day = np.where(lacks_day, 0, first.day) + time / DAY, np.False_
+            data, lacks_day = np.where(lacks_day, 0, first.day) + first.utc_time / DAY, np.False_
         elif operation == "date":
             data = Dates(first.day, first.time * 0, None, first.calendar)
         else:

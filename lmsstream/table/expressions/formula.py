@@ -19,7 +19,7 @@ from lmsstream.table.expressions.syntax import (
     require_short,
 )
 from lmsstream.table.limits import MAX_COLUMNS, MAX_FACTORS
-from lmsstream.table.terms import Term, distinct
+from lmsstream.table.terms import Term, distinct, require_few_factors
 
 _MOST_PRODUCTS = 100_000  # that formulaic may form on its way to the terms
 _BRACKETED = ("endog", "instruments")
@@ -254,8 +254,7 @@ class _Parser:
                     cause = "Write arithmetic in I(), as in I(2 * x)."
                     raise mistake(self._text, self._spans[own.token.source_start], cause)
             terms.append(tuple(self._factors[own.expr] for own in term.factors if own.expr != "1"))
-        if max(map(len, terms), default=0) > MAX_FACTORS:
-            raise UsageError(f"An interaction has at most {MAX_FACTORS} factors.")
+        require_few_factors(terms)
         return terms
 
     def _too_many(self) -> UsageError:

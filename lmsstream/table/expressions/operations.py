@@ -151,6 +151,6 @@ def moments_of(first: Dates, second: Dates) -> list[Any]:
     no_days = np.isnan(first.day) & np.isnan(second.day)
     are_zoned = first.offset is not None and second.offset is not None
     return [
-        np.where(no_days, 0, own.day) * DAY + (own.time - own.offset if are_zoned else own.time)
+        np.where(no_days, 0, own.day) * DAY + (own.utc_time if are_zoned else own.time)
         for own in pair
     ]

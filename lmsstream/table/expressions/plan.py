@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from lmsstream.errors import DataError, UsageError, keyword, listed, require
+from lmsstream.errors import DataError, UsageError, keyword, listed, made_otherwise, require
 from lmsstream.frozen import Frozen
 from lmsstream.table.columns import Kind, Kinds, as_names, texts
 from lmsstream.table.date_text import CLOCK, ORDERS
@@ -113,6 +113,10 @@ class Expressions(Frozen):
             seen.update(new)
         return found
 
+    def read_for(self, names: Iterable[str]) -> set[str]:
+        """Give the source's columns that are behind these."""
+        return set(self.reached_from(names)).difference(self.derive)
+
     @property
     def tested(self) -> list[str]:
         """These are the columns that the filter needs."""
@@ -172,10 +176,7 @@ class Expressions(Frozen):
             if _tree(both[0]) != _tree(both[1]):
                 lacking = f"no {start[:-1]!r} in `derive`" if start else "no `where`"
                 wanted, found = (keyword(option, start + own) if own else lacking for own in both)
-                raise DataError(
-                    f"{name} was made with {found}, and the first with {wanted}. Compress with the "
-                    "same options."
-                )
+                raise made_otherwise(name, found, wanted)
         if self.interactions != other.interactions:
             raise DataError(f"{name} has other interactions than the first.")
         orders = {**self.date_orders, **other.date_orders}
