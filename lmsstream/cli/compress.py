@@ -1,3 +1,4 @@
+import contextlib
 import signal
 import threading
 from typing import Any
@@ -7,6 +8,7 @@ import click
 from lmsstream.cli import flags
 from lmsstream.cli.lines import coreset_lines
 from lmsstream.cli.terminal import progress_bar, show
+from lmsstream.errors import NoRowsError
 
 
 @flags.command("compress")
@@ -18,9 +20,7 @@ from lmsstream.cli.terminal import progress_bar, show
 @flags.resources
 @flags.scheduler
 @flags.checkpoint_every
-@flags.switch(
-    "--append", "Add to the coreset in --out. Of a folder or a glob, read only new files."
-)
+@flags.switch("--append", "Add to --out, with the same flags. Of a folder, read only new files.")
 @flags.overwrite
 @flags.allow_repeats
 @flags.as_json
@@ -35,12 +35,16 @@ def command(sources: tuple[str, ...], out: str, as_json: bool, **options: Any) -
     from lmsstream.report.description import counts
     from lmsstream.sources.listing import locations_of
 
-    locations = locations_of(sources, options["allow_repeats"]) or []
+    locations = []
+    with contextlib.suppress(NoRowsError):  # whether that is an error is for `compress` to say
+        locations = locations_of(sources, options["allow_repeats"]) or []
     stop = threading.Event()
     if any(location.is_pipe for location in locations):
         _stop_gently(stop)
     with progress_bar("Compressing") as progress:
-        report = counts(compress(locations, out, progress=progress, stop=stop, **options))
+        report = counts(
+            compress(locations or sources, out, progress=progress, stop=stop, **options)
+        )
     show(as_json, report | {"out": out}, coreset_lines(out, report))
 
 

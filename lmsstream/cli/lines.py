@@ -84,7 +84,9 @@ def coreset_lines(path: str, facts: Facts, names_columns: bool = True) -> Iterat
 def moment_lines(path: str, facts: Facts) -> Iterator[str]:
     yield from coreset_lines(path, facts, names_columns=False)
     cuts = "".join(f"; cut at {plural(rows, 'row')}" for rows in facts["max_rows"][:5])
-    yield f"From: {_some(facts['sources'], 5)}{cuts}"
+    names = facts["sources"]
+    last = f", up to {names[-1]}" if len(names) > 5 else ""
+    yield f"From: {_some(names, 5)}{last}{cuts}"
     yield ""
     if facts["absorb"]:
         yield "Less their effects:"
@@ -129,7 +131,8 @@ def source_lines(facts: Facts) -> Iterator[str]:
     size = f"{_kept(facts, facts['coreset_rows'])}, {format_size(facts['coreset_bytes'])}"
     each = f", for each value of {facts['by']}" if facts["by"] else ""
     more = "; more with the levels of its categories" if facts["categorical"] else ""
-    yield f"Coreset: at most {size}{each}{more}"
+    steps = f"; as much again for each of {count:,} steps" if (count := facts["n_steps"]) else ""
+    yield f"Coreset: at most {size}{each}{more}{steps}"
     workers = plural(facts["workers"], "worker")
     levels = ", and more as the levels appear" if facts["absorb"] else ""
     levels = ", and more as the steps fill" if facts["forgetting"] else levels

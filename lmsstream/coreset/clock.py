@@ -1,8 +1,9 @@
-"""Where a feed has got to, from the count of rows in each step.
+"""Where a feed has got to, from the count of rows in each step and the order of the last ones.
 
-The newest row alone cannot say, as its time may be wild. So a step is dropped only when a hundred
-rows agree that it is past, which holds however the rows were divided among workers or chunks.
-Whether the last few rows are believed is decided anew each time that a coreset is asked for.
+The newest row alone cannot say, as its time may be wild. So a step is past only when a hundred rows
+bear that out: rows that lie together in time, or that came one after another. The step that they
+vouch for is the *anchor*, which never goes back. Whether the few rows beyond it are believed is
+decided anew each time that a coreset is asked for.
 """
 
 import dataclasses
@@ -11,13 +12,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lmsstream.arrays import Floats, Ints
+from lmsstream.arrays import Floats, Ints, Mask
 from lmsstream.coreset.stretch import Stretch
 from lmsstream.frozen import Frozen
 from lmsstream.kernel.selection import edges_of
 from lmsstream.table.forgetting import Forgetting
 
-_WITNESSES = 100
+WITNESSES = 100
 _FEWER = 10  # rows beyond a jump count if those before it are at most so many times as many
 _NEVER = -(2**62)
 
@@ -36,24 +37,28 @@ class Clock(Frozen):
     steps: Ints = field(default_factory=_none)  # those that have rows, ascending
     counts: Ints = field(default_factory=_none)
     latest: Floats = field(default_factory=lambda: np.empty(0))  # time in each
-    last_two: tuple[int, ...] = ()  # the steps of the rows that came last
+    arrivals: Ints = field(default_factory=_none)  # the steps of the rows that came last
+    anchor: int = _NEVER
     n_late: int = 0
+    n_given_up: int = 0  # rows beyond the anchor, in steps that were too many to hold
     # Rows that were in time among these, but may be late for those before: steps, and counts.
     unjudged: Ints = field(default_factory=lambda: np.empty((2, 0), np.int64))
 
     @classmethod
     def of(cls, steps: Ints, counts: Ints, latest: Floats) -> "Clock":
         """The rows have come in order."""
-        last_two = tuple(np.repeat(steps[-2:], np.minimum(counts[-2:], 2))[-2:].tolist())
-        return cls(steps, counts, latest, last_two, 0, np.array([steps, counts]))
+        last = slice(-WITNESSES, None)
+        arrivals = np.repeat(steps[last], np.minimum(counts[last], WITNESSES))[last].copy()
+        return cls(steps, counts, latest, arrivals, unjudged=np.array([steps, counts]))
 
     def in_order_of(self, arrived: Ints, forgetting: Forgetting) -> "Clock":
         """Count the late ones, where its rows have `arrived` with these steps."""
-        own = dataclasses.replace(self, last_two=tuple(arrived[-2:].tolist()))
+        own = dataclasses.replace(self, arrivals=arrived[-WITNESSES:].copy())
         if self.steps[-1] - self.steps[0] < forgetting.n_steps:
             return own
         beside = np.maximum(np.r_[_NEVER, arrived[:-1]], np.r_[arrived[1:], _NEVER])
-        is_wild = (arrived - beside >= forgetting.jump) | (arrived > self._reached(forgetting))
+        is_wild = arrived - beside >= forgetting.jump
+        is_wild |= arrived > own.pruned(forgetting)._reached(forgetting)
         reached = np.maximum.accumulate(np.where(is_wild, _NEVER, arrived))
         late = arrived[arrived <= reached - forgetting.n_steps]
         steps, counts = np.unique(late, return_counts=True)
@@ -64,6 +69,8 @@ class Clock(Frozen):
     def after(self, earlier: "Clock", forgetting: Forgetting) -> "Clock":
         """Count the rows that came too late for the earlier ones."""
         if not (len(earlier.steps) and self.unjudged.size):
+            return self
+        if self.unjudged[0].min() > earlier.steps[-1] - forgetting.n_steps:
             return self
         is_late = self.unjudged[0] <= earlier._reached(forgetting) - forgetting.n_steps
         n_late = self.n_late + int(self.unjudged[1, is_late].sum())
@@ -78,58 +85,101 @@ class Clock(Frozen):
         counts, latest = np.zeros(len(steps), np.int64), np.full(len(steps), -np.inf)
         np.add.at(counts, places, np.concatenate([self.counts, later.counts]))
         np.maximum.at(latest, places, np.concatenate([self.latest, later.latest]))
-        last_two = (*self.last_two, *later.last_two)[-2:]
-        unjudged = np.hstack([self.unjudged, later.unjudged])
-        both = Clock(steps, counts, latest, last_two, self.n_late + later.n_late, unjudged)
-        return both.since(both.oldest_needed(forgetting))
+        return Clock(
+            steps,
+            counts,
+            latest,
+            np.concatenate([self.arrivals, later.arrivals])[-WITNESSES:],
+            max(self.anchor, later.anchor),
+            self.n_late + later.n_late,
+            self.n_given_up + later.n_given_up,
+            np.hstack([self.unjudged, later.unjudged]),
+        ).pruned(forgetting)
 
-    def since(self, step: int) -> "Clock":
-        first = int(np.searchsorted(self.steps, step))
-        kept: Any = {
-            name: vars(self)[name][first:].copy() for name in ("steps", "counts", "latest")
-        }
-        return dataclasses.replace(self, **kept) if first else self
+    def pruned(self, forgetting: Forgetting) -> "Clock":
+        """Move the anchor on. Keep its window, the steps just beyond, and the newest of all.
 
-    def oldest_needed(self, forgetting: Forgetting) -> int:
-        """No later row can bring a step before this one back."""
+        Those between are wild times, or rows of a shuffled table whose newest are yet to be seen.
+        """
         if not len(self.steps):
-            return _NEVER
-        return int(self.steps[self._sure(forgetting)]) - forgetting.n_steps + 1
+            return self
+        steps, anchor = self.steps, max(self.anchor, self._vouched_for(forgetting))
+        is_kept = steps > anchor - forgetting.n_steps
+        first = int(np.searchsorted(steps, anchor, "right")) + 2 * WITNESSES
+        first = 0 if anchor == _NEVER else first
+        end = 0
+        if first < len(steps):
+            newer = np.searchsorted(np.cumsum(self.counts[::-1][:WITNESSES]), WITNESSES)
+            newest = steps[max(len(steps) - 1 - int(newer), 0)]
+            end = int(np.searchsorted(steps, newest - forgetting.n_steps, "right"))
+        is_kept[first:end] = False
+        given_up = self.n_given_up + (int(self.counts[first:end].sum()) if first else 0)
+        return dataclasses.replace(self.only(is_kept), anchor=anchor, n_given_up=given_up)
 
-    def _sure(self, forgetting: Forgetting) -> int:
-        """Give the place of the newest step that is beyond doubt, or else of the oldest."""
-        newer = np.cumsum(self.counts[::-1][:_WITNESSES])
-        doubted = np.searchsorted(newer, _WITNESSES) if forgetting.time else 0
-        return max(len(self.steps) - 1 - int(doubted), 0)
+    def only(self, is_kept: Mask) -> "Clock":
+        if is_kept.all():
+            return self
+        kept: Any = {name: vars(self)[name][is_kept] for name in ("steps", "counts", "latest")}
+        return dataclasses.replace(self, **kept)
+
+    def _vouched_for(self, forgetting: Forgetting) -> int:
+        """Rows lie together if no jump parts them. Those of one step may share one wrong time."""
+        steps = self.steps
+        if forgetting.time is None:
+            return int(steps[-1])
+        found = int(self.arrivals.min()) if len(self.arrivals) == WITNESSES else _NEVER
+        jumps = np.flatnonzero(np.diff(steps) >= forgetting.jump) + 1
+        runs, totals = np.concatenate([[0], jumps, [len(steps)]]), edges_of(self.counts)
+        ends = runs[1:][(np.diff(runs) > 1) & (np.diff(totals[runs]) >= WITNESSES)]
+        if not len(ends):
+            return found
+        place = np.searchsorted(totals, totals[ends[-1]] - WITNESSES, "right") - 1
+        return max(found, int(steps[place]))
+
+    @property
+    def anchored_at(self) -> float | None:
+        """Give a time that a hundred rows vouch for."""
+        place = np.searchsorted(self.steps, self.anchor)
+        return None if self.anchor == _NEVER or place == len(self.steps) else self.latest[place]
 
     def _reached(self, forgetting: Forgetting) -> int:
         """Give the step by which later rows are judged. One row alone makes no other late."""
-        head = self._head(forgetting, ()).place
+        head = self._head(forgetting, is_final=False).place
         is_near = self.steps[: head + 1] > self.steps[head] - forgetting.jump
         is_backed = self.counts[: head + 1][is_near].sum() > 1
         return int(self.steps[head]) if is_backed else _NEVER
 
-    def _head(self, forgetting: Forgetting, last_two: tuple[int, ...]) -> Head:
+    def _head(self, forgetting: Forgetting, is_final: bool) -> Head:
         """Rows beyond a jump count if they are not much fewer, or if the feed has stayed there."""
-        head = sure = self._sure(forgetting)
+        head = min(int(np.searchsorted(self.steps, self.anchor)), len(self.steps) - 1)
         if head == len(self.steps) - 1:
             return Head(head, 0)
         jump, totals = forgetting.jump, edges_of(self.counts)
         starts = np.searchsorted(self.steps, self.steps - jump, "right")
         steps, near = self.steps.tolist(), (totals[1:] - totals[starts]).tolist()
+
+        def is_believed(place: int) -> bool:
+            is_there = np.abs(self.arrivals - steps[place]) < jump
+            if is_final and len(is_there) > 1 and is_there[-2:].all():
+                return True
+            is_here = np.abs(self.arrivals - steps[head]) < jump
+            has_gone_on = 2 * is_here.sum() > len(is_here)
+            if has_gone_on and starts[place] == place:  # one wrong time, which comes now and then
+                return False
+            return bool(_FEWER * (near[place] - 1) >= near[head] - 1)
+
         left = None  # the head from which it last leapt
-        for place in range(sure + 1, len(steps)):
+        for place in range(head + 1, len(steps)):
             gap = steps[place] - steps[head]
-            has_stayed = len(last_two) == 2 and all(abs(k - steps[place]) < jump for k in last_two)
-            is_backed = _FEWER * (near[place] - 1) >= near[head] - 1
-            if gap < jump or is_backed or (has_stayed and near[place] > 1):
+            if gap < jump or is_believed(place):
                 left = head if gap >= max(jump // 2, 2) else left
                 head = place
         leading = 0 if left is None else int(totals[head + 1] - totals[left + 1])
         return Head(head, leading if left is not None and _FEWER * leading < near[left] else 0)
 
     def stretch(self, forgetting: Forgetting) -> Stretch:
-        place, n_leading = self._head(forgetting, self.last_two)
+        place, n_leading = self._head(forgetting, is_final=True)
         last, n_ahead = int(self.steps[place]), int(self.counts[place + 1 :].sum())
+        n_ahead += self.n_given_up if n_ahead else 0
         ends = last - forgetting.n_steps + 1, last, float(self.latest[place])
         return Stretch(*ends, n_late=self.n_late, n_ahead=n_ahead, n_leading=n_leading)

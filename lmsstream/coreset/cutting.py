@@ -19,7 +19,8 @@ def by_position(first: int, count: int, forgetting: Forgetting) -> Cut:
     last = (first + count - 1) // length
     steps = np.arange(max(first // length, last - forgetting.n_steps + 1), last + 1)
     edges = np.clip(np.append(steps, last + 1) * length, first, first + count)
-    return Clock(steps, np.diff(edges), edges[1:] - 1.0), _slices(edges - first)
+    clock = Clock(steps, np.diff(edges), edges[1:] - 1.0, anchor=last)
+    return clock, _slices(edges[:-1] - first, edges[1:] - first)
 
 
 def by_time(times: Floats, forgetting: Forgetting) -> Cut:
@@ -55,9 +56,10 @@ def _in_any_order(times: Floats, forgetting: Forgetting) -> Cut:
 
 
 def _needed(clock: Clock, edges: Ints, forgetting: Forgetting) -> Cut:
-    clock = clock.since(clock.oldest_needed(forgetting))
-    return clock, _slices(edges[-1 - len(clock.steps) :])
+    kept = clock.pruned(forgetting)
+    places = np.searchsorted(clock.steps, kept.steps)
+    return kept, _slices(edges[places], edges[places + 1])
 
 
-def _slices(edges: Ints) -> list[slice]:
-    return list(map(slice, edges[:-1].tolist(), edges[1:].tolist()))
+def _slices(starts: Ints, ends: Ints) -> list[slice]:
+    return list(map(slice, starts.tolist(), ends.tolist()))

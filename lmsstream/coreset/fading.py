@@ -1,85 +1,102 @@
-"""Under a half-life: the old rows that must leave before their weights have vanished.
+"""Under a half-life: the faded rows that a model must do without.
 
-Where only rows of almost no weight have some level, or move some column, its coefficient would be
-made of the other rows' rounding. So a group's rows leave up to the last such one. The level is then
-gone, and the column is constant. What is lost weighs under 1e-12 of the group's newest rows.
+A level may have stopped long ago, a column be stuck, or two columns have become one. Some direction
+is then known only from rows of almost no weight, and its coefficient would be made of the other
+rows' rounding. So a model leaves out the faded rows that lie off the span of the others. The level
+is then gone, and the rest is an ordinary dependency. What is lost weighs under 1e-12 of its rows.
 """
 
+import dataclasses
+import enum
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from lmsstream.arrays import Floats
-from lmsstream.coreset.incomplete import Incomplete
+from lmsstream.arrays import Floats, Ints, Mask
 from lmsstream.coreset.node import Node
+from lmsstream.coreset.parts import Parts, RealRows
 from lmsstream.coreset.steps import Step
-from lmsstream.table.forgetting import QUIET, Forgetting
-from lmsstream.table.spec import Spec
-from lmsstream.table.splitting import PartKey
+from lmsstream.kernel.factor import DEPENDENT
+from lmsstream.kernel.selection import edges_of
 
+_FADED = 2.0**-40  # a row's share of the weight
 _ROUNDING = 2.0**-48
+_OFF = 1e-8  # of a column's range
 
 
-def first_steps(steps: Sequence[Step], forgetting: Forgetting) -> dict[str, int]:
-    """Give the first step that is kept of each group which does not keep them all."""
-    last = steps[-1].number
-    newest = _newest(steps, lambda key: key.group)
-    since = _cuts(steps, forgetting.n_recent, lambda key: key.group)
-    quiet = forgetting.steps_in(QUIET)
-    # A model for all the groups together must not rest on a quiet one either.
-    if min(newest.values(), default=last) <= last - forgetting.n_recent:
-        quiet = forgetting.n_recent if _cuts(steps, forgetting.n_recent, lambda _: "") else quiet
-    return since | {group: last + 1 for group, own in newest.items() if own <= last - quiet}
+class Pooling(enum.Enum):
+    """How a model takes the groups."""
+
+    APART = enum.auto()
+    POOLED = enum.auto()
+    FIXED_EFFECTS = enum.auto()
 
 
-def _newest(steps: Sequence[Step], group_of: Callable[[PartKey], str]) -> dict[str, int]:
-    return {group_of(key): step.number for step in steps for key in step.node.every_key}
+def without_faded(
+    node: Node, columns: Sequence[str], pooling: Pooling, steps: Callable[[], Sequence[Step]]
+) -> Node:
+    """`node` has the model's own rows. A sketch cannot tell them apart, and needs their `steps`."""
+    parts = node.parts
+    if not isinstance(parts, RealRows):
+        return _without_steps(node, columns, pooling, steps())
+    is_kept = ~_stranded(parts.with_names(node.columns, columns, False), pooling)
+    if is_kept.all():
+        return node
+    sizes = np.add.reduceat(is_kept, parts.edges[:-1], dtype=np.int64)
+    own = {name: getattr(parts, name)[is_kept] for name in ("rows", "weights", "index")}
+    parts = parts.changed(**own, edges=edges_of(sizes)).select(np.flatnonzero(sizes).tolist())
+    return dataclasses.replace(node, parts=parts, has_wider_extents=True)
 
 
-def _cuts(
-    steps: Sequence[Step], n_recent: int, group_of: Callable[[PartKey], str]
-) -> dict[str, int]:
-    """Go back in time, until each group has met a change in a column that was lately constant."""
-    newest = _newest(steps, group_of)
-    groups = {group: place for place, group in enumerate(newest)}
-    oldest_recent = np.array(list(newest.values()), np.int64) - n_recent + 1
-    spec = steps[-1].node.spec
-    levels = [step.node.every_level for step in steps]
-    every_level = {c: tuple({own for each in levels for own in each[c]}) for c in spec.categorical}
-    columns = spec.expanded(every_level)
-    low, high = np.full((2, len(groups), len(columns)), np.nan)  # in the recent steps
-    cuts: dict[str, int] = {}
-    for step in reversed(steps):
-        with np.errstate(over="ignore"):
-            slack = _ROUNDING * np.abs(low)
-            is_constant = high - low <= slack
-        if (step.number < oldest_recent).all() and not is_constant.any():
-            break
-        for kept in (step.node, step.node.incomplete):
-            if not (kept and kept.parts):
-                continue
-            least, greatest = _ranges(kept, spec, columns)
-            places = np.array([groups[group_of(key)] for key in kept.parts])
-            is_recent = step.number >= oldest_recent[places]
-            np.fmin.at(low, places[is_recent], least[is_recent])
-            np.fmax.at(high, places[is_recent], greatest[is_recent])
-            moves = (least < (low - slack)[places]) | (greatest > (high + slack)[places])
-            for part in np.flatnonzero(~is_recent & (moves & is_constant[places]).any(axis=1)):
-                cuts.setdefault(group_of(kept.parts.order[part]), step.number + 1)
-                low[places[part]] = np.nan  # so that it is looked at no further
-    return cuts
+def _without_steps(
+    node: Node, columns: Sequence[str], pooling: Pooling, steps: Sequence[Step]
+) -> Node:
+    if len(steps) < 2:
+        return node
+    assert node.stretch
+    nodes = (own.seen_from(node.stretch.latest) for own in steps)
+    each = [own.parts.with_names(own.columns, node.columns, True) for own in nodes]
+    parts = each[0].stacked(each, [0] * len(each))
+    is_stranded = _stranded(parts.with_names(node.columns, columns, True), pooling)
+    if not is_stranded.any():
+        return node
+    kept = np.flatnonzero(~np.logical_or.reduceat(is_stranded, parts.edges[:-1]))
+    parts = parts.select(kept.tolist()).in_order(node.spec.degree, 0)
+    return dataclasses.replace(node, parts=parts, has_wider_extents=True)
 
 
-def _ranges(kept: Node | Incomplete, spec: Spec, columns: Sequence[str]) -> tuple[Floats, Floats]:
-    """Give each part's least and greatest values (parts, columns), or NaN where it has gaps."""
-    parts, terms = kept.parts, spec.terms
-    places = {name: j for j, name in enumerate(columns)}
-    own = [places[name] for name in spec.expanded(kept.levels)]
-    ends = np.zeros((2, len(parts), len(columns)))
-    for end, extreme in zip(ends, (np.minimum, np.maximum), strict=True):
-        end[:, own] = extreme.reduceat(parts.rows, parts.edges[:-1])
-    for part, key in enumerate(parts):
-        for name in key.gaps:
-            lacking = terms.columns(name, kept.levels) if name in spec.columns else ()
-            ends[:, part, [places[column] for column in lacking]] = np.nan
-    return ends[0], ends[1]
+def _stranded(parts: Parts, pooling: Pooling) -> Mask:
+    """Mark the rows to leave out. A quiet group that has one in a joint model goes whole."""
+    rows, weights = parts.rows, parts.weights
+    numbers = {group: number for number, group in enumerate(parts.by_group)}
+    groups = np.repeat([numbers[key.group] for key in parts], np.diff(parts.edges))
+    order = np.lexsort((-weights, groups))  # in a group, the heaviest row comes first
+    starts = edges_of(np.bincount(groups))
+    totals = np.bincount(groups, weights)[groups] if pooling == Pooling.APART else weights.sum()
+    is_faded = weights < _FADED * totals
+    heaviest = weights.argmax() if pooling == Pooling.POOLED else order[starts[:-1]][groups]
+    deviations = rows - rows[heaviest]
+    deviations[np.abs(deviations) <= _ROUNDING * np.abs(rows)] = 0.0
+    found = np.zeros(len(rows), bool)
+    members: list[Ints] = np.split(order, starts[1:-1]) if pooling == Pooling.APART else [order]
+    for own in (own for own in members if is_faded[own].any()):
+        faded, others = own[is_faded[own]], own[~is_faded[own]]
+        sizes = np.abs(rows[others]).max(axis=0)
+        found[faded] = _are_off(deviations[faded], deviations[others], sizes)
+    is_quiet = np.bincount(groups, ~is_faded) == 0
+    return found | (is_quiet & (np.bincount(groups, found) > 0))[groups]
+
+
+def _are_off(faded: Floats, others: Floats, sizes: Floats) -> Mask:
+    """Say which rows lie off the span of the others, whose values are at most of these sizes."""
+    ranges = np.abs(others).max(axis=0)
+    varies = ranges > 0
+    is_off = (faded[:, ~varies] != 0).any(axis=1)
+    if not varies.any():
+        return np.asarray(is_off)
+    faded, others = faded[:, varies] / ranges[varies], others[:, varies] / ranges[varies]
+    _, singular, right = np.linalg.svd(others, full_matrices=len(others) < others.shape[1])
+    noise = DEPENDENT + _ROUNDING * np.abs(right) @ (sizes[varies] / ranges[varies])
+    is_null = np.pad(singular, (0, len(right) - len(singular))) <= noise * singular[0]
+    slack = np.outer(1 + np.abs(faded).max(axis=1), _OFF + 100 * noise[is_null])
+    return np.asarray(is_off | (np.abs(faded @ right[is_null].T) > slack).any(axis=1))

@@ -101,7 +101,7 @@ class Forgetter(Reducer[Timeline]):
         )
         if times is not None and np.isnan(times.min()):
             untimed = batch.taken(np.flatnonzero(np.isnan(times)))
-            node = dataclasses.replace(node, dropped=untimed.dropped())
+            node = dataclasses.replace(node, dropped=untimed.dropped().of_no_part())
         return self._compressor.with_notes(node, batch)
 
 

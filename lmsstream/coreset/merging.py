@@ -48,9 +48,9 @@ def _mergeable(named: tuple[str, Coreset]) -> tuple[str, Coreset]:
 
 
 def require_steps(coreset: Coreset, name: str) -> None:
-    if coreset.node.spec.forgetting and not coreset.timeline:
+    if coreset.node.spec.forgetting and (coreset.selected or not coreset.timeline):
         raise NotExactError(
-            f"{name} has only some groups or columns of a coreset that forgets, without its steps. "
+            f"{name} has only some groups or columns of a coreset that forgets. "
             "Merge or append first, and choose among them afterwards."
         )
 

@@ -25,7 +25,8 @@ class Notices:
         if stretch.n_leading and not self._n_leading:
             said.append(f"The time has leapt ahead on only {plural(stretch.n_leading, 'row')}.")
         if stretch.n_late > 2 * self._n_late:  # a feed that is always a little late fills no log
-            said.append(f"Too late, and left out: {plural(stretch.n_late, 'row')} so far.")
+            rows = plural(stretch.n_late, "row")
+            said.append(f"Too late, as older than the window when they came: {rows}.")
             self._n_late = stretch.n_late
         self._n_ahead, self._n_leading = stretch.n_ahead, stretch.n_leading
         if said:

@@ -28,6 +28,13 @@ def own_rows(node: Node, terms: Sequence[str], complete_cases: bool) -> Node:
     return dataclasses.replace(node, incomplete=None) if has_others else node
 
 
+def rows_for(step: Node, terms: Sequence[str], complete_cases: bool) -> Node:
+    """Give one step's share of a model's own rows, which may be none."""
+    needed = step.spec.only_for(terms).with_gaps if step.dropped.incomplete else ()
+    has_more = not complete_cases and step.incomplete and step.incomplete.having(needed).parts
+    return complete_in(step, terms) if has_more else step
+
+
 def complete_in(node: Node, terms: Sequence[str]) -> Node:
     """Give the node that a pass over these terms alone would stand for."""
     spec = dataclasses.replace(node.spec.only_for(terms), model=None)
@@ -87,11 +94,8 @@ def no_rows(node: Node, columns: Collection[str] | None = None) -> DataError:
     gaps = node.dropped
     if not node.n_read:
         return DataError("There are no rows in the input.")
-    if node.stretch:
-        causes = {"with missing values": gaps.incomplete, "of weight zero": gaps.zero_weight}
-        causes["that `where` leaves out"] = gaps.filtered
-        each = (f"{count:,} {cause}" for cause, count in causes.items() if count)
-        return NoRowsError(f"There are no recent rows left, but for {', '.join(each) or 'none'}.")
+    if node.stretch and not gaps.incomplete:
+        return NoRowsError("There are no rows left: each recent one is filtered, or has no weight.")
     passed = node.n_read - gaps.filtered
     if not passed:
         where = keyword("where", node.spec.expressions.where)
@@ -101,8 +105,10 @@ def no_rows(node: Node, columns: Collection[str] | None = None) -> DataError:
     counts = {name: n for name, n in gaps.by_column.items() if columns is None or name in columns}
     worst = sorted(counts, key=lambda name: -counts[name])[:5]
     advice = "`features`" if node.every_key else "`exclude`"
-    return DataError(
+    each = ", ".join(f"{name!r} {counts[name]:,}" for name in worst)
+    recent = "recent ones " if node.stretch else ""
+    return NoRowsError(
         f"There are no rows left: {gaps.incomplete:,} of {gaps.incomplete + gaps.zero_weight:,} "
-        f"have missing values ({', '.join(f'{name!r} {counts[name]:,}' for name in worst)}). "
+        f"{recent}have missing values ({each}). "
         f"Leave out the emptiest columns with {advice}."
     )

@@ -1,13 +1,14 @@
 """The stretch of time that a coreset which forgets stands for."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from lmsstream.arrays import Ints
 from lmsstream.frozen import Frozen
+from lmsstream.table.columns import texts
 from lmsstream.table.dates import Dates
 from lmsstream.table.forgetting import Forgetting
 from lmsstream.table.prepare import Batch
@@ -21,7 +22,7 @@ class Stretch(Frozen):
     first: int  # these steps are among it
     last: int
     latest: float  # the newest time in them, at which a half-life's weight is one
-    since: Mapping[str, int] = field(default_factory=dict)  # a later first step, for some groups
+    quiet: tuple[str, ...] = ()  # groups that have left it, though some of their rows are in it
     n_late: int = 0  # rows that came too late, since the first row
     n_ahead: int = 0  # rows that are held aside, as they lie far ahead
     n_leading: int = 0  # rows on whose word alone it has leapt ahead, if they are few
@@ -33,12 +34,10 @@ class Stretch(Frozen):
         times = start + np.arange(float(len(batch))) if times is None else times
         rows = np.flatnonzero(~np.isnan(times))
         steps = spec.forgetting.steps_of(times[rows])
-        first: Any = self.since.get("", self.first)
-        if spec.by and self.since:
+        rows = rows[(self.first <= steps) & (steps <= self.last)]
+        if spec.by and self.quiet:
             codes, groups = batch.block.labels[spec.by]
-            first = np.array([self.since.get(own, self.first) for own in (*groups, "")])
-            first = first[codes[rows]]
-        rows = rows[(first <= steps) & (steps <= self.last)]
+            rows = rows[~np.isin([*groups, ""], self.quiet)[codes[rows]]]
         own = batch.taken(rows)
         if spec.forgetting.half_life:
             own = own.faded_by(spec.forgetting.weights(times[rows], self.latest))
@@ -61,9 +60,8 @@ class Stretch(Frozen):
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Stretch":
         counts = (int(stored[name]) for name in ("n_late", "n_ahead", "n_leading"))
-        since = {group: int(step) for group, step in stored["since"].items()}
         ends = int(stored["first"]), int(stored["last"]), float(stored["latest"])
-        return cls(*ends, since, *counts)
+        return cls(*ends, texts(stored["quiet"]), *counts)
 
 
 def _shown(time: float, forgetting: Forgetting, calendar: str) -> str | float:

@@ -11,15 +11,16 @@ from dataclasses import dataclass, field
 
 from lmsstream.adding import added
 from lmsstream.coreset.clock import Clock
-from lmsstream.coreset.fading import first_steps
 from lmsstream.coreset.node import Needs, Node, Room
 from lmsstream.coreset.steps import Joiner, Step
+from lmsstream.coreset.stretch import Stretch
 from lmsstream.frozen import Frozen
-from lmsstream.table.forgetting import Forgetting
+from lmsstream.table.forgetting import QUIET, Forgetting
 from lmsstream.table.identity import Trace
 from lmsstream.table.marks import Extents
 from lmsstream.table.spec import Spec
 from lmsstream.table.splitting import PartKey
+from lmsstream.table.times import require_unix_time
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,10 +85,17 @@ class Timeline(Frozen):
         return Timeline(self.rest.join(later.rest), clock, in_order).within_room()
 
     def on(self, clock: Clock) -> "Timeline":
-        """Take another clock, and keep no step before its oldest."""
-        oldest = int(clock.steps[0]) if len(clock.steps) else None
-        kept = (own for own in self.steps if oldest is not None and own.number >= oldest)
-        return Timeline(self.rest, clock, tuple(kept))
+        """Take another clock, and keep only the steps that it has."""
+        numbers = set(clock.steps.tolist())
+        return Timeline(self.rest, clock, tuple(own for own in self.steps if own.number in numbers))
+
+    def of_groups(self, groups: Collection[str]) -> "Timeline":
+        steps = (dataclasses.replace(own, node=own.node.of_groups(groups)) for own in self.steps)
+        return dataclasses.replace(self, steps=tuple(steps))
+
+    def within(self, stretch: Stretch) -> list[Step]:
+        inside = (own for own in self.steps if stretch.first <= own.number <= stretch.last)
+        return list(filter(None, (_without(own, stretch.quiet) for own in inside)))
 
     def under(self, spec: Spec) -> "Timeline":
         return dataclasses.replace(self, rest=self.rest.under(spec))
@@ -101,10 +109,11 @@ class Timeline(Frozen):
         if not self.steps:
             return rest
         stretch = self.clock.stretch(forgetting)
-        steps = [step for step in self.steps if stretch.first <= step.number <= stretch.last]
-        if forgetting.half_life and (since := first_steps(steps, forgetting)):
-            stretch = dataclasses.replace(stretch, since=since)
-            steps = list(filter(None, (_without_faded(step, since) for step in steps)))
+        require_unix_time(stretch.latest, rest.spec)
+        steps = self.within(stretch)
+        if quiet := _quiet_groups(steps, stretch.last, forgetting):
+            stretch = dataclasses.replace(stretch, quiet=quiet)
+            steps = self.within(stretch)
         if not steps:
             return dataclasses.replace(rest, stretch=stretch)
         whole = (joiner or Joiner())(steps, forgetting.n_steps)
@@ -121,13 +130,21 @@ class Timeline(Frozen):
         )
 
 
-def _without_faded(step: Step, since: dict[str, int]) -> Step | None:
-    groups = {key.group for key in step.node.every_key}
-    kept = {group for group in groups if since.get(group, step.number) <= step.number}
-    if step.number < since.get("", step.number) or (groups and not kept):
-        return None
-    if kept == groups:
+def _quiet_groups(steps: Sequence[Step], last: int, forgetting: Forgetting) -> tuple[str, ...]:
+    """Under a half-life they leave whole, before their oldest rows would be dropped."""
+    oldest = last - forgetting.steps_in(QUIET)
+    if not forgetting.half_life or steps[0].number > oldest:
+        return ()
+    newest = {key.group: step.number for step in steps for key in step.node.every_key}
+    return tuple(sorted(group for group, number in newest.items() if number <= oldest))
+
+
+def _without(step: Step, quiet: Collection[str]) -> Step | None:
+    groups = {key.group for key in step.node.every_key} if quiet else set()
+    if groups.isdisjoint(quiet):
         return step
+    if not (kept := groups.difference(quiet)):
+        return None
     node = dataclasses.replace(step.node.of_groups(kept), has_wider_extents=True)
     return dataclasses.replace(step, node=node)
 
@@ -138,8 +155,11 @@ def settled(timelines: Sequence[Timeline], earlier: Clock) -> tuple[Timeline, ..
     for own in timelines:
         clocks.append(own.clock.after(earlier, own.forgetting).judged())
         earlier = earlier.join(clocks[-1], own.forgetting)
-    oldest = earlier.oldest_needed(timelines[0].forgetting)
-    return tuple(own.on(clock.since(oldest)) for own, clock in zip(timelines, clocks, strict=True))
+    if (time := earlier.anchored_at) is not None:  # a long pass need not end to be refused
+        require_unix_time(time, timelines[0].spec)
+    oldest = earlier.anchor - timelines[0].forgetting.n_steps
+    pruned = (clock.only(clock.steps > oldest) for clock in clocks)
+    return tuple(map(Timeline.on, timelines, pruned))
 
 
 Kept = Node | Timeline  # what a pass or a stream has of its rows

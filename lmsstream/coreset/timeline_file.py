@@ -35,7 +35,12 @@ def pack_timeline(timeline: Timeline) -> tuple[dict[str, Any], Arrays]:
         entries.append({"number": step.number, "start": step.start, **timing, **meta})
         arrays |= {f"step{place}_{name}": array for name, array in own.items()}
     extents = {name: extent.to_json() for name, extent in rest.extents.items()}
-    stored = {"steps": entries, "last_two": clock.last_two, "extents": extents}
+    stored: dict[str, Any] = {
+        "steps": entries,
+        "arrivals": clock.arrivals.tolist(),
+        "extents": extents,
+    }
+    stored |= {"anchor": clock.anchor, "n_given_up": clock.n_given_up}
     return {"timeline": stored | rest.dropped.to_json()}, arrays
 
 
@@ -66,12 +71,16 @@ def unpack_timeline(
     if not (forgetting and total.stretch):
         raise ValueError("it has steps, but no window or half-life")
     require(np.array_equal(forgetting.steps_of(latest), numbers), "a step has another's time")
-    last_two = tuple(map(int, stored["last_two"]))
+    arrivals = np.array(list(map(int, stored["arrivals"])), np.int64)
+    anchor = int(stored["anchor"])
+    require(anchor <= numbers[-1], "its steps are out of order")
     rest = dataclasses.replace(
         Node.empty(total.spec),
         n_read=total.n_read,
         dropped=Dropped.from_json(stored),
         extents={name: Extent.from_json(*own) for name, own in stored["extents"].items()},
     )
-    clock = Clock(numbers, counts, latest, last_two, total.stretch.n_late)
+    clock = Clock(
+        numbers, counts, latest, arrivals, anchor, total.stretch.n_late, int(stored["n_given_up"])
+    )
     return Timeline(rest, clock, tuple(steps))

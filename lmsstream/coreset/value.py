@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -14,13 +14,14 @@ from lmsstream import markup
 from lmsstream.arrays import Floats, Ints
 from lmsstream.coreset import file
 from lmsstream.coreset.absorbed import Effects
+from lmsstream.coreset.fading import Pooling, without_faded
 from lmsstream.coreset.node import Node
-from lmsstream.coreset.own_rows import complete_in, no_rows, own_rows
+from lmsstream.coreset.own_rows import complete_in, no_rows, own_rows, rows_for
 from lmsstream.coreset.packing import incomplete_rows, public_arrays
 from lmsstream.coreset.parts import Parts
 from lmsstream.coreset.provenance import Run
 from lmsstream.coreset.request import Request, plain_request
-from lmsstream.coreset.steps import Joiner
+from lmsstream.coreset.steps import Joiner, Step
 from lmsstream.coreset.timeline import Kept, Timeline
 from lmsstream.coreset.variables import choose_variables, terms_asked
 from lmsstream.errors import UsageError, listed, unknown
@@ -214,7 +215,8 @@ class Coreset:
                 raise unknown("group", group, known)
         if not wanted:
             raise UsageError("Select at least one group.")
-        return Coreset(self.node.of_groups(wanted), self.runs, selected=True)
+        timeline = self.timeline and self.timeline.of_groups(wanted)
+        return Coreset(self.node.of_groups(wanted), self.runs, True, timeline=timeline)
 
     def by_group(self) -> dict[str, "Coreset"]:
         return {group: self.select(group) for group in self.every_group}
@@ -224,14 +226,37 @@ class Coreset:
         request = Request((), in_full(as_names(columns), self.node.spec.kept_vectors))
         if not request.features:
             raise UsageError("Name at least one column.")
-        node = complete_in(self.node, terms_asked(self.node, request))
+        terms = terms_asked(self.node, request)
+        node = self._unfaded(complete_in(self.node, terms), terms, False, Pooling.APART)
         effects = self.absorption and self.absorption.only(node.columns)
         return dataclasses.replace(self, node=node, absorption=effects, timeline=None)
 
-    def serving(self, request: Request, complete_cases: bool) -> "Coreset":
+    def serving(
+        self, request: Request, complete_cases: bool, pooling: Pooling = Pooling.POOLED
+    ) -> "Coreset":
         """Give the coreset whose `parts` a model is fitted on."""
-        node = own_rows(self.node, terms_asked(self.node, request), complete_cases)
-        return self if node is self.node else dataclasses.replace(self, node=node, timeline=None)
+        terms = terms_asked(self.node, request)
+        node = own_rows(self.node, terms, complete_cases)
+        node = self._unfaded(node, terms, complete_cases, pooling)
+        if node is self.node and not self.timeline:
+            return self
+        return dataclasses.replace(self, node=node, timeline=None)
+
+    def _unfaded(
+        self, node: Node, terms: Sequence[str], complete_cases: bool, pooling: Pooling
+    ) -> Node:
+        if not node.spec.half_life:
+            return node
+
+        def steps() -> list[Step]:
+            """Each has the same kinds of rows as the node."""
+            held = self.timeline.within(node.stretch) if self.timeline and node.stretch else ()
+            found = ((own, rows_for(own.node, terms, complete_cases)) for own in held)
+            return [dataclasses.replace(own, node=rows) for own, rows in found if rows.parts]
+
+        spec = node.spec
+        columns = [own for term in terms for own in spec.terms.columns(term, node.levels)]
+        return without_faded(node, list(dict.fromkeys(columns)), pooling, steps)
 
     def xy(
         self,

@@ -84,7 +84,7 @@ def choose_variables(node: Node, request: Request, contrasts: Contrasts | None =
     def levels_behind(names: Iterable[str]) -> Levels:
         behind = {c for name in names for c in spec.terms.categories(_origin(name, indicators))}
         categories = [name for name in spec.categorical if name in behind]
-        if categories and spec.by:  # a selection has a column for every level, but not a row
+        if categories and (spec.by or spec.half_life):  # a level may have a column, but no row
             return levels_in(node.parts, spec, node.levels, categories)
         return {name: node.levels[name] for name in categories}
 
@@ -143,6 +143,8 @@ def require_kept(spec: Spec, terms: Sequence[str]) -> None:
             raise UsageError(
                 f"{name!r} is absorbed, so its effects explain it wholly. Leave it out."
             )
+        if name == spec.time and name not in kept:
+            raise UsageError(f"{name!r} is given to `time`. To fit on it too, write a `formula`.")
         if name not in kept:
             raise unknown("column", name, spec.columns)
 

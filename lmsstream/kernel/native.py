@@ -157,5 +157,5 @@ def _version(*kinds: str) -> str:
 
 @functools.cache
 def _give_notice() -> None:
-    notice = "Compiling the kernels for this machine; this is done once."
+    notice = "Compiling the kernels that this needs, once for this machine."
     logging.getLogger("lmsstream").warning(notice)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from lmsstream.arrays import Floats
+from lmsstream.coreset.fading import Pooling
 from lmsstream.coreset.merging import columns_that_may_hold
 from lmsstream.coreset.node import Node
 from lmsstream.coreset.parts import Parts
@@ -13,7 +14,7 @@ from lmsstream.coreset.request import Request
 from lmsstream.coreset.value import Coreset
 from lmsstream.coreset.variables import levels_in, require_observed_once
 from lmsstream.errors import DataError, NotExactError, keyword, listed
-from lmsstream.models.results import Design, Result
+from lmsstream.models.results import ByGroup, Design, Result
 from lmsstream.models.scores import Judge, Score, Tally
 from lmsstream.table.expressions.syntax import parse
 from lmsstream.table.spec import WEIGHT_ARGUMENT, Spec
@@ -39,7 +40,9 @@ def score_coreset(result: Result, coreset: Coreset, complete_cases: bool) -> Sco
             "A quadratic model's error needs fourth moments. Compress with `degree=4`."
         )
     require_observed_once(coreset.node.spec, judge.targets)
-    coreset = coreset.serving(Request((), list(kept.values())), complete_cases)
+    pooling = Pooling.FIXED_EFFECTS if result.by else Pooling.POOLED
+    pooling = Pooling.APART if isinstance(result, ByGroup) else pooling
+    coreset = coreset.serving(Request((), list(kept.values())), complete_cases, pooling)
     node = coreset.node
     known = {name: j for j, name in enumerate(node.columns)}
     places = {}

@@ -41,7 +41,7 @@ def fit_coreset(
         settings = replace(settings, intercept=True)
     settings.require_fit_for(request)
     request = request._replace(classifies=settings.classifies)
-    coreset = coreset.serving(request, accepts_loss)
+    coreset = coreset.serving(request, accepts_loss, settings.pooling)
     settings.require_served_by(coreset, table is not None)
     if not settings.why_rows_are_needed(coreset.degree, coreset.node.weighted):
         table = None
@@ -133,6 +133,7 @@ def _heading(coreset: Coreset, variables: Variables, settings: Settings, design:
         model="iv" if variables.instruments else settings.model,
         target=targets[0] if len(targets) == 1 else targets or None,
         n_rows=coreset.n_rows,
+        weight_sum=float(coreset.weights.sum()) if coreset.node.spec.half_life else None,
         design=replace(design, features=features, indicators=indicators, levels=variables.levels),
         by=coreset.node.spec.by if settings.fixed_effects else None,
     )

@@ -60,7 +60,7 @@ def entries(result: Result) -> Entries:
         *_named(design, "keep_values", "formula", "weights", "freq_weights"),
         ("outcomes", design.outcomes or None),
         ("is_signed", design.is_signed or None),
-        *_named(result, "by", "n_dropped", "n_filtered"),
+        *_named(result, "by", "n_dropped", "n_filtered", "weight_sum"),
         ("vectors", design.vectors or None),
         ("forgetting", design.forgetting or None),
     ]

@@ -34,6 +34,7 @@ def from_json(stored: Json, outer: Result | None = None, shared: Root | None = N
         target=target if isinstance(target, str | None) else texts(target),
         n_rows=operator.index(stored["n_rows"]),
         design=_design(stored, outer),
+        weight_sum=float(stored["weight_sum"]) if "weight_sum" in stored else None,
         by=_text(stored.get("by")),
         n_dropped=_count(stored.get("n_dropped")),
         n_filtered=_count(stored.get("n_filtered")),

@@ -102,6 +102,7 @@ class Result(Frozen):
     target: str | tuple[str, ...] | None
     n_rows: int
     design: Design
+    weight_sum: float | None = None  # of those rows, under a half-life
     by: str | None = None  # the column whose groups have an intercept each, or a model each
     n_dropped: int | None = None  # of a whole fit, not of its groups and targets
     n_filtered: int | None = None  # likewise, where there is a filter

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from lmsstream.coreset.fading import Pooling
 from lmsstream.coreset.request import Request
 from lmsstream.coreset.value import Coreset
 from lmsstream.errors import DataError, NotExactError, UsageError, unknown
@@ -142,6 +143,12 @@ class Settings:
     @property
     def is_joint(self) -> bool:
         return self.pooled or self.fixed_effects
+
+    @property
+    def pooling(self) -> Pooling:
+        if self.fixed_effects:
+            return Pooling.FIXED_EFFECTS
+        return Pooling.POOLED if self.pooled else Pooling.APART
 
     @property
     def classifies(self) -> bool:

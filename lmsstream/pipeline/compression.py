@@ -12,7 +12,7 @@ from lmsstream.coreset.forgetter import reducer_for
 from lmsstream.coreset.provenance import Run
 from lmsstream.coreset.reducer import Reducer
 from lmsstream.coreset.timeline import Kept
-from lmsstream.coreset.value import Coreset
+from lmsstream.coreset.value import Coreset, load
 from lmsstream.errors import NoRowsError, NotExactError
 from lmsstream.files import PathLike, holds_something, sweep
 from lmsstream.pipeline.absorption import absorb
@@ -66,9 +66,15 @@ def compress(
             "`append` cannot go with absorbed effects: they depend on all the rows, and more rows "
             "would change every one that is kept. Compress all the sources in one run."
         )
-    locations = locations_of(source, allow_repeats)
+    goes_on = append and out is not None and holds_something(out)
+    try:
+        locations = locations_of(source, allow_repeats)
+    except NoRowsError as error:  # an inbox that has been emptied
+        if not (goes_on and out):
+            raise
+        return _as_it_was(load(out), out, error)
     reach = Reach(locations or (), has_iterator=isinstance(source, Iterator))
-    if append and out is not None and holds_something(out):
+    if goes_on and out:
         require_room_to_load(os.path.getsize(os.path.expanduser(out)), memory)
     with (
         open_output(out, reach, append, overwrite, allow_repeats) as output,
@@ -83,8 +89,7 @@ def compress(
         except NoRowsError as error:
             if not (catches_up and output.base is not None):
                 raise
-            logging.getLogger("lmsstream").warning("%s %s is as it was.", error, out)
-            return output.base
+            return _as_it_was(output.base, out, error)
         coreset = _compressed(inputs, chosen, output, executor, progress, checkpoint_every)
         if out is not None:
             sweep(out)
@@ -92,6 +97,11 @@ def compress(
         say_sketch(len(coreset.columns), len(coreset.parts))
     if inputs.spec.missing == "keep" and coreset.node.incomplete is None:
         logging.getLogger("lmsstream").warning(_GIVEN_UP)
+    return coreset
+
+
+def _as_it_was(coreset: Coreset, out: PathLike | None, why: NoRowsError) -> Coreset:
+    logging.getLogger("lmsstream").warning("%s %s is as it was.", why, out)
     return coreset
 
 

@@ -55,10 +55,7 @@ class Inputs:
             where = keyword("where", options.spec.where)
             raise NoRowsError(f"There are no rows left: none{rows} meets {where}")
         spec = options.spec.with_vectors(_vectors_of(read))
-        kinds = common_kinds([(source.name, source.kinds) for source in read], spec)
-        kinds = {
-            n: Kind.NUMBER if k == Kind.EMPTY and n in numbers else k for n, k in kinds.items()
-        }
+        kinds = common_kinds([(own.name, _as_before(own.kinds, numbers)) for own in read], spec)
         spellings = (source.spellings for source in read)
         spec = choose_columns(read[0].with_targets(spec), kinds, spellings)
         needed = set(spec.needed)
@@ -222,6 +219,11 @@ def _first_rows(partitions: Iterator[Partition], most: int) -> Iterator[Partitio
 
 def _to_be_read(sources: Sequence[Source]) -> list[Source]:
     return [source for source in sources if not source.is_ruled_out]
+
+
+def _as_before(kinds: Kinds, numbers: Collection[str]) -> Kinds:
+    empty = (name for name, kind in kinds.items() if kind == Kind.EMPTY and name in numbers)
+    return {**kinds, **dict.fromkeys(empty, Kind.NUMBER)}
 
 
 def _calendar_of(name: str, sources: Sequence[Source]) -> str:

@@ -54,6 +54,7 @@ def preview(
         "by": spec.by or spec.fold_by,
         "coreset_rows": size,
         "coreset_bytes": 8 * size * row_numbers(work.width),
+        "n_steps": spec.forgetting and spec.forgetting.n_steps,
         "workers": executor.workers,
         "memory_bytes": work.peak_bytes(executor.workers),
     }

@@ -81,7 +81,7 @@ def _judge(coreset: Coreset, audit: Audit) -> Verdict:
     if coreset.node.stretch and audit.n_read != coreset.node.n_read:
         problems.append(
             f"The sources have {audit.n_read:,} rows, but {coreset.node.n_read:,} were read, the "
-            "forgotten ones included."
+            "forgotten ones included. Give every source."
         )
     elif n_rows != coreset.n_rows:
         problems.append(

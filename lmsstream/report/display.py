@@ -13,6 +13,11 @@ def printable(text: str) -> str:
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
+def counted(n_rows: int, weight_sum: float | None) -> str:
+    faded = "" if weight_sum is None else f", which have faded to a weight of {figure(weight_sum)}"
+    return f"{n_rows:,} rows{faded}"
+
+
 def expression_lines(
     derive: Mapping[str, str], where: str | None, n_filtered: int | None
 ) -> Iterator[str]:
@@ -43,7 +48,7 @@ def forgetting_lines(facts: Mapping[str, Any]) -> Iterator[str]:
         now = f", back from {moment('latest')}" if "latest" in facts else ""
         yield f"Half-life: {span('half_life')}{of}{now}"
     if count := facts.get("n_late"):
-        yield f"Too late, and left out: {plural(count, 'row')} so far"
+        yield f"Too late, as older than the window when they came: {plural(count, 'row')}"
     if count := facts.get("n_ahead"):
         yield f"Held aside, as far ahead of the others: {plural(count, 'row')}"
 

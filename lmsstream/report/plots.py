@@ -21,7 +21,8 @@ from lmsstream.models.results import (
     WithPenalty,
 )
 from lmsstream.models.settings import TITLES
-from lmsstream.report.display import figure, printable
+from lmsstream.report.display import figure, forgetting_lines, printable
+from lmsstream.table.forgetting import SPANS
 
 _FORMATS = {"png": "Software", "svg": "Creator", "pdf": "Creator"}  # with where each is signed
 _SIGNATURE = "Drawn by lmsstream"
@@ -80,7 +81,10 @@ def _draw(panel: Any, result: Result) -> float:
     """Draw in the panel, and give the height that it needs, in inches."""
     target = list(result.target) if isinstance(result.target, tuple) else result.target
     of = f" of {_label(target)}" if target and result.model != "pca" else ""
-    panel.suptitle(f"{TITLES[result.model]}{of} on {result.n_rows:,} rows")
+    facts = result.design.forgetting
+    options = {name: own for name, own in facts.items() if name in ("time", *SPANS)}
+    spans = (printable(line)[:80] for line in forgetting_lines(options))
+    panel.suptitle("\n".join([f"{TITLES[result.model]}{of} on {result.n_rows:,} rows", *spans]))
     if isinstance(result, ByGroup):
         return _groups(panel, result)
     if isinstance(result, Pca):

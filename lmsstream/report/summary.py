@@ -21,6 +21,7 @@ from lmsstream.models.settings import CRITERIA, TITLES
 from lmsstream.report.display import (
     absorbed_lines,
     columns,
+    counted,
     expression_lines,
     figure,
     forgetting_lines,
@@ -78,7 +79,7 @@ def _notes(result: Result) -> Iterator[str]:
 def _lines(result: Result, prefix: str = "") -> Blocks:
     if isinstance(result, Regression | Pca | Classifier):
         of = f" of {result.target}" if result.target else ""
-        yield f"{prefix}{TITLES[result.model]}{of} on {result.n_rows:,} rows"
+        yield f"{prefix}{TITLES[result.model]}{of} on {counted(result.n_rows, result.weight_sum)}"
         yield ""
     if isinstance(result, Classifier):
         yield from _classifier(result)

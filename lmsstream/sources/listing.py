@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 from urllib.parse import unquote
 
-from lmsstream.errors import DataError, UsageError, listed
+from lmsstream.errors import DataError, NoRowsError, UsageError, listed
 from lmsstream.files import PathLike, is_our_archive, is_url, shown
 from lmsstream.sources import remote
 from lmsstream.sources.location import SUFFIXES, ZARR_MARKS, Location, is_delta, is_zarr
@@ -51,7 +51,7 @@ def locations_of(
             found = [path for path in found if not _is_ours(path, own_output)]
         if not found:
             bare = re.sub(r"\?.*=.*", "", shown(name))  # it may be a URL that lacks its scheme
-            raise DataError(f"There is no table file in or matching {bare}.")
+            raise NoRowsError(f"There is no table file in or matching {bare}.")
         if not allow_repeats:
             _require_one_format(found)
         paths += found

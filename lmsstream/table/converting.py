@@ -101,10 +101,7 @@ class Converter:
         cells, is_computed = self.cells, name in self._spec.computed
         if self._spec.time_is_number:
             found = self.numbers(name) if is_computed else cells.measurements(name)
-            if forgetting.is_duration and not is_computed and times.are_days(found):
-                found = cells.instants(name)
-            elif forgetting.is_duration:
-                found = times.of_unix_times(found, name, cells.kept)
+            found = times.of_numbers(found) if forgetting.is_duration else found
         elif is_computed:
             dates, gaps, *_ = self._computed(name)
             found = self._evaluator.for_each_row(times.of_dates(dates, name, cells.kept))

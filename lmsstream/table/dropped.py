@@ -93,6 +93,12 @@ class Dropped(Frozen):
         """Keep these groups' rows, and the rows of no known group, which may be theirs."""
         return self._only([k for group in ("", *groups) for k in self._by_group.get(group, ())])
 
+    def of_no_part(self) -> "Dropped":
+        """Add up the parts' counts, which would outlast groups that come and go."""
+        if not self.keys:
+            return self
+        return dataclasses.replace(self, keys=(PartKey(),), counts=self.counts.sum(axis=0)[None])
+
     def reunited(self, other: "Dropped") -> "Dropped":
         """Join two selections from one table. The counts that both kept are counted once."""
         known = set(self.keys)

@@ -19,9 +19,8 @@ from lmsstream.table.spans import Span, round_lengths, times_in
 SPANS = ("window", "step", "half_life")
 _DEFAULT_STEPS = 24  # at least, so that a day goes by hours
 # These are in half-lives.
-_FADING_STEP = 8
-_FADING_JUMP = 16
-_RECENT = 40  # older rows weigh under 1e-12, too little to fit anything that rests on them alone
+_FADING_STEP = 4
+_FADING_JUMP = 8
 QUIET = 256  # a group without a row for so long leaves
 HORIZON = QUIET + 64  # so the oldest rows that a group has are nothing beside its newest
 
@@ -74,15 +73,11 @@ class Forgetting:
         """So many are kept: the newest, and those before it."""
         return int(times_in(self.window, self.step)) if self.window else self.steps_in(HORIZON)
 
-    @property
+    @functools.cached_property
     def jump(self) -> int:
-        """A row that is so many steps ahead of all others would leave nothing of them."""
+        """A row that is so many steps ahead of all others would leave little or nothing of them."""
         faded = self.steps_in(_FADING_JUMP) - 1 if self.half_life else self.n_steps
         return max(min(self.n_steps, faded), 2)
-
-    @property
-    def n_recent(self) -> int:
-        return self.steps_in(_RECENT)
 
     def steps_in(self, half_lives: int) -> int:
         """Count the steps that are sure to hold the last so many half-lives."""

@@ -94,9 +94,11 @@ class Extent(Frozen):
     def may_hold(self, value: float) -> bool:
         return self.low <= value <= self.high or value in self.marks
 
-    def stands_apart(self, held: float) -> bool:
+    def stands_apart(self, held: float, is_met_elsewhere: bool = False) -> bool:
         mark = _MARKS.get(held, held)
-        is_repeated = self.marks[held] >= _REPEATED
+        is_repeated = self.marks[held] >= _REPEATED or is_met_elsewhere
+        if self.low > self.high and is_met_elsewhere:
+            return True
         if self.low > self.high or (mark in _ONLY_IF_REPEATED and not is_repeated):
             return False
         if mark < 0 <= self.low:
@@ -202,12 +204,20 @@ def _ends_in_nine(values: Floats) -> Floats:
 
 
 def standing_apart(extents: Extents, keep_values: Collection[str]) -> Iterator[tuple[str, float]]:
-    """Yield each column, with each mark in it that is to be settled."""
-    for name, extent in extents.items():
-        apart = [held for held in sorted(extent.marks) if extent.stands_apart(held)]
-        apart = [held for held in apart if held not in numbers_for(keep_values, name)]
-        if any(map(is_mark, apart)):
-            yield from ((name, held) for held in apart)
+    """Give each column, with each mark in it that is to be settled."""
+
+    def found(elsewhere: Collection[float]) -> Iterator[tuple[str, float]]:
+        for name, extent in extents.items():
+            apart = [
+                own for own in sorted(extent.marks) if extent.stands_apart(own, own in elsewhere)
+            ]
+            apart = [held for held in apart if held not in numbers_for(keep_values, name)]
+            if any(map(is_mark, apart)):
+                yield from ((name, held) for held in apart)
+
+    # A table's columns share a mark, so in the others one row is enough. A positive one may well be
+    # an honest maximum.
+    return found({held for _, held in found(()) if held < 0})
 
 
 class GapMarkError(DataError):
@@ -224,9 +234,11 @@ def require_no_marks(extents: Extents, keep_values: Collection[str], advice: str
     lines = []
     for name, held in found:
         extent = extents[name]
+        ends = f"{extent.low:.6g} to {extent.high:.6g}"
+        others = f"apart from its other values, which run from {ends}"
         lines.append(
             f"Column {name!r} holds {_as_written(held)} in {plural(extent.marks[held], 'row')}, "
-            f"apart from its other values, which run from {extent.low:.6g} to {extent.high:.6g}."
+            f"{others if extent.low <= extent.high else 'and no ordinary value'}."
         )
     tokens = [f"{name}={_as_written(held)}" for name, held in found]
     if len(lines) > 20:

@@ -43,7 +43,7 @@ class Span(NamedTuple):
         if not 0 < length <= _LONGEST or (is_duration and length < 1):
             raise UsageError(
                 f"`{option}` takes a count of rows, or with `time` a duration such as 90s, 15m, 6h "
-                f"or 7d, not {given!r}."
+                f"or 7d, not {given!r}. Give months and years in days."
             )
         return cls(float(round(length) if is_duration else length), is_duration)
 

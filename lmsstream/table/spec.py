@@ -141,6 +141,16 @@ class Spec(Frozen):
                 "`window` and `half_life` cannot go with `absorb`: the effects would change with "
                 "each step. Keep one factor with `by`, or choose the rows with `where`."
             )
+        if self.forgetting and self.fold_rule == "blocks":
+            raise UsageError(
+                "Blocks are cut among all the rows, the forgotten ones too. With `window` or "
+                "`half_life`, use `fold_rule='interleave'` or `fold_by`."
+            )
+        if self.half_life and self.degree == 4:
+            raise NotExactError(
+                "Fourth moments, for `degree=4` or `poly=2`, cannot be kept under `half_life`. "
+                "Write the squares and products in `formula`."
+            )
         if self.absorb and self.by:
             raise NotExactError(
                 "`by` cannot go with `absorb`, as each group's model would need effects of its "

@@ -40,11 +40,11 @@ def test_the_rows_that_are_too_late_when_they_come_are_counted(cuts, seed, ask):
 def test_a_pass_and_its_appends_count_them_too(small_leaves, workers, caplog):
     frame = moved(range(50, 3000, 100), -pd.Timedelta("2h"))
     assert compress(frame, workers=workers, **WINDOW).n_late == 30
-    assert "Too late, and left out: 30 rows" in caplog.text
+    assert "when they came: 30 rows" in caplog.text
     for rows in (frame[:1450], frame[1450:1451], frame[1451:], FRAME[:2000]):
         compress(rows, "c.npz", append=True, workers=workers, **WINDOW)
     assert load("c.npz").n_late == 2030
-    assert "Too late, and left out: 2,030 rows" in fit("c.npz", "y").summary()
+    assert "when they came: 2,030 rows" in fit("c.npz", "y").summary()
 
 
 @given(cuts, st.sampled_from([0, 1, 1500, 2998, 2999]), st.booleans(), st.booleans())
@@ -117,3 +117,43 @@ def test_a_sparse_feed_is_followed_row_by_row(seconds, window):
     coreset = streamed(frame, [70, 149], time="t", window=window, step="10m").result()
     assert_stands_for(coreset, frame[["a", "y"]], used=in_window(frame.t, window, "10min"))
     assert len(coreset.timeline.steps) <= 106
+
+
+@pytest.mark.parametrize("days_apart", [0, 9])
+@pytest.mark.parametrize("fades", [False, True])
+def test_wild_times_that_keep_coming_never_add_up(small_leaves, days_apart, fades):
+    is_wild = FRAME.index % 7 == 3
+    wild = pd.Timestamp("2100-01-01") + pd.to_timedelta(FRAME.index // 7 * days_apart, "D")
+    frame = FRAME.assign(t=FRAME.t.mask(is_wild, wild))
+    options = {"time": "t", "half_life": "1h"} if fades else WINDOW
+    weights = fading(FRAME.t.mask(is_wild), "1h") if fades else None
+    for coreset in (
+        compress(frame, **options),
+        streamed(frame, [50, 1700], True, **options).result(),
+    ):
+        assert_stands_for(coreset, TABLE, weights, ~is_wild & (LAST_HOUR | fades))
+        assert (coreset.n_ahead, coreset.n_late) == (is_wild.sum(), 0)
+        assert len(coreset.timeline.steps) < 320
+
+
+def test_a_slip_of_twelve_hours_does_not_outweigh_a_half_life_of_one():
+    frame, others = moved([2990], pd.Timedelta("12h")), FRAME.index != 2990
+    coreset = compress(frame, time="t", half_life="1h")
+    assert_stands_for(coreset, TABLE, fading(FRAME.t, "1h"), others)
+
+
+def test_a_feed_that_turns_sparse_is_still_followed():
+    ages = np.r_[np.zeros(2000), np.arange(2, 1002) // 3 + 1]
+    frame = FRAME.assign(t=FRAME.t + pd.to_timedelta(ages, "D"))
+    coreset = streamed(frame, range(0, 3000, 250), True, **WINDOW).result()
+    assert_stands_for(coreset, TABLE, used=in_window(frame.t, "1h", "10min"))
+    assert len(coreset.timeline.steps) < 110
+
+
+@pytest.mark.parametrize(
+    "order", [slice(None, None, -1), np.random.default_rng(0).permutation(3000)]
+)
+def test_so_is_a_sparse_table_in_any_order(small_leaves, order):
+    frame = FRAME.assign(t=FRAME.t + pd.to_timedelta(FRAME.index // 5, "D")).iloc[order]
+    coreset = compress(frame, **WINDOW)
+    assert_stands_for(coreset, frame[["a", "y"]], used=frame.index >= 2995)

@@ -129,7 +129,8 @@ def test_a_level_is_fitted_or_gone_and_never_made_of_rounding(method, age):
     frame = TABLE.assign(k=np.where((ROWS % 2 == 0) & (3000 - 10 * age > ROWS), "old", "new"))
     coreset = compress(frame, categorical="k", half_life=10, method=method)
     model, weights = fit(coreset, "y"), fading(ROWS, 10)
-    assert ("k=old" in coreset.columns) == (age < 40) and verify(coreset, frame)
+    assert ("k=old" in model.features) == (age < 40) and verify(coreset, frame)
+    assert model.score(coreset).r2 == pytest.approx(model.r2)
     features = model.features
     assert_is_wls(model, frame.assign(**{"k=old": frame.k == "old"}), weights, features)
 
@@ -147,6 +148,40 @@ def test_a_column_that_has_long_been_stuck_is_named_and_not_fitted(method, value
     assert_is_wls(stuck, frame, weights * (frame.g == 1), ["a", "c"])
 
 
+@METHODS
+@pytest.mark.parametrize("age", [55, 65, 120])
+def test_so_are_two_columns_that_have_long_been_one(method, age):
+    frame = TABLE.assign(b=TABLE.b.where(3000 - 10 * age > ROWS, 2 * TABLE.a + 1000))
+    coreset = compress(frame.assign(g=ROWS % 2), by="g", half_life=10, method=method)
+    model = fit(coreset.select(1), "y").groups["1"]
+    assert model.dependencies[0]["columns"] == ["a", "b"]
+    truth = smf.wls("y ~ a + c", frame, weights=fading(ROWS, 10) * (ROWS % 2)).fit()
+    close(model.predict(frame[-100:]), truth.predict(frame[-100:]))
+
+
+@METHODS
+def test_what_has_faded_is_judged_on_the_models_own_rows(method):
+    frame = TABLE.assign(flag=1.0 * (ROWS % 3 == 0), rare=1.0 * (ROWS == 1450))
+    frame.loc[(ROWS > 1800) & (frame.flag == 1), "y"] = frame.loc[1500:, "b"] = np.nan
+    coreset, weights = compress(frame, half_life=10, method=method), fading(ROWS, 10)
+    model = fit(coreset, "y", ["a", "flag"])
+    assert model.dependencies[0]["columns"] == ["flag"]
+    assert_is_wls(model, frame, weights * frame.y.notna(), ["a"])
+    old = fit(coreset, "y", ["a", "b"])
+    assert_is_wls(old, frame, weights * frame.b.notna(), ["a", "b"])
+    assert old.n_rows == 1500 and "faded to a weight of 1.0" in old.summary()
+
+
+@METHODS
+def test_fixed_effects_rest_on_no_quiet_group(method):
+    groups = np.where(ROWS < 1500, 2, ROWS % 2)
+    frame = TABLE.assign(g=groups, b=TABLE.b.where(groups == 2, groups))
+    model = fit(frame, "y", by="g", half_life=10, method=method, fixed_effects=True)
+    assert model.dependencies[0]["columns"] == ["b"] and list(model.fixed_effects) == ["0", "1"]
+    truth = smf.wls("y ~ a + c + b", frame, weights=fading(ROWS, 10)).fit().params
+    close([model.coefficients[name] for name in "ac"], truth[["a", "c"]])
+
+
 def test_a_level_of_a_quiet_group_alone_is_in_no_pooled_fit():
     is_old = ROWS < 1500
     frame = TABLE.assign(g=is_old * 1, k=np.where(is_old, "old", "new"))
@@ -156,7 +191,7 @@ def test_a_level_of_a_quiet_group_alone_is_in_no_pooled_fit():
 
 
 def test_there_is_no_standard_error_anywhere():
-    coreset = compress(TABLE, half_life=300, degree=4)
+    coreset = compress(TABLE, half_life=300)
     fit(coreset, "y").save("m.json")
     model = load_model("m.json")
     counted = ["adjusted_r2", "f_statistic", "f_p_value", "aic", "bic", "log_likelihood"]
@@ -164,7 +199,7 @@ def test_there_is_no_standard_error_anywhere():
     assert [getattr(model, name) for name in counted] == [None] * len(counted)
     for name in ("std_errors", "t_values", "p_values", "confidence_intervals"):
         assert getattr(model, name) == dict.fromkeys("abc")
-    assert model.errors == "none" and "jarque_bera" not in model.to_dict()
+    assert model.errors == "none" and model.weight_sum == pytest.approx(fading(ROWS, 300).sum())
     assert "std error" not in model.summary() and "Half-life: 300 rows" in model.summary()
     assert list(model.to_frame()) == ["coefficient"]
     assert "interval" not in model.plot().axes[0].get_xlabel()
@@ -196,6 +231,8 @@ def test_other_models_take_the_weights_or_say_why_not():
     close(staged.coefficients["a"], truth.params["a"])
     assert staged.first_stage["a"]["f_statistic"] is staged.sargan is None
     assert "partial R²" in staged.summary()
+    with pytest.raises(NotExactError, match="Write the squares"):
+        fit(TABLE, "y", poly=2, half_life=300)
     with pytest.raises(NotExactError, match="GCV and AIC"):
         fit(coreset, "y", model="ridge")
     with pytest.raises(NotExactError, match="Use `window`"):

@@ -181,7 +181,7 @@ def test_a_gap_mark_is_refused_until_it_has_left():
 
 def test_a_window_without_a_row_says_why_and_fills_again():
     stream = streamed(TABLE[:1000], **BY_ROWS).update(TABLE[:1000] * np.nan)
-    with pytest.raises(DataError, match="no recent rows .* 1,000 with missing values"):
+    with pytest.raises(DataError, match="1,000 of 1,000 recent ones have missing"):
         stream.result()
     assert stream.update(TABLE[:250]).result().n_rows == 250
 
@@ -247,7 +247,7 @@ def test_what_time_does_not_align_is_not_merged():
         merge([first, compress(FRAME, columns=NUMBERS, by="g")])
     first.select(3).save("some.npz")
     assert fit("some.npz", "y").n_rows == (FRAME.g[LAST_HOURS] == 3).sum()
-    with pytest.raises(NotExactError, match="without its steps"):
+    with pytest.raises(NotExactError, match="only some groups"):
         merge(["some.npz", first])
     same = compress(FRAME, columns=NUMBERS, by="g", time="t", window="180min", step="0.5h")
     assert merge([first, same]).n_rows == 2 * first.n_rows
@@ -271,6 +271,18 @@ def test_the_fits_that_read_the_rows_again_take_the_windows(small_leaves, option
         close(logistic.coefficients["a"], smf.logit("up ~ a", own).fit(disp=0).params["a"])
 
 
+def test_folds_in_blocks_are_refused():
+    with pytest.raises(ValueError, match="the forgotten ones too"):
+        compress(TABLE, folds=3, fold_rule="blocks", **BY_ROWS)
+
+
+def test_a_mark_that_is_rare_in_the_window_is_named_with_the_others():
+    table = TABLE.assign(c=-200.0)
+    table.loc[2500:2505, "a"] = table.loc[2600, "b"] = -200
+    with pytest.raises(DataError, match=r"\['a=-200', 'b=-200', 'c=-200'\]"):
+        compress(table, **BY_ROWS)
+
+
 def test_effects_are_not_absorbed_in_a_window():
     for absorbing in ({"absorb": "g"}, {"formula": "y ~ a | g"}):
         with pytest.raises(NotExactError, match="cannot go with `absorb`"):
@@ -278,10 +290,11 @@ def test_effects_are_not_absorbed_in_a_window():
 
 
 def test_a_stream_keeps_no_more_as_it_goes_on():
-    stream, sizes = StreamingCoreset(categorical="k", **BY_TIME), []
+    stream, sizes = StreamingCoreset(categorical="k", by="g", **BY_TIME), []
     for turn in range(12):
-        later = TIMED.t + turn * pd.Timedelta("9h")
-        stream.update(TIMED.assign(t=later, k=f"level {turn:02}")).result()
+        later = TIMED.t.mask(TIMED.index < 100) + turn * pd.Timedelta("9h")
+        groups = 1000 + 100 * turn + np.minimum(TIMED.index, 100)
+        stream.update(TIMED.assign(t=later, k=f"level {turn:02}", g=groups)).result()
         sizes.append(len(pickle.dumps(stream)))
     assert max(sizes[3:]) < 1.05 * sizes[2]
 
@@ -310,8 +323,7 @@ def test_damaged_steps_are_refused_or_harmless():
     assert found.count("refused") > len(found) / 2
 
 
-@pytest.mark.parametrize("fewer", [{"window": 2500, "step": 250}, {"where": "a > 0"}])
-def test_no_splitter_of_the_rows_that_are_left_is_taken_for_the_stored_folds(fewer):
-    coreset = compress(TABLE, folds=3, fold_rule="blocks", **fewer)
+def test_no_splitter_of_the_rows_that_are_left_is_taken_for_the_stored_folds():
+    coreset = compress(TABLE, folds=3, fold_rule="blocks", where="a > 0")
     with pytest.raises(NotExactError, match="not the coreset's 3 stored folds"):
         fit_estimator(RidgeCV(cv=KFold(3)), coreset, "y")

@@ -83,7 +83,7 @@ def test_a_service_that_forgets_is_killed_and_goes_on():
     done = run("compress", "-", "--out", "live.npz", *flags, input=rest)
     held = in_window(frame.t.where(frame.index != 700), "3h", "1h")
     assert_stands_for(lmsstream.load("live.npz"), frame[["a", "y"]], used=held)
-    assert "Held aside" in done.stderr and "Too late, and left out: 1 row" in done.stdout
+    assert "Held aside" in done.stderr and "when they came: 1 row" in done.stdout
     shown = "Window: 3h of t, in steps of 1h, from 2024-03-01 06:00:00 to 2024-03-01 08:19:57"
     assert shown in run("info", "live.npz").stdout
 
@@ -94,6 +94,6 @@ def test_its_window_may_be_without_a_row_for_a_while():
         send(process, "".join(LINES[:101]))
         wait_for(lambda: published() == 100)
         send(process, "1,NA,1,1\n" * 100)
-        assert "no recent rows" in process.stderr.readline()
+        assert "recent ones have missing" in process.stderr.readline()
         process.communicate("".join(LINES[1:31]) + "1,-9999,1,1\n" * 3, timeout=60)
     assert process.returncode == 1 and published() == 30

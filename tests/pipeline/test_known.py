@@ -120,6 +120,7 @@ def test_files_may_come_out_of_order_be_empty_or_be_taken_away():
     day(2)
     assert not verify("c.npz", "inbox")
     os.remove("inbox/5.csv")
+    assert "as it was" in run("compress", "inbox/*.h5", "-o", "c.npz", "--append").stderr
     assert_stands_for(caught_up(folds=2), TABLE[np.r_[500:600, 100:300]])
 
 
@@ -135,6 +136,15 @@ def test_a_day_without_a_usable_row_or_with_an_empty_column_is_taken():
         100,
         300,
     )
+
+
+def test_so_is_a_day_with_nothing_but_its_times():
+    frame = feed(200)[["a", "y", "t"]]
+    os.mkdir("inbox")
+    for k, own in enumerate([frame[:100], frame[100:].assign(a=np.nan, y=np.nan)]):
+        own.to_csv(f"inbox/{k}.csv", index=False)
+        coreset = caught_up(time="t", window="1d")
+    assert (coreset.n_rows, coreset.n_dropped) == (100, 100)
 
 
 def test_folders_that_the_filter_rules_out_are_no_error():

@@ -91,16 +91,29 @@ def test_a_time_may_be_derived_and_be_in_the_model_too():
 
 def test_a_few_wild_numbers_among_them_are_late_or_held_aside():
     frame = FRAME.assign(t=SECONDS.mask(T.index == 300, 0).mask(T.index == 301, 99_999_999_999))
-    coreset = compress(frame, **WINDOW)
-    assert (coreset.n_rows, coreset.n_late, coreset.n_ahead) == (HELD.sum(), 1, 1)
+    for coreset in (compress(frame, **WINDOW), streamed(frame, [300, 301, 302], **WINDOW).result()):
+        assert (coreset.n_rows, coreset.n_late, coreset.n_ahead) == (HELD.sum(), 1, 1)
+
+
+def test_a_day_and_a_time_in_two_columns_make_one():
+    frame = TABLE.assign(day=T.dt.strftime("%d/%m/%Y"), clock=T.dt.strftime("%H:%M:00"))
+    derive = {"t": "86400 * days(day) + 86400 * days(clock)"}
+    assert_stands_for(compress(frame, derive=derive, date_order="dmy", **WINDOW), TABLE, used=HELD)
+
+
+def test_an_append_keeps_the_order_of_the_dates():
+    week = {"time": "t", "window": "7d", "append": True}
+    for day in ("31/03/2024", "01/04/2024"):
+        coreset = compress(TABLE.assign(t=day), "c.npz", **week)
+    assert (coreset.n_rows, coreset.forgetting["latest"]) == (1200, "2024-04-01")
 
 
 @pytest.mark.parametrize(
     ("times", "spans", "cause"),
     [
-        (np.arange(600), WINDOW, "no time since 1970 .* own units"),
-        (T.dt.strftime("%Y%m%d%H").astype(int) + 10**8, WINDOW, "hours written as"),
-        (T.dt.strftime("%Y%m%d%H%M").astype(int), WINDOW, "own units"),
+        (np.arange(600), WINDOW, "come to 599, .* own unit"),
+        (T.dt.strftime("%Y%m%d%H").astype(int) + 10**8, WINDOW, "no sure time"),
+        (T.dt.strftime("%Y%m%d%H%M").astype(int), WINDOW, "own unit"),
         (T.dt.strftime("%H:%M"), WINDOW, "a time without a day"),
         (T.astype(str).mask(T.index == 7, "soon"), WINDOW, "row 7, column 't': 'soon' is not"),
         (T.astype("M8[s]").mask(T.index == 7, np.datetime64("9999-12-31")), WINDOW, "placeholder"),
