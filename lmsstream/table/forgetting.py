@@ -18,6 +18,7 @@ from lmsstream.table.spans import Span, round_lengths, times_in
 
 SPANS = ("window", "step", "half_life")
 _DEFAULT_STEPS = 24  # at least, so that a day goes by hours
+_SHORT_JUMP = 8  # steps; rows that are fewer ahead may only be early
 # These are in half-lives.
 _FADING_STEP = 4
 _FADING_JUMP = 8
@@ -75,9 +76,10 @@ class Forgetting:
 
     @functools.cached_property
     def jump(self) -> int:
-        """A row that is so many steps ahead of all others would leave little or nothing of them."""
-        faded = self.steps_in(_FADING_JUMP) - 1 if self.half_life else self.n_steps
-        return max(min(self.n_steps, faded), 2)
+        """A row that is so many steps ahead of all others would leave little of them."""
+        half = min(max(self.n_steps // 2, _SHORT_JUMP), self.n_steps)
+        faded = self.steps_in(_FADING_JUMP) - 1 if self.half_life else half
+        return max(min(half, faded), 2)
 
     def steps_in(self, half_lives: int) -> int:
         """Count the steps that are sure to hold the last so many half-lives."""

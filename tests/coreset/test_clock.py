@@ -157,3 +157,10 @@ def test_so_is_a_sparse_table_in_any_order(small_leaves, order):
     frame = FRAME.assign(t=FRAME.t + pd.to_timedelta(FRAME.index // 5, "D")).iloc[order]
     coreset = compress(frame, **WINDOW)
     assert_stands_for(coreset, frame[["a", "y"]], used=frame.index >= 2995)
+
+
+@pytest.mark.parametrize("hours", [2.2, 3.8])
+def test_a_wild_time_does_not_take_most_of_a_window_of_many_steps(hours):
+    coreset = compress(moved([2990], pd.Timedelta(hours=hours)), time="t", window="4h")
+    used = in_window(FRAME.t, "4h", "10min") & (FRAME.index != 2990)
+    assert_stands_for(coreset, TABLE, used=used)
