@@ -163,10 +163,11 @@ class Clock(Frozen):
             if is_final and len(is_there) > 1 and is_there[-2:].all():
                 return True
             is_here = np.abs(self.arrivals - steps[head]) < jump
-            has_gone_on = 2 * is_here.sum() > len(is_here)
-            if has_gone_on and starts[place] == place:  # one wrong time, which comes now and then
-                return False
-            return bool(_FEWER * (near[place] - 1) >= near[head] - 1)
+            backing = totals[place + 1] - totals[head + 1]
+            if 2 * is_here.sum() > len(is_here):
+                # The feed goes on here, so scattered times are wild, and so is one that recurs.
+                backing = near[place] if starts[place] < place else 0
+            return bool(_FEWER * (backing - 1) >= near[head] - 1)
 
         left = None  # the head from which it last leapt
         for place in range(head + 1, len(steps)):
@@ -180,6 +181,7 @@ class Clock(Frozen):
     def stretch(self, forgetting: Forgetting) -> Stretch:
         place, n_leading = self._head(forgetting, is_final=True)
         last, n_ahead = int(self.steps[place]), int(self.counts[place + 1 :].sum())
-        n_ahead += self.n_given_up if n_ahead else 0
+        if len(self.steps) - place > WITNESSES:  # else it has come past those that it gave up
+            n_ahead += self.n_given_up
         ends = last - forgetting.n_steps + 1, last, float(self.latest[place])
         return Stretch(*ends, n_late=self.n_late, n_ahead=n_ahead, n_leading=n_leading)
