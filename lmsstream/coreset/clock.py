@@ -162,9 +162,9 @@ class Clock(Frozen):
             is_there = np.abs(self.arrivals - steps[place]) < jump
             if is_final and len(is_there) > 1 and is_there[-2:].all():
                 return True
-            is_here = np.abs(self.arrivals - steps[head]) < jump
+            here = self.arrivals[np.abs(self.arrivals - steps[head]) < jump]
             backing = totals[place + 1] - totals[head + 1]
-            if 2 * is_here.sum() > len(is_here):
+            if 2 * len(here) > len(self.arrivals) and here[0] <= here[-1]:
                 # The feed goes on here, so scattered times are wild, and so is one that recurs.
                 backing = near[place] if starts[place] < place else 0
             return bool(_FEWER * (backing - 1) >= near[head] - 1)
