@@ -47,7 +47,7 @@ class Forgetter(Reducer[Timeline]):
         if batch.block.times is None:
             clock, members = self._by_position(batch.position, len(batch))
         else:
-            clock, members = cutting.by_time(batch.block.times, self._forgetting)
+            clock, members = cutting.by_time(batch.block.times.values, self._forgetting)
         numbers = clock.steps.tolist()
         nodes = [self._node(batch, *own) for own in zip(numbers, members, strict=True)]
         return _timeline(self._rest(batch, nodes), clock, members, nodes).within_room()
@@ -80,7 +80,7 @@ class Forgetter(Reducer[Timeline]):
         if not forgetting.half_life:
             node = reduced(own)
         elif own.block.times is not None:
-            node = reduced(own.faded_by(forgetting.weights(own.block.times, end)))
+            node = reduced(own.faded_by(forgetting.weights(own.block.times.values, end)))
         else:
             age = end - (self._start + own.position.row + len(own))
             node = reduced(own.faded_by(self._ramp[-len(own) :])).scaled(forgetting.share(age))
@@ -99,8 +99,8 @@ class Forgetter(Reducer[Timeline]):
         node = dataclasses.replace(
             self.empty.rest, n_read=len(batch), traces={source: Trace(len(batch), checksum)}
         )
-        if times is not None and np.isnan(times.min()):
-            untimed = batch.taken(np.flatnonzero(np.isnan(times)))
+        if times and (is_untimed := times.gaps) is not None:
+            untimed = batch.taken(np.flatnonzero(is_untimed))
             node = dataclasses.replace(node, dropped=untimed.dropped().of_no_part())
         return self._compressor.with_notes(node, batch)
 

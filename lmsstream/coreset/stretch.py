@@ -29,9 +29,9 @@ class Stretch(Frozen):
 
     def rows_in(self, batch: Batch, start: int) -> tuple[Ints, Batch]:
         """Give the places of its rows in a batch that begins at that position, and those rows."""
-        spec, times = batch.spec, batch.block.times
+        spec, given = batch.spec, batch.block.times
         assert spec.forgetting
-        times = start + np.arange(float(len(batch))) if times is None else times
+        times = given.values if given else start + np.arange(float(len(batch)))
         rows = np.flatnonzero(~np.isnan(times))
         steps = spec.forgetting.steps_of(times[rows])
         rows = rows[(self.first <= steps) & (steps <= self.last)]

@@ -16,6 +16,7 @@ from lmsstream.table.identifiers import Identifiers, from_labels
 from lmsstream.table.labels import Codebook, Fractions, Labels
 from lmsstream.table.marks import Extents, extents_of_inputs
 from lmsstream.table.spec import Spec
+from lmsstream.table.times import Times
 from lmsstream.table.tokens import numbers_for
 
 Codebooks = Mapping[str, Codebook]
@@ -36,7 +37,7 @@ class Block:
     inputs: Mapping[str, Floats] = field(default_factory=dict)
     extents: Extents = field(default_factory=dict)
     identifiers: Mapping[str, Identifiers] = field(default_factory=dict)
-    times: Floats | None = None  # from the column of them; NaN too for a row that is left out
+    times: Times | None = None
 
     @property
     def fractions(self) -> Fractions:
@@ -55,7 +56,8 @@ class Block:
 
     def __getitem__(self, rows: slice | Ints) -> "Block":
         labels = {name: own.of_rows(rows) for name, own in self.labels.items()}
-        weights, times = (None if own is None else own[rows] for own in (self.weights, self.times))
+        weights = None if self.weights is None else self.weights[rows]
+        times = self.times and self.times.of_rows(rows)
         kept, unmet = (None if own is None else own[rows] for own in (self.kept, self.unmet))
         values = self.values[rows] if isinstance(rows, slice) else self.values.take(rows, axis=0)
         keys = {name: own.of_rows(rows) for name, own in self.identifiers.items()}
@@ -116,7 +118,7 @@ def to_block(
             identifiers[name], books[name] = converter.identifiers(name, book)
     inputs = converter.inputs()
     filtering = kept, converter.unmet, inputs, extents_of_inputs(inputs, kept)
-    times = converter.times(spec.time, spec.forgetting) if spec.time and spec.forgetting else None
+    times = converter.timed(spec.time, spec.forgetting) if spec.time and spec.forgetting else None
     return Block(values, weights, labels, float32, books, is_finite, *filtering, identifiers, times)
 
 

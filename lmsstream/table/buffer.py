@@ -16,6 +16,7 @@ from lmsstream.table.identifiers import Identifiers, chained
 from lmsstream.table.labels import Labels
 from lmsstream.table.marks import Extents
 from lmsstream.table.spec import Spec
+from lmsstream.table.times import Times
 
 
 class Spares:
@@ -61,6 +62,7 @@ class Buffer:
         self._weights: Floats | None = None
         self._kept: Mask | None = None
         self._times: Floats | None = None
+        self._is_timed = True
         self._extents: Extents = {}
         self._codes = {name: np.empty(0, np.int32) for name in self._spec.labels}
         self._identifiers: tuple[Mapping[str, Identifiers], ...] = ()  # of each block
@@ -91,7 +93,9 @@ class Buffer:
         rows = slice(self.filled, self.filled + len(block))
         self._weights = self._with(self._weights, rows, block.weights)
         self._kept = self._with(self._kept, rows, block.kept)
-        self._times = self._with(self._times, rows, block.times)
+        if block.times:
+            self._times = self._with(self._times, rows, block.times.values)
+            self._is_timed &= block.times.is_whole
         if block.extents:
             self._extents = added(self._extents, block.extents)
         for name, labels in block.labels.items():
@@ -135,7 +139,8 @@ class Buffer:
             name: chained([own[name] for own in self._identifiers])
             for name in self._spec.identifiers
         }
-        own = dataclasses.replace(whole, times=self._times)[: self.filled]
+        times = None if self._times is None else Times(self._times, self._is_timed)
+        own = dataclasses.replace(whole, times=times)[: self.filled]
         return dataclasses.replace(own, codebooks=books, extents=self._extents, identifiers=keys)
 
     def trimmed(self) -> "Buffer":

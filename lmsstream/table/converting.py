@@ -96,8 +96,8 @@ class Converter:
         labels, book = self.labels(name, book)
         return from_labels(labels), book
 
-    def times(self, name: str, forgetting: Forgetting) -> Floats:
-        """They are in the spans' units, with NaN for a gap and for a row that is left out."""
+    def timed(self, name: str, forgetting: Forgetting) -> times.Times:
+        """They are in the spans' units."""
         cells, is_computed = self.cells, name in self._spec.computed
         if self._spec.time_is_number:
             found = self.numbers(name) if is_computed else cells.measurements(name)
@@ -109,8 +109,7 @@ class Converter:
         else:
             found = cells.instants(name)
         found = found if cells.kept is None else np.where(cells.kept, found, np.nan)
-        times.require_countable(found, forgetting.step, name)
-        return found
+        return times.checked(found, forgetting.step, name)
 
     def inputs(self) -> dict[str, Floats]:
         """Give the columns of numbers that only the expressions have read."""

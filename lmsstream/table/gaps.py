@@ -114,8 +114,7 @@ def _other_gaps(block: Block, spec: Spec) -> dict[str, Mask]:
     if weights is not None and spec.half_life and np.fmin.reduce(weights) < _LEAST_FADING_WEIGHT:
         is_tiny = (weights > 0) & (weights < _LEAST_FADING_WEIGHT)
         refuse_rows(is_tiny, name, "the weight is too small to fade. Scale the weights up.")
-    if block.times is not None and np.isnan(block.times.min()):
-        is_untimed = np.isnan(block.times)
+    if block.times and (is_untimed := block.times.gaps) is not None:
         gaps[str(spec.time)] = is_untimed if block.kept is None else is_untimed & block.kept
     for name, (codes, _) in block.labels.items():
         if codes.min() < 0:

@@ -1,6 +1,7 @@
 """The column that `time` names, as one number for each row, in the units of the spans."""
 
 import time
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,18 @@ from lmsstream.table.spec import Spec
 # taken for each, and its length in microseconds. The ranges leave out 20240131 and 202401311830.
 _UNIX = ((1e8, 1e10, SECOND), (3e11, 1e13, 1e3), (3e14, 1e16, 1.0), (3e17, 1e19, 1e-3))
 _MOST_STEPS = 2.0**52  # from zero, for a step's number to be exact
+
+
+class Times(NamedTuple):
+    values: Floats  # NaN for a gap, and for a row that is left out
+    is_whole: bool  # it is known to have no NaN, which spares each later step a look
+
+    def of_rows(self, rows: Any) -> "Times":
+        return Times(self.values[rows], self.is_whole)
+
+    @property
+    def gaps(self) -> Mask | None:
+        return None if self.is_whole or not np.isnan(self.values.min()) else np.isnan(self.values)
 
 
 def of_dates(dates: Dates, name: str, rows: Mask | None) -> Floats:
@@ -64,8 +77,10 @@ def require_unix_time(latest: float, spec: Spec) -> None:
         )
 
 
-def require_countable(times: Floats, step: float, name: str) -> None:
+def checked(times: Floats, step: float, name: str) -> Times:
     most = _MOST_STEPS * step
-    if not -most < times.min() <= times.max() < most:
-        cause = "this time is too many steps from zero. If it marks a gap, pass it to `na_values`."
-        refuse_rows(np.abs(times) > most, name, cause)
+    if -most < times.min() <= times.max() < most:
+        return Times(times, is_whole=True)
+    cause = "this time is too many steps from zero. If it marks a gap, pass it to `na_values`."
+    refuse_rows(np.abs(times) > most, name, cause)
+    return Times(times, is_whole=False)
