@@ -26,8 +26,9 @@ def checksum_of(block: Block, spec: Spec, used: Ints | None, bits: NDArray[np.ui
     """`bits` has the sum of each numeric column's bit patterns over the `used` rows."""
     rows = slice(None) if used is None else used
     total = sum(_odd(name) * own for name, own in zip(spec.numbers, bits.tolist(), strict=True))
-    if block.weights is not None:
-        total += int(block.weights[rows].view(np.uint64).sum())
+    for beside in (block.weights, block.times and block.times.values):
+        if beside is not None:
+            total += int(beside[rows].view(np.uint64).sum())
     for codes, levels in block.labels.values():
         counts = counts_of(codes[rows], len(levels)).tolist()
         total += sum(_odd(level) * count for level, count in zip(levels, counts, strict=True))

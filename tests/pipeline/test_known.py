@@ -166,3 +166,16 @@ def test_daily_files_keep_a_window_current():
         coreset = caught_up(time="t", window="7d", step="1d")
     assert coreset.n_rows == in_window(frame.t, "7D", "1D").sum() == 7 * 144
     assert verify(coreset, "inbox") and coreset.n_late == 0
+
+
+def test_a_time_that_was_corrected_in_a_files_middle_is_a_change(short_ends):
+    frame = feed(300)[["a", "y", "t"]]
+    os.mkdir("inbox")
+    frame.to_csv("inbox/0.csv", index=False)
+    caught_up(time="t", window="10m")
+    os.utime("inbox/0.csv", (1, 1))
+    assert caught_up(time="t", window="10m") == load("c.npz")
+    frame.loc[150, "t"] += pd.Timedelta("1s")
+    frame.to_csv("inbox/0.csv", index=False)
+    with pytest.raises(DataError, match="grown or changed"):
+        caught_up(time="t", window="10m")
