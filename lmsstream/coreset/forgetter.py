@@ -92,13 +92,10 @@ class Forgetter(Reducer[Timeline]):
     def _rest(self, batch: Batch, nodes: Sequence[Node]) -> Node:
         """A source is known again by all its rows, and not only by those that are kept."""
         source, times = batch.position.source, batch.block.times
-        traces = [node.traces[source] for node in nodes]
-        checksum = sum(own.checksum for own in traces) % 2**64
-        if sum(own.n_read for own in traces) < len(batch) and self._compressor.is_traced:
-            checksum = batch.checksum()
-        node = dataclasses.replace(
-            self.empty.rest, n_read=len(batch), traces={source: Trace(len(batch), checksum)}
-        )
+        trace = sum((node.traces[source] for node in nodes), Trace())
+        if trace.n_read < len(batch):
+            trace = batch.trace() if self._compressor.is_traced else Trace(len(batch))
+        node = dataclasses.replace(self.empty.rest, n_read=len(batch), traces={source: trace})
         if times and (is_untimed := times.gaps) is not None:
             untimed = batch.taken(np.flatnonzero(is_untimed))
             node = dataclasses.replace(node, dropped=untimed.dropped().of_no_part())

@@ -15,7 +15,8 @@ from lmsstream.coreset.value import Coreset, as_coreset
 from lmsstream.errors import DataError, NotExactError, UsageError, keyword, listed
 from lmsstream.files import PathLike
 from lmsstream.table.labels import respelt
-from lmsstream.table.spec import Spec, require_same_option
+from lmsstream.table.spec import Spec
+from lmsstream.table.spec_merging import merged_spec, require_same_option
 from lmsstream.table.tokens import as_tokens, numbers_for, tokens_for
 
 
@@ -134,7 +135,7 @@ def _are_pieces_of_one(first: Coreset, second: Coreset) -> bool:
 def spec_of_both(first: Node, other: Node, name: str) -> Spec:
     other.spec.require_joinable(name)
     first.spec.require_joinable("The earlier coreset")
-    spec = first.spec.merged_with(other.spec, name)
+    spec = merged_spec(first.spec, other.spec, name)
     if {first.spec.method, other.spec.method} != {"auto"}:  # each may have turned, or not yet
         require_same_option("method", first.parts.method, other.parts.method, name)
     return spec

@@ -203,9 +203,9 @@ def _method_for(nodes: Sequence[Node], width: int, parts: int) -> tuple[Spec, bo
     spec = nodes[0].spec
     if any(own.spec.method != "auto" for own in nodes):
         method = "sketch" if is_sketch else "rows"
-        return spec if spec.method == method else dataclasses.replace(
-            spec, method=method
-        ), is_sketch
+        if spec.method != method:  # a new one would have to work out its columns again
+            spec = dataclasses.replace(spec, method=method)
+        return spec, is_sketch
     has_grown = width > max(len(own.columns) for own in nodes)
     sizes = width if has_grown else 0, 0 if all(own.is_finished for own in nodes) else parts
     return spec, is_sketch or spec.method_for(*sizes) == "sketch"

@@ -85,12 +85,16 @@ def compress(
         try:
             if catches_up and not files:
                 raise NoRowsError("There is no new file.")
-            inputs = _opened(list(files) or source, chosen, output, stop)
+            inherited = dataclasses.replace(chosen, spec=output.inherited(chosen.spec))
+            inputs = _opened(list(files) or source, inherited, output, stop)
         except NoRowsError as error:
             if not (catches_up and output.base is not None):
                 raise
             return _as_it_was(output.base, out, error)
-        coreset = _compressed(inputs, chosen, output, executor, progress, checkpoint_every)
+        # A method that was only inherited is not recorded as asked for.
+        spec = dataclasses.replace(inherited.spec, method=chosen.spec.method)
+        recorded = dataclasses.replace(inherited, spec=spec)
+        coreset = _compressed(inputs, recorded, output, executor, progress, checkpoint_every)
         if out is not None:
             sweep(out)
     if chosen.spec.method == "auto" and coreset.method == "sketch":
@@ -105,8 +109,7 @@ def _as_it_was(coreset: Coreset, out: PathLike | None, why: NoRowsError) -> Core
     return coreset
 
 
-def _opened(source: Any, chosen: Options, output: Output, stop: threading.Event | None) -> Inputs:
-    options = dataclasses.replace(chosen, spec=output.inherited(chosen.spec))
+def _opened(source: Any, options: Options, output: Output, stop: threading.Event | None) -> Inputs:
     numbers = () if output.base is None else output.base.node.spec.read_as_numbers
     inputs = Inputs.open(source, options, stop, numbers)
     output.require_compatible(inputs.spec, [source.identity for source in inputs.sources])
@@ -115,15 +118,12 @@ def _opened(source: Any, chosen: Options, output: Output, stop: threading.Event 
 
 def _compressed(
     inputs: Inputs,
-    chosen: Options,
+    options: Options,
     output: Output,
     executor: Executor,
     progress: Progress,
     checkpoint_every: float | None,
 ) -> Coreset:
-    # A method that was only inherited is not recorded as asked for.
-    recorded = dataclasses.replace(output.inherited(chosen.spec), method=chosen.spec.method)
-    options = dataclasses.replace(chosen, spec=recorded)
     earlier = None if output.base is None else output.base.timeline
     work = Workload.of(inputs, inputs.leaves, len(output.base or ()))
     reducer: Reducer[Any] = reducer_for(

@@ -107,4 +107,4 @@ class _Tracer(Reducer[Trace]):
         self.leaf_rows = self.partition_rows = rows_per_leaf(spec, len(spec.columns))
 
     def leaf(self, batch: Batch) -> Trace:
-        return Trace(len(batch), batch.checksum())
+        return batch.trace()

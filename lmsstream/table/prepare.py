@@ -22,6 +22,7 @@ from lmsstream.table.chunks import Chunk
 from lmsstream.table.dropped import Dropped
 from lmsstream.table.gaps import Gaps, gaps_of
 from lmsstream.table.identifiers import Identifiers
+from lmsstream.table.identity import Trace
 from lmsstream.table.labels import Labels, in_order
 from lmsstream.table.marks import extents_of
 from lmsstream.table.spec import Levels, Spec
@@ -204,6 +205,9 @@ class Batch:
         bounds = Bounds(len(self.spec.numbers))
         bounds.include(Selection(self.block.values, self.used))
         return checksum_of(self.block, self.spec, self.used, bounds.bits)
+
+    def trace(self) -> Trace:
+        return Trace(len(self), self.checksum())
 
     def levels(self, among: Ints | None = None) -> Levels:
         """Give the levels that each category has in the used rows, or in those `among` them."""

@@ -14,9 +14,6 @@ from lmsstream.errors import (
     DataError,
     NotExactError,
     UsageError,
-    keyword,
-    listed,
-    made_otherwise,
     require,
     require_choice,
     require_text,
@@ -34,7 +31,6 @@ from lmsstream.table.forgetting import SPANS, Forgetting
 from lmsstream.table.marks import only_settles_a_mark
 from lmsstream.table.terms import Levels, Terms
 from lmsstream.table.tokens import for_each_column, names_a_column
-from lmsstream.table.units import require_same_units
 
 WEIGHT_ARGUMENT, FOLD_ARGUMENT = "<sample_weight>", "<fold>"  # passed beside a chunk, not in it
 ROLES = ("weights", "by", "fold_by")  # each names a column that is not among the coreset's
@@ -59,7 +55,6 @@ _CHOICES: dict[str, tuple[object, ...]] = {
     "method": ("auto", "rows", "sketch"),
     "degree": (2, 4),
 }
-_ALIKE = ("degree", "folds", "fold_rule", "fold_by", "by", "freq_weights", "weights", "categorical")
 NAMED_LISTS = ("vectors", "repeated")
 
 
@@ -384,35 +379,6 @@ class Spec(Frozen):
                 "and a target. Use `method='sketch'`, or choose fewer with `columns`."
             )
 
-    def merged_with(self, other: "Spec", name: str) -> "Spec":
-        """Give the specification of both tables' rows together, or refuse the other by `name`."""
-        if (self.model and self.model.meaning) != (other.model and other.model.meaning):
-            first, second = (own.stated()["formula"] for own in (self, other))
-            require_same_option("formula", first, second, name)
-        ours, theirs = set(self.columns), set(other.columns)
-        if ours != theirs:
-            lacks = f" It lacks {listed(sorted(ours - theirs))}." if ours - theirs else ""
-            adds = f" It adds {listed(sorted(theirs - ours))}." if theirs - ours else ""
-            advice = "Compress with the same options."
-            raise DataError(f"{name} has other columns than the first.{lacks}{adds} {advice}")
-        expressions = self.expressions.merged_with(other.expressions, name)
-        require_same_units(self.units, other.units, name)
-        for option in (*_ALIKE, "time", *SPANS, "calendar"):
-            require_same_option(option, self._setting(option), other._setting(option), name)
-        units = {**other.units, **self.units}
-        units = {column: unit or other.units.get(column, "") for column, unit in units.items()}
-        both = self.with_tokens(other.na_values, other.keep_values)
-        lists: Any = {key: {**getattr(other, key), **getattr(self, key)} for key in NAMED_LISTS}
-        return dataclasses.replace(both, units=units, expressions=expressions, **lists)
-
-    def _setting(self, option: str) -> Any:
-        value = getattr(self, option)
-        if option in SPANS:
-            return self.forgetting and self.forgetting.stated().get(option)
-        if isinstance(value, tuple):
-            return sorted(value) or None
-        return None if value == WEIGHT_ARGUMENT else value
-
     @functools.cached_property
     def format_version(self) -> int:
         """It is 1 where a reader of format 1 would read the sources as this specification does."""
@@ -443,9 +409,3 @@ class Spec(Frozen):
         """Check a stored specification: what it takes for a number must be derived as one."""
         for name in self.plan.derived.keys() & self.taken_as_numbers:
             require(self.plan.type_of(name).kind == Kind.NUMBER, f"{name!r} is no number")
-
-
-def require_same_option(option: str, first: Any, other: Any, name: str) -> None:
-    if first != other:
-        wanted, found = (keyword(option, v) if v else f"no `{option}`" for v in (first, other))
-        raise made_otherwise(name, found, wanted)
