@@ -8,6 +8,7 @@ import functools
 
 import numpy as np
 
+from lmsstream.adding import added
 from lmsstream.coreset.cells import Survivors, thinned
 from lmsstream.coreset.incomplete import Incomplete, is_within_limit
 from lmsstream.coreset.node import Needs, Node, Room
@@ -19,6 +20,7 @@ from lmsstream.kernel.bounds import Bounds
 from lmsstream.kernel.cholesky import least_rows
 from lmsstream.kernel.selection import NotFiniteError, Selection
 from lmsstream.kernel.sizes import MAX_BOOSTED_WIDTH, feature_count, row_numbers
+from lmsstream.table.identity import Trace
 from lmsstream.table.limits import AUTO_ROWS_COLUMNS, MAX_GAP_PATTERNS
 from lmsstream.table.prepare import Batch
 from lmsstream.table.spec import Levels, Spec
@@ -97,11 +99,11 @@ class Compressor(Recorder):
         node = self._complete(batch)
         if not len(batch.patterns):
             return node
-        return dataclasses.replace(node, incomplete=self._incomplete(batch, node.parts.method))
+        return self._with_incomplete(node, batch) or dataclasses.replace(node, incomplete=None)
 
-    def _incomplete(self, batch: Batch, method: str) -> Incomplete | None:
+    def _with_incomplete(self, complete: Node, batch: Batch) -> Node | None:
         """Reduce the rows that have gaps as a table of their own, by the complete rows' method."""
-        spec = self.spec
+        spec, method = self.spec, complete.parts.method
         if spec.missing != "keep" or len(batch.patterns) > MAX_GAP_PATTERNS:
             return None
         rows, own = batch.incomplete()
@@ -116,9 +118,12 @@ class Compressor(Recorder):
         self.empty.require_room(Needs(width, 0, len(keys), numbers, len(rows) * (width + 8)))
         node = (self._as_sketch if is_sketch else self._as_rows)._complete(own)
         extents = {**node.extents, **own.block.extents}
-        return Incomplete(
+        incomplete = Incomplete(
             node.parts.found_at(rows), node.levels, extents, node.weighted, own.levels_met()
         )
+        trace = Trace(incomplete=node.traces[own.position.source].checksum)
+        traces = added(complete.traces, {batch.position.source: trace})
+        return dataclasses.replace(complete, incomplete=incomplete, traces=traces)
 
     @functools.cached_property
     def _as_sketch(self) -> "Compressor":

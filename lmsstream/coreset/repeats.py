@@ -78,7 +78,7 @@ def _relation(new: SourceId, old: SourceId) -> str | None:
     if _has_same_name(new, old):
         changed = "" if new.key == old.key else ", and has since grown or changed"
         return f"{new.name} was read before{changed}"
-    if not (new.trace and old.trace and new.place and old.place):
+    if not (new.trace and old.trace):
         return None
     ours, theirs = new.trace, old.trace
     same_rows = (ours.n_read, ours.checksum) == (theirs.n_read, theirs.checksum)
@@ -91,7 +91,8 @@ def _relation(new: SourceId, old: SourceId) -> str | None:
     if same_rows:
         return copy
     # Files of one length that begin alike and then differ are two tables, unless named alike.
-    if ours.n_read != theirs.n_read or new.place.stem == old.place.stem:
+    is_named_otherwise = new.place and old.place and new.place.stem != old.place.stem
+    if ours.n_read != theirs.n_read or not is_named_otherwise:
         return f"{new.name} begins with the same rows as {old.name}"
     return None
 

@@ -145,10 +145,14 @@ class Inputs:
             dataclasses.replace(
                 source.identity, trace=traces.get(number), stamp=self.stamps[number]
             )
-            if source.identity.place
+            if self._can_recur(source)
             else source.identity
             for number, source in enumerate(reached)
         )
+
+    def _can_recur(self, source: Source) -> bool:
+        """A file can be met again. So can a pipe, where times tell its rows from others."""
+        return source.identity.place is not None or (source.live and self.spec.time is not None)
 
     def estimated_rows(self) -> int | None:
         """It is exact where the sources are counted."""
@@ -195,12 +199,12 @@ class Inputs:
         sizes = [source.identity.size or 1 for source in self.sources]
         total = sum(sizes)
         for number, (source, size) in enumerate(zip(self.sources, sizes, strict=True)):
-            is_opening = source.identity.place is not None  # no other can be met again
+            is_opening = self._can_recur(source)
             for partition in source.keyed_partitions(self.spec, leaf_rows):
                 partition.share *= size / total
                 partition.source = number
                 partition.is_opening = is_opening
-                is_opening &= partition.is_ruled_out
+                is_opening &= partition.is_ruled_out or partition.provisional
                 yield partition
 
 

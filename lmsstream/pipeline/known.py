@@ -86,17 +86,21 @@ def _as_it_is(held: _Held, file: Location, coreset: Coreset, executor: Executor)
         return old
     if inputs.sources[0].is_ruled_out:  # it has no row that the coreset would take, then or now
         return old if not (old.trace and old.trace.checksum) else None
-    if now.key != old.key or (old.trace and not _has_the_rows(inputs, old.trace, executor)):
+    keeps_incomplete = held.run.options.get("missing", "keep") == "keep" and coreset.node.incomplete
+    if now.key != old.key:
+        return None
+    if old.trace and not _has_the_rows(inputs, old.trace, bool(keeps_incomplete), executor):
         return None
     return dataclasses.replace(now, trace=old.trace) if old.trace else old
 
 
-def _has_the_rows(inputs: Inputs, old: Trace, executor: Executor) -> bool:
+def _has_the_rows(inputs: Inputs, old: Trace, keeps_incomplete: bool, executor: Executor) -> bool:
     """It was written again or copied, and only its rows can show that its middle is the same."""
-    spec = dataclasses.replace(inputs.spec, fold_rule="interleave")
+    spec = dataclasses.replace(inputs.spec, fold_rule="interleave", missing="keep")
     executor.limit_to(Workload.of(inputs))
     found = scan(inputs, _Tracer(spec), executor)
-    return (found.n_read, found.checksum) == (old.n_read, old.checksum)
+    has_others = not keeps_incomplete or found.incomplete == old.incomplete
+    return has_others and (found.n_read, found.checksum) == (old.n_read, old.checksum)
 
 
 class _Tracer(Reducer[Trace]):

@@ -48,6 +48,8 @@ def opening_of(block: Block, spec: Spec) -> tuple[str, ...]:
     hashes = values.view(np.uint32) @ np.array(list(map(_odd, spec.numbers)), np.uint64)
     for codes, levels in block.labels.values():
         hashes += np.array([*map(_odd, levels), 0], np.uint64)[codes]
+    if block.times:
+        hashes += np.nan_to_num(block.times.values).view(np.uint64)
     complete = ~gaps.any(axis=1) if gaps.any() else np.ones(len(block), bool)
     if complete.sum() < _SHORTEST_OPENING:  # its rows may all have gaps, and still be kept
         complete = ~gaps.all(axis=1)

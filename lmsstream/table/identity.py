@@ -31,16 +31,21 @@ class Trace:
     n_read: int = 0
     checksum: int = 0  # of the rows that were used
     opening: tuple[str, ...] = ()  # digests of the first 8, 16, 32, ... rows
+    incomplete: int = 0  # a checksum of the rows that were kept with their gaps
 
     def __add__(self, later: "Trace") -> "Trace":
         checksum = (self.checksum + later.checksum) % 2**64
-        return Trace(self.n_read + later.n_read, checksum, self.opening or later.opening)
+        incomplete = (self.incomplete + later.incomplete) % 2**64
+        return Trace(
+            self.n_read + later.n_read, checksum, self.opening or later.opening, incomplete
+        )
 
     join = __add__  # so that it can be a pass's node
 
     @classmethod
     def from_json(cls, entry: Mapping[str, Any]) -> "Trace":
-        return cls(int(entry["n_read"]), int(entry["checksum"]), texts(entry["opening"]))
+        counted = int(entry["n_read"]), int(entry["checksum"])
+        return cls(*counted, texts(entry["opening"]), int(entry.get("incomplete", 0)))
 
 
 @dataclass(frozen=True)

@@ -207,7 +207,9 @@ class Batch:
         return checksum_of(self.block, self.spec, self.used, bounds.bits)
 
     def trace(self) -> Trace:
-        return Trace(len(self), self.checksum())
+        has_others = self.spec.missing == "keep" and len(self.patterns)
+        incomplete = self.incomplete()[1].checksum() if has_others else 0
+        return Trace(len(self), self.checksum(), incomplete=incomplete)
 
     def levels(self, among: Ints | None = None) -> Levels:
         """Give the levels that each category has in the used rows, or in those `among` them."""

@@ -97,3 +97,18 @@ def test_its_window_may_be_without_a_row_for_a_while():
         assert "recent ones have missing" in process.stderr.readline()
         process.communicate("".join(LINES[1:31]) + "1,-9999,1,1\n" * 3, timeout=60)
     assert process.returncode == 1 and published() == 30
+
+
+def test_a_producer_that_begins_again_is_not_counted_twice():
+    frame = feed(600)[["a", "y", "t"]]
+    lines = frame.to_csv(index=False).splitlines(keepends=True)
+    flags = ["--time", "t", "--window", "1d", "--append"]
+    with serving("--checkpoint-every", "0", *flags) as process:
+        for first, end in ((0, 4), (4, 401)):
+            send(process, "".join(lines[first:end]))
+            wait_for(lambda end=end: published() == end - 1)
+    pipe = ["compress", "-", "--out", "live.npz", *flags]
+    assert "counted twice" in run(*pipe, input="".join(lines), status=1).stderr
+    assert published() == 400
+    run(*pipe, input=frame.assign(t=frame.t + pd.Timedelta("2h")).to_csv(index=False))
+    assert published() == 1000

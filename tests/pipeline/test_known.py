@@ -179,3 +179,17 @@ def test_a_time_that_was_corrected_in_a_files_middle_is_a_change(short_ends):
     frame.to_csv("inbox/0.csv", index=False)
     with pytest.raises(DataError, match="grown or changed"):
         caught_up(time="t", window="10m")
+
+
+@pytest.mark.parametrize("options", [{}, {"window": 1000}, {"window": 50}])
+def test_so_is_one_in_a_row_that_has_a_gap(short_ends, options):
+    rows = TABLE[:100].copy()
+    rows[::7, 0] = np.nan
+    path = write("inbox/0.npy", rows)
+    caught_up(**options)
+    os.utime(path, (1, 1))
+    assert caught_up(**options).node.n_read == 100
+    rows[56, 1] += 1
+    write(path, rows)
+    with pytest.raises(DataError, match="grown or changed"):
+        caught_up(**options)
